@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.18)
+project(edgead LANGUAGES C CXX)
+
+find_package(pybind11 CONFIG REQUIRED)
+
+file(GLOB FRAME_SOURCES CONFIGURE_DEPENDS firmware_bridge/src/*.c)
+pybind11_add_module(_core cpp/bindings.cpp ${FRAME_SOURCES})
+target_include_directories(_core PRIVATE cpp firmware_bridge/src)
+target_compile_features(_core PRIVATE cxx_std_17)
+target_compile_options(_core PRIVATE -Wall -Wextra -fno-math-errno -fno-trapping-math)
+
+install(TARGETS _core DESTINATION edgead)

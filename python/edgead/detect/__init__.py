@@ -1,0 +1,33 @@
+"""Rows in, results out."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from edgead.bundle import Bundle, Group
+from edgead.options import ScoreOptions, split_options
+
+if TYPE_CHECKING:
+    from edgead.detect.records import RecordDetector
+    from edgead.detect.stream import StreamDetector
+
+
+def load(
+    model: str | os.PathLike[str] | Bundle, group: str | None = None, **options: Any
+) -> "StreamDetector | RecordDetector":
+    """Open a model file, or a model that has just been trained.
+
+    `group` chooses among a file's device groups. `options` are those of `ScoreOptions`.
+    """
+    (scoring,) = split_options(options, ScoreOptions)
+    bundle = model if isinstance(model, Bundle) else Bundle.read(model)
+    return detector_for(bundle.group(group), scoring)
+
+
+def detector_for(group: Group, options: ScoreOptions) -> "StreamDetector | RecordDetector":
+    if group.stream:
+        from edgead.detect.stream import StreamDetector
+
+        return StreamDetector(group, options)
+    from edgead.detect.records import RecordDetector
+
+    return RecordDetector(group, options)

@@ -1,0 +1,49 @@
+"""What stream and record detectors have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+from edgead.bundle import Group
+from edgead.options import ReadOptions, ScoreOptions, split_options
+from edgead.result import Results
+from edgead.rows import Rows
+from edgead.schema import Role
+
+
+class Detector(ABC):
+    """Scores the rows of one device group. Not safe to share between threads."""
+
+    def __init__(self, group: Group, options: ScoreOptions) -> None:
+        self.group = group
+        self.options = options
+        self.schema = group.schema
+        self.columns = list(self.schema.names)
+        """The input columns, in the order that arrays have."""
+        self.states = {
+            column.name: list(column.states)
+            for column in self.schema.inputs
+            if column.role is Role.STATE
+        }
+        """Each state column's values. An array holds an index into them."""
+
+    def score(self, table: object, **options: Any) -> Results:
+        """One result per row of a path, a pandas, polars or Arrow table, or an array.
+
+        Changes no state. `options` are those of `ReadOptions`.
+        """
+        from edgead.detect.files import score_table
+
+        (reading,) = split_options(options, ReadOptions)
+        return Results.concatenate(list(score_table([self], table, reading)))
+
+    @abstractmethod
+    def score_rows(self, rows: Rows) -> Results:
+        """Score rows as the next that their devices sent. The one path of files and live data."""
+
+    @abstractmethod
+    def fresh(self) -> Self:
+        """A detector of the same model that has seen no rows."""
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """Lines for `edgead inspect`: the encoder, its threshold and what it learned."""

@@ -1,0 +1,28 @@
+"""The one place where onnxruntime is imported and set up."""
+
+import os
+
+import onnxruntime
+
+from edgead.errors import ModelError
+
+Session = onnxruntime.InferenceSession
+
+
+def open_session(graph: bytes) -> Session:
+    """A session on one thread that sleeps when idle and reads no file."""
+    # For programs that imported onnxruntime before edgead could set its variable.
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A graph may name outside files for its weights; nothing can be found under this path.
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", os.devnull
+    )
+    try:
+        return Session(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise ModelError(f"the model's graph does not load ({error}); train again") from None

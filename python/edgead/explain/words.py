@@ -1,0 +1,52 @@
+"""Causes, violations and conditions as one line that an operator can read."""
+
+import math
+from collections.abc import Sequence
+
+from edgead.result import Cause, Condition, Value, Violation
+
+# A second cause is worth a reader's time only when it carries this much of the score.
+_MENTIONED_SHARE = 0.2
+_CONDITION_WORDS = {"drift": "has drifted from its trained level", "stuck": "is stuck"}
+
+
+def summarise(
+    causes: Sequence[Cause], violations: Sequence[Violation], conditions: Sequence[Condition] = ()
+) -> str:
+    mentioned = [*causes[:1], *(cause for cause in causes[1:2] if cause.share >= _MENTIONED_SHARE)]
+    parts = [
+        *map(_cause_text, mentioned),
+        *map(_violation_text, violations[:1]),
+        *(f"{each.column} {_CONDITION_WORDS[each.kind]}" for each in conditions[:2]),
+    ]
+    if len(conditions) > 2:
+        parts.append(f"{len(conditions) - 2} more drift or are stuck")
+    return " ".join("; ".join(parts).split())
+
+
+def rounded_range(low: float, high: float) -> list[float]:
+    """A range with only as many digits as its width gives meaning to."""
+    width = high - low or abs(high) or 1.0
+    digits = 2 - math.floor(math.log10(width))
+    return [round(low, digits) + 0.0, round(high, digits) + 0.0]  # + 0.0 turns -0.0 into 0.0
+
+
+def _value_text(value: Value) -> str:
+    if value is None:
+        return "missing"
+    if isinstance(value, str):
+        return value
+    return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
+def _cause_text(cause: Cause) -> str:
+    text = f"{cause.column} is {_value_text(cause.observed)}"
+    if not cause.expected:
+        return text
+    joint = " or " if isinstance(cause.expected[0], str) else " to "
+    return f"{text}, expected {joint.join(dict.fromkeys(map(_value_text, cause.expected)))}"
+
+
+def _violation_text(violation: Violation) -> str:
+    pairs = zip(violation.columns, violation.values, strict=True)
+    return " does not go with ".join(f"{column}={_value_text(value)}" for column, value in pairs)

@@ -1,0 +1,173 @@
+"""What a detector says about a row."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import accumulate
+from typing import Literal, overload
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Value = float | str | None
+Status = Literal["warming", "calibrating", "ready"]
+
+THRESHOLD = 1.0
+STATUSES: tuple[Status, ...] = ("warming", "calibrating", "ready")
+WARMING, CALIBRATING, READY = range(3)
+DRIFT, STUCK, CHANGED = 1, 2, 4
+"""The bits of `Results.flags`."""
+
+
+class Cause(msgspec.Struct, frozen=True):
+    """A column that is not what the model expected."""
+
+    column: str
+    observed: Value
+    expected: list[float] | list[str]
+    """The range [low, high] in the user's units, or the likely states."""
+    share: float
+    """This column's part of the score, from 0 to 1."""
+
+
+class Violation(msgspec.Struct, frozen=True):
+    """Two values that do not go together."""
+
+    columns: list[str]
+    values: list[Value]
+    strength: float
+
+
+class Condition(msgspec.Struct, frozen=True):
+    """A lasting fault of one sensor, which the score no longer shows."""
+
+    kind: Literal["drift", "stuck"]
+    column: str
+
+
+class Result(msgspec.Struct, gc=False):
+    """The verdict on one row: one line of `edgead score -o OUT.jsonl`."""
+
+    row: int
+    time: datetime | None
+    device: str | None
+    score: float | None
+    """Never negative; 1.0 is the threshold. None while the device warms up."""
+    anomaly: bool
+    status: Status
+    conditions: list[Condition] = []
+    summary: str = ""
+    causes: list[Cause] = []
+    violations: list[Violation] = []
+
+    @classmethod
+    def unexplained(
+        cls, row: int, time: float, device: str | None, score: float, status: int
+    ) -> "Result":
+        """From the form that arrays hold, in which NaN stands for None."""
+        return cls(
+            row,
+            None if math.isnan(time) else datetime.fromtimestamp(time, UTC),
+            device,
+            None if math.isnan(score) else score,
+            score >= THRESHOLD,
+            STATUSES[status],
+        )
+
+
+Explainer = Callable[[int, Result], None]
+"""Fills in the conditions, summary, causes and violations of the result at a batch's index."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Sequence[Result]):
+    """A batch of verdicts as arrays. A `Result` and its explanation are built on demand."""
+
+    scores: NDArray[np.float64]
+    """NaN where there is no score."""
+    statuses: NDArray[np.uint8]
+    """Indices into STATUSES."""
+    flags: NDArray[np.uint8]
+    """DRIFT and STUCK while any sensor has that condition; CHANGED where one comes or goes."""
+    rows: NDArray[np.int64]
+    times: NDArray[np.float64]
+    """Seconds since 1970; NaN where there is no clock."""
+    devices: Sequence[str | None]
+    detailed: NDArray[np.bool_]
+    """The rows about which `explainer` has something to say."""
+    explainer: Explainer
+
+    @property
+    def anomalies(self) -> NDArray[np.bool_]:
+        return self.scores >= THRESHOLD
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        return f"<Results: {len(self)} rows, {self.anomalies.sum()} anomalous>"
+
+    @overload
+    def __getitem__(self, index: int) -> Result: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Results": ...
+    def __getitem__(self, index: int | slice) -> "Result | Results":
+        if isinstance(index, slice):
+            return self.take(np.arange(len(self))[index])
+        index = range(len(self))[index]
+        result = Result.unexplained(
+            int(self.rows[index]),
+            float(self.times[index]),
+            self.devices[index],
+            float(self.scores[index]),
+            int(self.statuses[index]),
+        )
+        if self.detailed[index]:
+            self.explainer(index, result)
+        return result
+
+    def __iter__(self) -> Iterator[Result]:
+        plain = map(
+            Result.unexplained,
+            self.rows.tolist(),
+            self.times.tolist(),
+            self.devices,
+            self.scores.tolist(),
+            self.statuses.tolist(),
+        )
+        for index, (result, detailed) in enumerate(zip(plain, self.detailed.tolist(), strict=True)):
+            if detailed:
+                self.explainer(index, result)
+            yield result
+
+    def take(self, indices: NDArray[np.intp]) -> "Results":
+        """The results at `indices`, which may repeat."""
+        return Results(
+            devices=[self.devices[index] for index in indices.tolist()],
+            explainer=lambda index, result: self.explainer(int(indices[index]), result),
+            **{name: getattr(self, name)[indices] for name in _ARRAYS},
+        )
+
+    @staticmethod
+    def concatenate(batches: Sequence["Results"]) -> "Results":
+        """One batch from one or more."""
+        if len(batches) == 1:
+            return batches[0]
+        starts = [0, *accumulate(map(len, batches))]
+        explainers = [batch.explainer for batch in batches]
+
+        def explain(index: int, result: Result) -> None:
+            batch = bisect_right(starts, index) - 1
+            explainers[batch](index - starts[batch], result)
+
+        return Results(
+            devices=[device for batch in batches for device in batch.devices],
+            explainer=explain,
+            **{name: np.concatenate([getattr(b, name) for b in batches]) for name in _ARRAYS},
+        )
+
+
+_ARRAYS = ("scores", "statuses", "flags", "rows", "times", "detailed")
