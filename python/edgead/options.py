@@ -20,6 +20,19 @@ class ReadOptions:
     dates: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, "The order of day, month and year in dates."
     ] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None, "The decimal mark, where 1,234 could be either."
+    ] = None
+    entity: Annotated[str | None, "In a long table, the column that names each sensor."] = None
+    value: Annotated[str | None, "In a long table, the column that holds each reading."] = None
+    sheet: Annotated[str | None, "The sheet of a workbook that has several."] = None
+    encoding: Annotated[str, "The encoding of a text file, such as cp1252 or utf-16."] = "utf-8"
+
+    def __post_init__(self) -> None:
+        if self.dates not in (None, "dmy", "mdy", "ymd"):
+            raise ConfigError(f"dates is {self.dates!r}; use dmy, mdy or ymd")
+        if self.decimal not in (None, "point", "comma"):
+            raise ConfigError(f"decimal is {self.decimal!r}; use point or comma")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,17 @@
 """Rows as arrays: the one form in which data reaches a detector."""
 
 import math
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead import cells
+from edgead.cells import listing
+from edgead.errors import DataError
 from edgead.schema import Column, Role, Schema
 
 Floats = NDArray[np.float64]
@@ -50,28 +55,78 @@ def decode_cell(column: Column, value: float) -> float | str | None:
     return column.states[int(value)] if known else f"unknown state {value:g}"
 
 
+class ColumnEncoder:
+    """Turns one column's cells into the numbers that arrays hold."""
+
+    def __init__(self, column: Column, missing: Sequence[str] = ()) -> None:
+        self._is_state = column.role is Role.STATE
+        self._sentinels = {cells.state_key(word) for word in missing}
+        self._indices = {cells.state_key(name): float(i) for i, name in enumerate(column.states)}
+        self._exact: dict[object, float] = {name: float(i) for i, name in enumerate(column.states)}
+        for key, index in self._indices.items():
+            if (amount := cells.number(key)) is not None:
+                self._exact[amount] = index
+
+    def encode(self, value: object) -> float:
+        """A number or a state's index; UNSEEN for a new state; NaN for what is unusable."""
+        if isinstance(value, str | float | int) and value in self._exact:
+            return self._exact[value]
+        if self._sentinels and cells.state_key(value) in self._sentinels:
+            return math.nan
+        if self._is_state:
+            key = cells.state_key(value)
+            return math.nan if key is None else self._indices.get(key, UNSEEN)
+        amount = cells.number(value)
+        return math.nan if amount is None else amount
+
+
 class RowEncoder:
     """Turns a mapping of column names to values into one row of an array."""
 
     def __init__(self, schema: Schema) -> None:
-        self._inputs = schema.inputs
+        self._schema = schema
+        self._names = names = schema.names
+        self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
+        self._states = [i for i, column in enumerate(schema.inputs) if column.role is Role.STATE]
+        self._sentinels = frozenset(map(cells.number, schema.missing)) - {None}
+        self._pick = itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],)
+        self._pack = struct.Struct(f"{len(names)}d").pack_into
 
     def encode(self, values: Mapping[str, object], out: Floats) -> dict[int, str]:
-        """Fill `out`, and return the text of its UNSEEN cells by column.
+        """Fill `out`, a contiguous row, and return the text of its UNSEEN cells by column.
 
-        Extra names are passed over and absent ones are missing. Raises DataError when no name is
-        one of the schema's.
+        Extra names are passed over. Absent ones are missing, and so is text in place of a number.
+        Raises DataError when no name is one of the schema's.
         """
-        unseen = {}
-        for index, column in enumerate(self._inputs):
-            value = values.get(column.name)
-            if value is None:
-                out[index] = math.nan
-            elif column.role is not Role.STATE:
-                out[index] = value
-            elif str(value) in column.states:
-                out[index] = column.states.index(str(value))
-            else:
-                out[index] = UNSEEN
-                unseen[index] = str(value)
+        try:
+            given = self._pick(values)
+        except KeyError:
+            given = self._match(values)
+        row, unseen = given, {}
+        if self._states:
+            row = list(given)
+            for index in self._states:
+                row[index] = self._columns[index].encode(given[index])
+                if row[index] == UNSEEN:
+                    unseen[index] = cells.state(given[index]) or ""
+        try:  # plain numbers, the usual case, are copied without a look at each
+            if not self._sentinels or self._sentinels.isdisjoint(row):
+                self._pack(out, 0, *row)
+                return unseen
+        except (struct.error, TypeError, OverflowError):
+            pass
+        out[:] = [column.encode(value) for column, value in zip(self._columns, given, strict=True)]
         return unseen
+
+    def _match(self, values: Mapping[str, object]) -> list[object]:
+        row: list[object] = [math.nan] * len(self._names)
+        found = False
+        for name, value in values.items():
+            if (index := self._schema.position(name)) is not None:
+                row[index], found = value, True
+        if not found:
+            raise DataError(
+                f"the row has none of the model's columns ({listing(self._names)}); "
+                f"it has {listing(list(values)) or 'no columns'}"
+            )
+        return row

@@ -2,8 +2,11 @@
 
 from enum import StrEnum
 from functools import cached_property
+from typing import Literal
 
 import msgspec
+
+from edgead.cells import fold
 
 
 class Role(StrEnum):
@@ -47,6 +50,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     device: str | None = None
     missing: tuple[str, ...] = ()
     """Sentinels that mean missing, beyond the usual words."""
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of the training file's dates, for a later file too short to show its own."""
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
@@ -56,3 +61,14 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.inputs)
+
+    def position(self, name: object) -> int | None:
+        """Where the input of that name is in an array. Case and stray spaces do not count."""
+        positions = self._positions
+        return positions[name] if name in positions else positions.get(fold(str(name)))
+
+    @cached_property
+    def _positions(self) -> dict[object, int | None]:
+        exact: dict[object, int | None] = dict.fromkeys(column.name for column in self.columns)
+        exact.update((name, index) for index, name in enumerate(self.names))
+        return {**{fold(name): index for index, name in enumerate(self.names)}, **exact}

@@ -1,0 +1,129 @@
+"""The rules for one cell, shared by files and live messages."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from itertools import islice
+from typing import Literal, SupportsFloat
+
+DecimalMark = Literal[".", ","]
+
+MISSING_WORDS = frozenset(
+    {"", "-", "--", "?", "na", "n/a", "nan", "-nan", "nat", "<na>", "none", "null", "\\n"}
+    | {"unavailable", "unknown", "inf", "+inf", "-inf", "infinity", "-infinity"}
+    | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+)
+
+_EPOCH = datetime(1970, 1, 1)
+_LATEST_SECONDS = 1e11  # the year 5138; as milliseconds, 1973
+_SPELLED = {
+    mark: re.compile(
+        rf"[-+]?(\d+|[1-9]\d{{0,2}}([{groups} '\u2019]\d{{3}})+)([{mark}]\d+)?(e[-+]?\d+)?"
+    )
+    for mark, groups in ((".", ","), (",", "."))
+}
+_BOOLEANS = {"true": "1", "false": "0"}
+
+
+def tidy(text: str) -> str:
+    """Text without stray spaces, its accents composed."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
+
+
+def fold(text: str) -> str:
+    """The form in which names and words are compared: case and stray spaces do not count."""
+    return tidy(unicodedata.normalize("NFKC", text)).casefold()
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """Names or values for a message: quoted, and cut short where they are many or long."""
+    shown = [repr(str(item)[:60]) for item in islice(items, limit + 1)]
+    return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
+
+
+def is_missing(value: object) -> bool:
+    if isinstance(value, str):
+        return fold(value) in MISSING_WORDS
+    return value is None or (isinstance(value, SupportsFloat) and math.isnan(_finite(value)))
+
+
+def number(value: object, mark: DecimalMark = ",") -> float | None:
+    """The cell as a number: NaN if it is missing or infinite, None if it is something else.
+
+    A lone comma or point is a decimal mark, but for "1,234" where `mark` is the point.
+    """
+    if not isinstance(value, str):
+        if isinstance(value, SupportsFloat):
+            return _finite(value)
+        return math.nan if value is None else None
+    if "_" not in value:  # Python would read the identifier 10_1 as a number
+        try:
+            return _finite(float(value))
+        except ValueError:
+            pass
+    text = fold(value).replace("\N{MINUS SIGN}", "-")
+    if text in MISSING_WORDS:
+        return math.nan
+    text = _BOOLEANS.get(text, text)
+    spelled = spelled_number(text, mark)
+    return spelled_number(text, "." if mark == "," else ",") if spelled is None else spelled
+
+
+def spelled_number(text: str, mark: DecimalMark) -> float | None:
+    """Read `text` with that decimal mark, the other one or a space grouping thousands."""
+    if not _SPELLED[mark].fullmatch(text):
+        return None
+    return _finite(float(re.sub(rf"[^-+\de{mark}]", "", text).replace(",", ".")))
+
+
+def state(value: object) -> str | None:
+    """The cell as the name of a state, or None if it is missing. 1, 1.0 and "1.00" are all "1"."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str) and fold(value) in _BOOLEANS:
+        return fold(value)
+    amount = number(value)
+    if amount is None:
+        return tidy(str(value))
+    return None if math.isnan(amount) else f"{amount + 0.0:.15g}"
+
+
+def state_key(value: object) -> str | None:
+    """Equal for every spelling of one state: "Open" and " OPEN", or True, "true" and 1.0."""
+    name = state(value)
+    return None if name is None else _BOOLEANS.get(name) or fold(name)
+
+
+def time(value: object) -> float | None:
+    """Seconds since 1970 from ISO 8601, a datetime, or an epoch count in s, ms, us or ns.
+
+    A time without a zone is UTC. None if the cell is none of these.
+    """
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value.strip())
+        except ValueError:
+            value = number(value)
+    if isinstance(value, datetime):
+        return value.timestamp() if value.tzinfo else (value - _EPOCH).total_seconds()
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp()
+    count = None if isinstance(value, bool) else number(value)
+    if count is None or not 0 <= count < _LATEST_SECONDS * 1e9:
+        return None
+    return count / epoch_unit(count)
+
+
+def epoch_unit(count: float) -> float:
+    """Ticks a second of the clock that would read `count` at a plausible date."""
+    return next((unit for unit in (1.0, 1e3, 1e6) if count < _LATEST_SECONDS * unit), 1e9)
+
+
+def _finite(value: SupportsFloat) -> float:
+    try:
+        amount = float(value)
+    except (OverflowError, TypeError, ValueError):  # a huge integer, or an array
+        return math.nan
+    return amount if math.isfinite(amount) else math.nan
