@@ -1,0 +1,1 @@
+"""The live gateway: MQTT messages in, incidents out."""

@@ -1,0 +1,257 @@
+"""From broker options to a client that the broker has accepted: URL, TLS, login and version."""
+
+import os
+import select
+import ssl
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from edgead.errors import ConfigError, EdgeadError
+from edgead.gateway.options import PASSWORD_VARIABLE, BrokerOptions
+
+KEEPALIVE = 30
+HANDSHAKE_TIMEOUT = 10.0
+SESSION_EXPIRY = 7 * 86_400
+RECEIVE_MAXIMUM = 1000
+"""Unacknowledged messages that the broker may send. Its default of 20 would starve a batch."""
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+_VERSIONS = {"5": MQTTProtocolVersion.MQTTv5, "3.1.1": MQTTProtocolVersion.MQTTv311}
+_LOGIN_REFUSALS = ("Bad user name or password", "Not authorized")
+_VERSION_REFUSAL = "Unsupported protocol version"
+_PROMPT_ANSWER = 0.3
+
+_Answer = tuple[bool, ReasonCode, Properties | None]
+
+
+class BrokerError(EdgeadError):
+    """The broker is out of reach, or refuses us."""
+
+
+class BrokerRefusal(BrokerError):
+    """Trying again will not help until someone changes a setting."""
+
+
+class _WrongVersion(BrokerError):
+    """The broker may accept an older version of MQTT."""
+
+
+@dataclass(frozen=True)
+class Will:
+    """The retained message that the broker publishes for us if we vanish."""
+
+    topic: str
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class Link:
+    """One accepted connection, with the terms that the broker set."""
+
+    client: Client
+    version: str
+    resumed: bool
+    """Whether the broker still had our session."""
+    window: int
+    """How many unconfirmed messages the broker takes."""
+    max_packet: int
+
+
+class Endpoint:
+    """A broker and the means to log in. Checks all that can be checked without a network."""
+
+    def __init__(self, options: BrokerOptions) -> None:
+        self._url = _parse_url(options.broker)
+        self._host = self._url.hostname or ""
+        self._port = self._url.port or _PORTS[self._url.scheme]
+        self.name = f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}"
+        """Safe to log."""
+        self._username = options.username or unquote(self._url.username or "") or None
+        self._password = _read_password(options, self._username)
+        self._tls = _tls_context(options, secure=self._url.scheme in ("mqtts", "wss"))
+        self._versions = list(_VERSIONS) if options.protocol == "auto" else [options.protocol]
+
+    def dial(self, client_id: str, persistent: bool, will: Will | None) -> Link:
+        """Block until the broker accepts us, in the newest version of MQTT that it speaks."""
+        try:
+            for version in self._versions[:-1]:
+                try:
+                    link = self._dial(version, client_id, persistent, will)
+                except _WrongVersion:
+                    continue
+                # From now on, a dropped handshake is a restart and no reason to step down.
+                self._versions = [version]
+                return link
+            return self._dial(self._versions[-1], client_id, persistent, will)
+        except ssl.SSLCertVerificationError as error:
+            raise BrokerRefusal(
+                f"cannot trust the certificate of {self.name}: {error.verify_message}; name its "
+                "authority with --ca-file, and use the host name that it was issued for"
+            ) from None
+        except (OSError, UnicodeError) as error:
+            raise BrokerError(
+                f"cannot reach the broker {self.name} ({error}); check its address and that it runs"
+            ) from None
+
+    def _dial(self, version: str, client_id: str, persistent: bool, will: Will | None) -> Link:
+        client = self._client(version, client_id, persistent)
+        if will:
+            client.will_set(will.topic, will.payload, qos=1, retain=True)
+        asked = None
+        if version == "5":
+            asked = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            asked.ReceiveMaximum = RECEIVE_MAXIMUM
+            asked.SessionExpiryInterval = SESSION_EXPIRY if persistent else 0
+        answers = self._log_in(client, persistent, asked)
+        _await_answer(client, answers, _PROMPT_ANSWER)
+        if not answers and asked and len(self._versions) > 1 and self._lacks_version_5():
+            raise _WrongVersion
+        _await_answer(client, answers, HANDSHAKE_TIMEOUT)
+        if not answers:
+            raise _WrongVersion(
+                f"{self.name} gave no answer to our login; check the port and the scheme "
+                "(mqtt, mqtts, ws, wss), and whether it wants a client certificate (--cert-file)"
+            )
+        resumed, reason, terms = answers[0]
+        if reason.is_failure:
+            raise self._refusal(version, str(reason))
+        window = getattr(terms, "ReceiveMaximum", 20)
+        return Link(client, version, resumed, window, getattr(terms, "MaximumPacketSize", 1 << 28))
+
+    def _log_in(self, client: Client, persistent: bool, asked: Properties | None) -> list[_Answer]:
+        answers: list[_Answer] = []
+        client.on_connect = lambda _client, _data, flags, reason, terms: answers.append(
+            (flags.session_present, reason, terms)
+        )
+        if client.protocol == _VERSIONS["5"]:
+            client.connect(
+                self._host, self._port, KEEPALIVE, clean_start=not persistent, properties=asked
+            )
+        else:
+            client.connect(self._host, self._port, KEEPALIVE)
+        return answers
+
+    def _lacks_version_5(self) -> bool:
+        """amqtt misreads a login's properties and waits for more. Without any, it does answer."""
+        client = self._client("5", "", persistent=False)
+        answers = self._log_in(client, persistent=False, asked=None)
+        _await_answer(client, answers, HANDSHAKE_TIMEOUT)
+        client.disconnect()
+        return bool(answers) and str(answers[0][1]) == _VERSION_REFUSAL
+
+    def _client(self, version: str, client_id: str, persistent: bool) -> Client:
+        websockets = self._url.scheme in ("ws", "wss")
+        client = Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if version == "5" else not persistent,
+            protocol=_VERSIONS[version],
+            transport="websockets" if websockets else "tcp",
+            reconnect_on_failure=False,
+            manual_ack=True,
+        )
+        client.max_inflight_messages = 0  # paho ignores the broker's limit, so we keep it
+        if websockets:
+            client.ws_set_options(self._url.path or "/mqtt")
+        if self._tls:
+            client.tls_set_context(self._tls)
+        if self._username:
+            client.username_pw_set(self._username, self._password)
+        return client
+
+    def _refusal(self, version: str, reason: str) -> BrokerError:
+        if reason in _LOGIN_REFUSALS:
+            who = f"user {self._username!r}" if self._username else "a client without a user name"
+            return BrokerRefusal(
+                f"{self.name} refused the login of {who} ({reason.lower()}); check --username "
+                f"and the password in ${PASSWORD_VARIABLE} or --password-file"
+            )
+        kind = _WrongVersion if reason == _VERSION_REFUSAL else BrokerError
+        return kind(f"{self.name} refused MQTT {version} ({reason.lower()}); see the broker's log")
+
+
+def wait_for(client: Client, timeout: float) -> bool:
+    """Sleep until the client can make progress. Returns whether there is something to read."""
+    socket = client.socket()
+    if socket is None:
+        return False
+    if hasattr(socket, "pending") and socket.pending():  # TLS holds bytes that select cannot see
+        return True
+    readable, _, _ = select.select([socket], [socket] if client.want_write() else [], [], timeout)
+    return bool(readable)
+
+
+def _await_answer(client: Client, answers: list[_Answer], timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    while not answers and client.socket() and time.monotonic() < deadline:
+        wait_for(client, 0.1)
+        client.loop_write()
+        client.loop_read()
+
+
+def _parse_url(text: str | None) -> SplitResult:
+    example = "such as mqtt://127.0.0.1:1883"
+    if not text:
+        raise ConfigError(f"no broker is named; give --broker, {example}")
+    text = text.strip()
+    # The text is never repeated in a message: it may hold a password.
+    try:
+        url = urlsplit(text if "://" in text else f"mqtt://{text}")
+        usable = url.scheme in _PORTS and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ConfigError(
+            f"cannot read the broker's URL; give mqtt://, mqtts://, ws:// or wss://, a host "
+            f"and a port up to 65535, {example}"
+        )
+    if url.password is not None:
+        raise ConfigError(
+            "the broker's URL holds a password, which other users and logs could see; "
+            f"put it in ${PASSWORD_VARIABLE} or in the file that --password-file names"
+        )
+    return url
+
+
+def _read_password(options: BrokerOptions, username: str | None) -> str | None:
+    if options.password_file is None:
+        return os.environ.get(PASSWORD_VARIABLE)
+    if not username:
+        raise ConfigError("password_file is given without a username; give both")
+    try:
+        return Path(options.password_file).read_text("utf-8-sig").rstrip("\r\n")
+    except (OSError, UnicodeError) as error:
+        problem = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ConfigError(f"cannot read password_file {options.password_file}: {problem}") from None
+
+
+def _tls_context(options: BrokerOptions, secure: bool) -> ssl.SSLContext | None:
+    given = [key for key in ("ca_file", "cert_file", "key_file") if getattr(options, key)]
+    if not secure:
+        if given:
+            raise ConfigError(
+                f"{given[0]} is given, but the URL has no TLS; use mqtts:// or wss://"
+            )
+        return None
+    if options.key_file and not options.cert_file:
+        raise ConfigError("key_file is given without cert_file; give both")
+    loading = f"ca_file {options.ca_file}"
+    try:
+        context = ssl.create_default_context(cafile=options.ca_file)
+        if options.cert_file:
+            loading = f"cert_file {options.cert_file} with its key_file"
+            # An empty password makes an encrypted key an error instead of a prompt.
+            context.load_cert_chain(options.cert_file, options.key_file, password="")
+    except OSError as error:
+        raise ConfigError(
+            f"cannot load {loading} ({error.strerror}); give readable, unencrypted PEM files"
+        ) from None
+    return context
