@@ -121,6 +121,11 @@ def epoch_unit(count: float) -> float:
     return next((unit for unit in (1.0, 1e3, 1e6) if count < _LATEST_SECONDS * unit), 1e9)
 
 
+def spreadsheet_text(text: str) -> str:
+    """Text for a CSV cell, with an apostrophe first where a spreadsheet would see a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else text
+
+
 def _finite(value: SupportsFloat) -> float:
     try:
         amount = float(value)

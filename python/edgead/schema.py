@@ -38,6 +38,8 @@ class Timing(msgspec.Struct, frozen=True):
     """How long a row waits for readings that arrive out of order."""
     merged: bool = False
     """Whether several messages make one row. Otherwise each message is a row."""
+    window: float = 0.0
+    """How long after its first reading a merged row takes further ones."""
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True):
