@@ -1,0 +1,53 @@
+import math
+
+import numpy as np
+import pytest
+
+from edgead.result import CHANGED, DRIFT, READY, Condition, Results
+from edgead.schema import Timing
+from edgead_export.evaluation.incidents import device_series, false_incidents, normal_days
+
+HOURLY = Timing(period=3_600, gap=4 * 3_600)
+
+
+def results_of(scores, devices=None, hours=None, drifting=()):
+    rows = np.arange(len(scores))
+    drift = np.isin(rows, drifting)
+
+    def explain(index, result):
+        result.conditions = [Condition("drift", "flow")] * int(drift[index])
+
+    return Results(
+        scores=np.array(scores, float),
+        statuses=np.full(len(rows), READY, np.uint8),
+        flags=(DRIFT * drift + CHANGED * np.diff(drift, prepend=False)).astype(np.uint8),
+        rows=rows,
+        times=3_600.0 * np.array(rows if hours is None else hours),
+        devices=devices or ["pump"] * len(rows),
+        detailed=drift,
+        explainer=explain,
+    )
+
+
+def test_an_incident_is_false_once_and_only_if_a_normal_row_raises_it():
+    scores, labels = np.zeros(100), np.zeros(100, bool)
+    scores[[10, 12, 15]] = 2  # one false incident
+    scores[50:60], labels[50:55] = 2, True  # a true one that outlasts its event
+    results = results_of(scores, drifting=range(80, 90))
+    assert false_incidents(results, labels) == {"anomaly": 1, "drift": 1, "stuck": 0}
+
+
+def test_rows_are_followed_by_device_and_time_whatever_their_order_in_the_file():
+    results = results_of([2, 2, 2, 2], devices=["a", "b", "a", "b"], hours=[1, 1, 0, 0])
+    assert [rows.tolist() for rows in device_series(results)] == [[2, 0], [3, 1]]
+    assert false_incidents(results, np.array([True, False, False, True]))["anomaly"] == 1
+
+
+def test_normal_days_leave_out_gaps_and_labelled_rows():
+    results = results_of(np.zeros(48), hours=[*range(24), *range(500, 524)])
+    assert normal_days(results, np.arange(48) >= 36, HOURLY) == pytest.approx(1.5)
+
+
+def test_there_are_no_days_without_a_clock():
+    results = results_of([0, 0], hours=[math.nan] * 2)
+    assert math.isnan(normal_days(results, np.zeros(2, bool), HOURLY))
