@@ -1,0 +1,228 @@
+"""From readings to rows. Recordings, long files and the live gateway all pass through here."""
+
+import math
+import struct
+from collections import Counter
+from functools import partial
+from itertools import count
+from zlib import crc32
+
+import msgspec
+import numpy as np
+
+from edgead import cells
+from edgead.errors import DataError
+from edgead.feeds.clock import EARLIEST, Clock
+from edgead.feeds.merger import Cells, Held, Merger, Part
+from edgead.feeds.readings import Reading
+from edgead.feeds.rhythm import UNTIL_CHANGED
+from edgead.rows import UNSEEN, ColumnEncoder, RowEncoder, Rows
+from edgead.schema import Role, Schema
+
+SNAPSHOT_VERSION = 1
+MAX_STATE_LENGTH = 100
+
+
+class _Device:
+    __slots__ = ("clock", "merger", "time")
+
+    def __init__(self, clock: Clock, merger: Merger | None) -> None:
+        self.clock = clock
+        self.merger = merger
+        self.time = -math.inf
+
+
+class _Snapshot(msgspec.Struct, array_like=True):
+    version: int
+    clock: Clock
+    time: float
+    held: Held | None
+
+
+class Aligner:
+    """Makes the rows of one device group. It keeps a little for each device until `forget`."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.dropped: Counter[str] = Counter()
+        """The readings that made no row, by reason."""
+        self.tickets: list[list[int]] = []
+        """For each row last returned, the tickets of the readings that went into it."""
+        self._schema = schema
+        self._timing = timing = schema.timing
+        self._holds = [column.hold for column in schema.inputs]
+        self._merges = bool(timing and (timing.merged or timing.lateness or any(self._holds)))
+        self._wait = timing.window + timing.lateness if timing else 0.0
+        self._counters = [i for i, c in enumerate(schema.inputs) if c.role is Role.COUNTER]
+        self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
+        self._encode_row = RowEncoder(schema).encode
+        self._pack = struct.Struct(f"{len(self._holds)}d").pack
+        self._row_bytes = bytearray(8 * len(self._holds))
+        self._row = np.frombuffer(self._row_bytes)
+        self._serials = count()
+        self._devices: dict[str, _Device] = {}
+        self._waiting: dict[str, Merger] = {}
+        self._next_due = math.inf
+        self._start_batch()
+
+    def push(self, reading: Reading, now: float | None, ticket: int | None = None) -> bool:
+        """Take a reading that arrived at `now`. False if it goes into no row.
+
+        A file has no arrival times: with `now` None, the reading's own time is trusted.
+        `ticket` comes back in `tickets`.
+        """
+        device = self._devices.get(reading.device) or self._admit(reading.device)
+        if device.merger is not None:
+            return self._push_part(device.clock, device.merger, reading, now, ticket)
+        if reading.retained:
+            return False
+        try:
+            unseen = self._encode_row(reading.values, self._row)
+        except DataError:
+            return self._drop("unknown_columns")
+        time = self._place(device.clock, reading, now, self._row_bytes)
+        if time is None:
+            return self._drop("duplicate")
+        if time < device.time and self._timing and device.time - time <= device.clock.tolerance:
+            # A late row is still scored, but its old totals would look like a counter's reset.
+            self._row[self._counters] = math.nan
+            time = device.time
+        device.time = time
+        self._append(reading.device, time, self._row_bytes, unseen)
+        if ticket is not None:
+            self._tickets[len(self._times) - 1] = [ticket]
+        return True
+
+    def drain(self, now: float) -> Rows:
+        """The rows that are finished by `now`."""
+        if now >= self._next_due:
+            for merger in self._waiting.values():
+                merger.expire(now)
+            self._waiting = {name: m for name, m in self._waiting.items() if m.due < math.inf}
+            self._next_due = min((m.due for m in self._waiting.values()), default=math.inf)
+        values = np.frombuffer(self._values).reshape(len(self._times), len(self._holds))
+        rows = Rows(values, self._names, np.array(self._times), self._unseen)
+        self.tickets = [self._tickets.get(i, []) for i in range(len(rows))] if self._tickets else []
+        self._start_batch()
+        return rows
+
+    def flush(self) -> Rows:
+        """All rows, finished or not: the input is at its end."""
+        return self.drain(math.inf)
+
+    def forget(self, device: str) -> None:
+        self._devices.pop(device, None)
+        self._waiting.pop(device, None)
+
+    def snapshot(self, device: str) -> bytes:
+        """What a restart must keep: the device's clock, recent readings' marks and held values."""
+        state = self._devices.get(device) or self._admit(device)
+        held, time = (state.merger.held, state.merger.time) if state.merger else (None, state.time)
+        return msgspec.msgpack.encode(_Snapshot(SNAPSHOT_VERSION, state.clock, time, held))
+
+    def restore(self, device: str, snapshot: bytes) -> None:
+        try:
+            saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise DataError(f"the saved readings of {device!r} are damaged ({error})") from None
+        held, width = saved.held, len(self._holds)
+        fits = held is None or (
+            len(held.values) == len(held.times) == width and held.unseen.keys() <= set(range(width))
+        )
+        if saved.version != SNAPSHOT_VERSION or not fits:
+            raise DataError(f"the saved readings of {device!r} are of another version or model")
+        self.forget(device)
+        state = self._admit(device)
+        state.clock, state.time = saved.clock, saved.time
+        if state.merger and held:
+            state.merger.held, state.merger.time = held, saved.time
+
+    def _admit(self, name: str) -> _Device:
+        merger = None
+        if self._merges and self._timing:
+            merger = Merger(self._timing, self._holds, partial(self._append_merged, name))
+        device = self._devices[name] = _Device(Clock.of(self._timing), merger)
+        return device
+
+    def _place(
+        self, clock: Clock, reading: Reading, now: float | None, content: bytes | bytearray
+    ) -> float | None:
+        """The reading's time, or None if it has been here before."""
+        claim = reading.time
+        if claim is not None and (now is None or claim >= EARLIEST):
+            is_repeat = clock.is_repeat(claim, crc32(content))
+            if is_repeat and not self._may_recur(clock, claim, reading.local, now):
+                return None
+        if now is not None:
+            return clock.place(claim, now, reading.local)
+        clock.claim = max(clock.claim, claim or 0.0)
+        return clock.claim if claim is None else claim
+
+    def _may_recur(self, clock: Clock, claim: float, local: bool, now: float | None) -> bool:
+        """Whether two readings can rightly have the same time and content."""
+        if self._timing and self._timing.period < 1 and claim == clock.claim and claim % 1 == 0:
+            return True  # a fast device that stamps whole seconds
+        return local and now is not None and clock.has_fallen_back(claim, now)
+
+    def _push_part(
+        self, clock: Clock, merger: Merger, reading: Reading, now: float | None, ticket: int | None
+    ) -> bool:
+        encoded, unseen = self._encode_part(reading)
+        if reading.retained:
+            lasting = {i: v for i, v in encoded.items() if self._holds[i] >= UNTIL_CHANGED}
+            merger.seed(lasting, unseen, now or 0.0)
+            return False
+        if not encoded:
+            return self._drop("unknown_columns")
+        content = b"" if reading.time is None else msgspec.msgpack.encode(encoded)
+        time = self._place(clock, reading, now, content)
+        if time is None or merger.is_echo(time, encoded):
+            return self._drop("duplicate")
+        if time < merger.time - clock.tolerance:
+            merger.rewind()
+        elif time < merger.time and not (encoded := merger.still_news(time, encoded)):
+            return self._drop("late")
+        # Readings that claim the same time are ordered by column, and undated ones as they came.
+        rank = -1 if reading.time is None else min(encoded)
+        due = (time if now is None else now) + self._wait
+        merger.add(Part(time, rank, next(self._serials), due, encoded, unseen, ticket))
+        if (due := merger.due) < math.inf:
+            self._waiting[reading.device] = merger
+            self._next_due = min(self._next_due, due)
+        return True
+
+    def _encode_part(self, reading: Reading) -> tuple[Cells, dict[int, str]]:
+        encoded, unseen = {}, {}
+        for name, value in reading.values.items():
+            if (index := self._schema.position(name)) is not None:
+                encoded[index] = cell = self._columns[index].encode(value)
+                if cell == UNSEEN and self._schema.inputs[index].role is Role.STATE:
+                    unseen[index] = (cells.state(value) or "")[:MAX_STATE_LENGTH]
+        return encoded, unseen
+
+    def _append_merged(
+        self, name: str, time: float, row: list[float], unseen: dict[int, str], tickets: list[int]
+    ) -> None:
+        if tickets:
+            self._tickets[len(self._times)] = tickets
+        self._append(name, time, self._pack(*row), unseen)
+
+    def _append(
+        self, name: str, time: float, row: bytes | bytearray, unseen: dict[int, str]
+    ) -> None:
+        if unseen:
+            for column, text in unseen.items():
+                self._unseen[len(self._times), column] = text[:MAX_STATE_LENGTH]
+        self._values += row
+        self._names.append(name)
+        self._times.append(time)
+
+    def _start_batch(self) -> None:
+        self._values = bytearray()
+        self._names: list[str] = []
+        self._times: list[float] = []
+        self._unseen: dict[tuple[int, int], str] = {}
+        self._tickets: dict[int, list[int]] = {}
+
+    def _drop(self, reason: str) -> bool:
+        self.dropped[reason] += 1
+        return False

@@ -1,0 +1,241 @@
+"""From a topic and its payload to readings, in whichever dialect they are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from edgead.errors import ConfigError, PayloadError
+from edgead.feeds import bare, documents, influx, senml
+from edgead.feeds.channels import Channel, Source, find_channel
+from edgead.feeds.documents import DocumentReader
+from edgead.feeds.flat import Envelope, parse_flat
+from edgead.feeds.frames import Frames
+from edgead.feeds.options import FeedOptions, Limits
+from edgead.feeds.preset import Preset, builtin_presets
+from edgead.feeds.readings import Event, Liveness, Reading
+from edgead.feeds.topics import Namer, check_topic
+from edgead.schema import Schema
+
+if TYPE_CHECKING:
+    from edgead.feeds.sparkplug import Sparkplug
+
+FORMATS = ("json", "value", "senml", "influx", "sparkplug")
+MAX_CHANNELS = 16_384
+
+_SPARKPLUG_PREFIX = "spBv1.0/"
+_JSON_STARTS = (b"{", b"[")
+_BEFORE_JSON = b" \t\r\n\xef\xbb\xbf"
+
+
+class Decoder:
+    """Reads the messages of one topic filter.
+
+    `schemas` are those of the models, for their time and device columns and for binary frames.
+    `rebirth(topic, payload)`, if given, publishes a request for a Sparkplug node's births.
+    """
+
+    def __init__(
+        self,
+        topic_filter: str,
+        options: FeedOptions = FeedOptions(),  # noqa: B008
+        *,
+        presets: Sequence[Preset] = (),
+        limits: Limits = Limits(),  # noqa: B008
+        schemas: Sequence[Schema] = (),
+        own_prefix: str = "edgead",
+        rebirth: Callable[[str, bytes], None] | None = None,
+    ) -> None:
+        self.refused: Counter[str] = Counter()
+        """The messages that were unusable, by reason."""
+        self._namer = Namer(topic_filter, options.device_name)
+        self._dialect = options.dialect
+        self._limits = limits
+        self._rebirth = rebirth
+        self._readers = [DocumentReader(p, limits) for p in _choose(options.dialect, presets)]
+        self._generic = self._readers[-1]
+        self._marked = [reader for reader in self._readers if reader.preset.marks]
+        self._may_be_flat = self._dialect != "senml" and not any(p.marks for p in presets)
+        self._topic_names = options.device_name is not None or bool({"+", "#"} & set(topic_filter))
+        self._own_topics = tuple(f"{own_prefix}/{kind}/" for kind in ("alerts", "state", "status"))
+        self._channels: dict[str, Channel] = {}
+        self._members: defaultdict[str, set[str]] = defaultdict(set)
+        self.use_schemas(schemas)
+
+    def use_schemas(self, schemas: Sequence[Schema]) -> None:
+        """Follow a change of models, keeping all that was learned about the feed."""
+        self._envelope = Envelope(schemas)
+        self._frames = Frames(schemas)
+
+    def decode(self, topic: str, payload: bytes, retained: bool, now: float) -> list[Event]:
+        """What one message says: nothing, if it is a command, housekeeping or our own output."""
+        try:
+            channel = self._channels.get(topic) or self._open(topic)
+            if channel.is_flat and not retained and (reading := self._flat(channel, payload)):
+                return [reading]
+            events = self._read(channel, topic, payload, now)
+            for event in events:
+                self._check(event)
+                event.retained = retained
+        except PayloadError as error:
+            self.refused[error.reason] += 1
+            raise
+        return events
+
+    @property
+    def revision(self) -> int:
+        """Changes whenever `snapshot` has something new. 0 while there is nothing to keep."""
+        return self._sparkplug.revision if "_sparkplug" in vars(self) else 0
+
+    def snapshot(self) -> bytes:
+        """Sparkplug's births, without which its data cannot be read after a restart."""
+        return self._sparkplug.snapshot()
+
+    def restore(self, snapshot: bytes) -> None:
+        self._sparkplug.restore(snapshot)
+
+    @cached_property
+    def _sparkplug(self) -> "Sparkplug":
+        from edgead.feeds.sparkplug import Sparkplug  # protobuf is not worth its memory otherwise
+
+        return Sparkplug(self._limits, self._rebirth)
+
+    def _open(self, topic: str) -> Channel:
+        check_topic(topic)
+        is_own = topic.startswith(self._own_topics)
+        channel = Channel() if is_own else find_channel(topic, self._readers, self._namer)
+        if len(self._channels) >= MAX_CHANNELS:
+            self._channels.clear()
+        self._channels[topic] = channel
+        return channel
+
+    def _flat(self, channel: Channel, payload: bytes) -> Reading | None:
+        """The quick way through for the usual message. None if this one needs the long way."""
+        if len(payload) > self._limits.payload_bytes or channel.document is None:
+            return None
+        try:
+            values = parse_flat(payload)
+        except (msgspec.DecodeError, UnicodeError):
+            return None
+        if len(values) > self._limits.fields:
+            return None
+        reading = Reading(channel.document.address.device, None, values)
+        return self._envelope.open(reading, True) if values else None
+
+    def _read(self, channel: Channel, topic: str, payload: bytes, now: float) -> list[Event]:
+        if not (channel.document or channel.liveness):
+            return []
+        if len(payload) > self._limits.payload_bytes:
+            raise PayloadError(
+                "too_large", f"the payload has over {self._limits.payload_bytes} bytes"
+            )
+        if topic.startswith(_SPARKPLUG_PREFIX) and self._dialect in ("auto", "sparkplug"):
+            return self._sparkplug.read(topic, payload, now)
+        if not payload:
+            raise PayloadError("empty", "the payload is empty")
+        is_json = payload.lstrip(_BEFORE_JSON).startswith(_JSON_STARTS)
+        content = documents.parse(payload) if is_json else payload
+        if channel.liveness and (
+            event := self._liveness(channel, channel.liveness, topic, content)
+        ):
+            return [event]
+        if channel.document is None:
+            return []
+        if is_json:
+            return [*self._read_json(channel, channel.document, content, now)]
+        return self._read_other(channel, channel.document, payload, now)
+
+    def _liveness(
+        self, channel: Channel, source: Source, topic: str, content: object
+    ) -> Liveness | None:
+        online = bare.read_liveness(content, topic)
+        if online is None:
+            return None
+        members = self._members[source.reader.preset.name]
+        covers = tuple(sorted(members)) if channel.is_bridge else None
+        return Liveness(source.reader.device(content, source.address), online, covers)
+
+    def _read_json(
+        self, channel: Channel, source: Source, document: object, now: float
+    ) -> list[Reading]:
+        reader, address = source.reader, source.address
+        if reader is self._generic:
+            if self._dialect == "senml" or (self._dialect == "auto" and senml.recognises(document)):
+                return senml.read_pack(document, address.device, now)
+            reader = next((each for each in self._marked if each.recognises(document)), reader)
+        readings = reader.read(document, address)
+        if not any(reading.values for reading in readings):
+            self.refused["undecoded"] += 1
+        if reader is self._generic:
+            self._note_form(channel, document)
+            return [self._envelope.open(reading, self._topic_names) for reading in readings]
+        if reader.preset.bridge or reader.preset.value_topics:
+            self._enrol(reader, readings)
+        return readings
+
+    def _note_form(self, channel: Channel, document: object) -> None:
+        source = channel.document
+        channel.is_flat = (
+            self._may_be_flat
+            and self._topic_names
+            and channel.liveness is None
+            and source is not None
+            and len(source.address.device) <= self._limits.name_length
+            and isinstance(document, dict)
+            and not any(isinstance(value, dict | list) for value in document.values())
+        )
+
+    def _read_other(
+        self, channel: Channel, source: Source, payload: bytes, now: float
+    ) -> list[Event]:
+        if self._frames.recognises(payload):
+            return self._frames.decode(source.address.device, payload, now)
+        is_unclaimed = channel.value is None or channel.value.reader is self._generic
+        if self._dialect == "influx" or (
+            self._dialect == "auto" and is_unclaimed and influx.recognises(payload)
+        ):
+            return [*influx.read_lines(payload, source.address)]
+        if channel.value is None or channel.is_flat or self._dialect in ("json", "senml"):
+            raise PayloadError("malformed", "the payload is not a JSON object")
+        reader, address = channel.value.reader, channel.value.address
+        # Some bridges send each reading twice: as JSON, and again as a topic per value.
+        if address.device in self._members[reader.preset.name]:
+            return []
+        if reader.is_housekeeping(address.field):
+            return []
+        return [Reading(address.device, None, {address.field: bare.read_value(payload)})]
+
+    def _enrol(self, reader: DocumentReader, readings: Sequence[Reading]) -> None:
+        members = self._members[reader.preset.name]
+        for reading in readings:
+            self._check(reading)
+            if len(members) < self._limits.devices:
+                members.add(reading.device)
+
+    def _check(self, event: Event) -> None:
+        limits = self._limits
+        if len(event.device) > limits.name_length:
+            raise PayloadError("name_too_long", f"the device {event.device[:40]!r}... is too long")
+        if isinstance(event, Reading) and len(event.values) > limits.fields:
+            raise PayloadError("too_many_fields", f"the payload has over {limits.fields} fields")
+
+
+def _choose(dialect: str, own: Sequence[Preset]) -> list[Preset]:
+    """The presets to try, in order. The last is always the generic one."""
+    *builtin, generic = builtin_presets()
+    replaced = {preset.name for preset in own}
+    presets = [*own, *(preset for preset in builtin if preset.name not in replaced)]
+    if dialect == "auto":
+        return [*presets, generic]
+    if dialect in FORMATS:
+        return [replace(generic, skip=())]
+    for preset in presets:
+        if preset.name == dialect:
+            # On topics of other shapes, it still knows where the values are.
+            anywhere = replace(preset, topics=("#",), liveness=generic.liveness, skip=generic.skip)
+            return [preset, anywhere, generic]
+    known = ", ".join(["auto", *FORMATS, *(preset.name for preset in presets)])
+    raise ConfigError(f"there is no dialect {dialect!r}; use one of {known}")

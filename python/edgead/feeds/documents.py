@@ -1,0 +1,171 @@
+"""JSON payloads, flat or nested, read by a preset."""
+
+import codecs
+import fnmatch
+import math
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from edgead import cells
+from edgead.errors import PayloadError
+from edgead.feeds.options import Limits
+from edgead.feeds.preset import Preset
+from edgead.feeds.readings import Reading, Values
+from edgead.feeds.topics import Address
+
+Document = dict[str, Any]
+
+# A whole string, to step over it, or what printf writes for a failed read.
+_NOT_A_NUMBER = re.compile(
+    rb'("(?:[^"\\]|\\.)*+"?)|-?\b(?:nan|inf(?:inity)?|ovf)\b', re.IGNORECASE | re.DOTALL
+)
+_strict = msgspec.json.Decoder().decode
+_overflowing = msgspec.json.Decoder(float_hook=float).decode
+
+
+def parse(payload: bytes) -> Any:
+    """JSON as firmware writes it: perhaps with a bare NaN, or with C's terminator left on."""
+    try:
+        try:
+            return _strict(payload)
+        except msgspec.DecodeError:
+            text = payload.removeprefix(codecs.BOM_UTF8).rstrip(b"\0")
+            return _overflowing(_NOT_A_NUMBER.sub(lambda found: found[1] or b"null", text))
+    except RecursionError:
+        raise PayloadError("too_deep", "the JSON is nested too deeply") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise PayloadError("malformed", f"the payload is not JSON: {error}") from None
+
+
+def claimed_time(value: object) -> tuple[float | None, bool]:
+    """The seconds that a payload's time claims, and whether it came without a zone."""
+    if isinstance(value, str):
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:
+            pass
+        else:
+            return cells.time(moment), moment.tzinfo is None
+    return cells.time(value), False
+
+
+def lookup(document: object, path: str) -> Any:
+    """The value at a dotted path, or None. The empty path is the document itself."""
+    for key in path.split(".") if path else ():
+        if not isinstance(document, dict):
+            return None
+        document = document.get(key)
+    return document
+
+
+def series_name(stem: Sequence[str], tags: Sequence[str]) -> str:
+    """A device's name from where its messages come and the tags that tell it from others there."""
+    return "/".join([*stem, *(tag for tag in tags if tag not in stem)])
+
+
+class DocumentReader:
+    """Finds the readings in parsed JSON, where a preset says they are."""
+
+    def __init__(self, preset: Preset, limits: Limits) -> None:
+        self.preset = preset
+        self._limits = limits
+        globs = [glob + below for glob in preset.ignore for below in ("", ".*")]
+        self.is_housekeeping = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)").match
+
+    def recognises(self, document: object) -> bool:
+        if not self.preset.marks:
+            return False
+        batch = lookup(document, self.preset.batch) if self.preset.batch else None
+        first = batch[0] if batch and isinstance(batch, list) else document
+        return all(lookup(first, path) is not None for path in self.preset.marks)
+
+    def read(self, document: object, address: Address) -> list[Reading]:
+        readings = [
+            self._reading(message, device or self.device(message, address), address.field)
+            for device, message in self._messages(document)
+        ]
+        if len(readings) > 1:
+            readings.sort(key=lambda reading: math.inf if reading.time is None else reading.time)
+        return readings
+
+    def device(self, message: object, address: Address) -> str:
+        stem: list[str] = []
+        tags: list[str] = []
+        for choices in self.preset.device:
+            for path in choices.split("|"):
+                if names := _names(message, path, address):
+                    (tags if path.endswith(".*") else stem).extend(names)
+                    break
+        return series_name(stem, tags) or address.device
+
+    def _messages(self, document: object) -> Iterator[tuple[str | None, Document]]:
+        batch = self.preset.batch
+        lists: dict[Any, object] = {None: document}
+        if batch == "*" and isinstance(document, dict):
+            lists = document
+        elif batch and (listed := lookup(document, batch)) is not None:
+            lists = {None: listed}
+        for device, messages in lists.items():
+            for message in messages if isinstance(messages, list) else [messages]:
+                if not isinstance(message, dict):
+                    raise PayloadError("malformed", "the JSON is not an object of values")
+                yield device, message
+
+    def _reading(self, message: Document, device: str, prefix: str) -> Reading:
+        reading = Reading(device, None, {})
+        for path in self.preset.values:
+            holder = lookup(message, path)
+            if holder and isinstance(holder, str):  # JSON inside a string, as ChirpStack 3 sends
+                holder = parse(holder.encode())
+            if isinstance(holder, dict):
+                self._flatten(holder, f"{prefix}." if prefix else "", 1, reading.values)
+                break
+        for path in self.preset.time:
+            if (stamp := lookup(message, path)) is not None:
+                reading.time, reading.local = claimed_time(stamp)
+                reading.values.pop(path, None)
+                break
+        return reading
+
+    def _flatten(self, node: Document, prefix: str, depth: int, values: Values) -> None:
+        limits = self._limits
+        if depth > limits.depth:
+            raise PayloadError("too_deep", f"the JSON is nested over {limits.depth} deep")
+        if len(values) + len(node) > limits.fields:
+            raise PayloadError("too_many_fields", f"the JSON has over {limits.fields} fields")
+        for key, value in node.items():
+            name = prefix + key
+            if len(name) > limits.name_length:
+                raise PayloadError("name_too_long", f"the field name {name[:40]!r}... is too long")
+            if self.preset.ignore and self.is_housekeeping(name):
+                continue
+            kind = type(value)
+            if kind is dict:
+                self._flatten(value, f"{name}.", depth + 1, values)
+            elif kind is list:
+                self._flatten(self._items(value), f"{name}.", depth + 1, values)
+            else:
+                values[name] = None if kind is float and math.isinf(value) else value
+
+    def _items(self, array: list[Any]) -> Document:
+        """An array as named items: its channels, or what sums up a waveform."""
+        if len(array) <= self.preset.channels:
+            return {str(index): item for index, item in enumerate(array)}
+        samples = [item for item in array if type(item) in (int, float) and abs(item) < 1e150]
+        if not samples:
+            return {}
+        rms = math.hypot(*samples) / math.sqrt(len(samples))
+        return {"rms": rms, "peak": max(map(abs, samples))}
+
+
+def _names(message: object, path: str, address: Address) -> Sequence[str]:
+    if path == "$wildcards":
+        return address.wildcards
+    found = lookup(message, path.removesuffix(".*"))
+    if path.endswith(".*") and isinstance(found, dict):
+        return [str(found[key]) for key in sorted(found) if isinstance(found[key], str | int)]
+    return [str(found)] if isinstance(found, str | int) and found != "" else []
