@@ -1,0 +1,138 @@
+"""`edgead score`: one result for each row of a table."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from edgead.atomic import check_writable, replacing
+from edgead.cli.flags import ModelArgument, with_flags
+from edgead.errors import ConfigError
+from edgead.options import ReadOptions, ScoreOptions
+from edgead.parallel import ParallelOptions, run_tasks
+
+if TYPE_CHECKING:
+    from edgead.bundle import Group
+    from edgead.result import Results
+
+Format = Literal["jsonl", "csv", "parquet"]
+
+_FORMATS: dict[str, Format] = {".jsonl": "jsonl", ".csv": "csv", ".parquet": "parquet"}
+
+app = typer.Typer()
+logger = logging.getLogger(__name__)
+
+
+@app.command()
+@with_flags
+def score(
+    model: ModelArgument,
+    data: Annotated[
+        list[Path],
+        typer.Argument(metavar="DATA...", help="Tables, recordings, or - for standard input."),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out",
+            "--output",
+            "-o",
+            help="A .jsonl, .csv or .parquet file; a folder for several. Default: standard output.",
+        ),
+    ] = None,
+    format: Annotated[
+        Format | None, typer.Option(help="The format, where -o does not say. Default: jsonl.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(help="Use only this device group of the model.")
+    ] = None,
+    *,
+    scoring: ScoreOptions,
+    reading: ReadOptions,
+    parallel: ParallelOptions,
+) -> None:
+    """Score each row of a table, and explain the anomalous ones."""
+    from edgead.bundle import Bundle
+
+    bundle = Bundle.read(model)
+    groups = bundle.groups if group is None else (bundle.group(group),)
+    tasks = _tasks(data, None if str(out) == "-" else out, format)
+    for _, target, _ in tasks:
+        if target and target.exists() and any(_is_same(target, path) for path in (model, *data)):
+            raise ConfigError(f"{target} is one of the inputs; write the results to another file")
+    if parallel.jobs != 1 or parallel.scheduler:
+        if any(str(source) == "-" or target is None for source, target, _ in tasks):
+            parallel = ParallelOptions()  # standard input and output belong to this process
+        else:  # a worker has its own working folder
+            tasks = [(s.absolute(), t and t.absolute(), kind) for s, t, kind in tasks]
+    counts = run_tasks(partial(_score_file, groups, scoring, reading), tasks, parallel)
+    for source, (rows, anomalies) in zip(data, counts, strict=True):
+        logger.info("%s: %s of %s rows are anomalous", source, f"{anomalies:,}", f"{rows:,}")
+
+
+def _tasks(
+    data: list[Path], out: Path | None, format: Format | None
+) -> list[tuple[Path, Path | None, Format]]:
+    """Each source with the file that it goes to, and that file's format."""
+    if len(data) == 1 and not (out and out.is_dir()):
+        if out and (out.is_file() or not out.exists()):
+            check_writable(out)
+            format = format or _FORMATS.get(out.suffix.lower())
+            if format is None:
+                raise ConfigError(f"{out} names no format; end it in .jsonl, .csv or .parquet")
+        return [(data[0], out, format or "jsonl")]
+    if out is None or out.is_file() or (not out.is_dir() and out.suffix.lower() in _FORMATS):
+        raise ConfigError("several tables give several result files; name a folder with -o")
+    format = format or "jsonl"
+    sources = [Path(os.path.abspath(source)) for source in data]  # noqa: PTH100  (keeps links)
+    root = os.path.commonpath([source.parent for source in sources])
+    targets = [
+        (out / str(source.relative_to(root)).removesuffix(".gz")).with_suffix(f".{format}")
+        for source in sources
+    ]
+    if len(set(targets)) < len(targets):
+        shared = next(target for target in targets if targets.count(target) > 1)
+        raise ConfigError(f"two tables would both be written to {shared}; rename one")
+    return [(source, target, format) for source, target in zip(data, targets, strict=True)]
+
+
+def _is_same(target: Path, source: Path) -> bool:
+    if str(source) == "-":  # redirected from a file
+        source = Path("/dev/stdin")
+    return source.is_file() and target.samefile(source)
+
+
+def _score_file(
+    groups: "tuple[Group, ...]",
+    scoring: ScoreOptions,
+    reading: ReadOptions,
+    task: tuple[Path, Path | None, Format],
+) -> tuple[int, int]:
+    """Returns the number of rows and of anomalies."""
+    from edgead.detect import detector_for
+    from edgead.detect.files import score_table
+    from edgead.tables.output import write_results
+
+    source, target, format = task
+    detectors = [detector_for(group, scoring) for group in groups]
+    rows = anomalies = 0
+
+    def counted() -> "Iterator[Results]":
+        nonlocal rows, anomalies
+        for batch in score_table(detectors, source, reading):
+            rows += len(batch)
+            anomalies += int(batch.anomalies.sum())
+            yield batch
+
+    if target is None:
+        write_results(counted(), sys.stdout.buffer, format)
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(target) as scratch, scratch.open("wb") as file:
+            write_results(counted(), file, format)
+    return rows, anomalies

@@ -1,0 +1,83 @@
+"""Scores a whole table: one result for each of its rows, in its order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edgead.detect.base import Detector
+from edgead.options import ReadOptions
+from edgead.result import WARMING, Results
+from edgead.rows import Rows
+from edgead.tables.reader import BATCH_ROWS
+from edgead.tables.scoring import Placed, place_rows
+
+
+def score_table(
+    detectors: Sequence[Detector], table: object, options: ReadOptions
+) -> Iterator[Results]:
+    """Route each device to its group's detector, whose own state is left as it is.
+
+    Readings that are aligned into one row share its result. A row that no detector reads has no
+    score. There is at least one batch.
+    """
+    fresh = [detector.fresh() for detector in detectors]
+    queue = _InputOrder()
+    for placed in place_rows(table, [detector.group for detector in detectors], options):
+        if placed.group is None:
+            results = _unscored(placed.rows)
+        else:
+            results = fresh[placed.group].score_rows(placed.rows)
+        yield from queue.add(_for_inputs(results, placed))
+
+
+def _unscored(rows: Rows) -> Results:
+    count = len(rows)
+    return Results(
+        scores=np.full(count, np.nan),
+        statuses=np.full(count, WARMING, np.uint8),
+        flags=np.zeros(count, np.uint8),
+        rows=np.arange(count),
+        times=np.full(count, np.nan),
+        devices=[rows.devices] * count if isinstance(rows.devices, str) else rows.devices,
+        detailed=np.zeros(count, bool),
+        explainer=lambda index, result: None,
+    )
+
+
+def _for_inputs(results: Results, placed: Placed) -> Results:
+    if placed.times is not None:
+        results = replace(results, times=placed.times)
+    if placed.owners is not None:
+        results = results.take(placed.owners)
+    results = replace(results, rows=placed.inputs)
+    return results.take(placed.inputs.argsort()) if (np.diff(placed.inputs) < 0).any() else results
+
+
+class _InputOrder:
+    """Holds results back until those of all earlier rows are in. Each batch is itself in order."""
+
+    def __init__(self) -> None:
+        self._next = 0
+        self._waiting: list[Results] = []
+        self._is_in = bytearray()
+        """For each row from `_next` on."""
+
+    def add(self, results: Results) -> Iterator[Results]:
+        if not self._waiting and results.rows[-1] == self._next + len(results) - 1:
+            self._next += len(results)
+            yield results
+            return
+        self._waiting.append(results)
+        self._is_in += bytes(max(0, results.rows[-1] - self._next + 2 - len(self._is_in)))
+        np.frombuffer(self._is_in, np.uint8)[results.rows - self._next] = 1
+        while ready := min(self._is_in.index(0), BATCH_ROWS):
+            yield self._release(self._next, self._next + ready)
+            self._next += ready
+            del self._is_in[:ready]
+
+    def _release(self, start: int, stop: int) -> Results:
+        spans = ((batch, batch.rows.searchsorted([start, stop])) for batch in self._waiting)
+        joined = Results.concatenate([b[first:last] for b, (first, last) in spans if first < last])
+        self._waiting = [batch for batch in self._waiting if batch.rows[-1] >= stop]
+        return joined.take(joined.rows.argsort())

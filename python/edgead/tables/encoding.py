@@ -1,0 +1,61 @@
+"""From a batch of cells to the arrays that a detector reads."""
+
+import numpy as np
+
+from edgead import cells
+from edgead.errors import DataError
+from edgead.rows import DEFAULT_DEVICE, UNSEEN, ColumnEncoder, Rows
+from edgead.schema import Role, Schema
+from edgead.tables.reader import Batch, carried_forward
+from edgead.tables.table import distinct, is_numeric
+
+
+class BatchEncoder:
+    """Does for whole columns what RowEncoder does for one message."""
+
+    def __init__(self, schema: Schema, source: str) -> None:
+        self._schema = schema
+        self._source = source
+        self._encoders = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
+        self._missing = {cells.state_key(word) for word in schema.missing}
+        self._sentinels = [n for n in map(cells.number, schema.missing) if n is not None]
+
+    def encode(self, batch: Batch) -> Rows:
+        # Filled a column at a time, then turned: several times faster than strided writes.
+        values = np.full((len(self._encoders), len(batch)), np.nan)
+        unseen: dict[tuple[int, int], str] = {}
+        for name, column in batch.columns.items():
+            if (index := self._schema.position(name)) is None:
+                continue
+            is_state = self._schema.inputs[index].role is Role.STATE
+            if is_numeric(column) and not is_state:
+                values[index] = column
+                if self._sentinels:
+                    values[index, np.isin(column, self._sentinels)] = np.nan
+                continue
+            found, codes = distinct(column)
+            values[index] = np.array(list(map(self._encoders[index].encode, found)))[codes]
+            if is_state:
+                for row in np.flatnonzero(values[index] == UNSEEN).tolist():
+                    unseen[row, index] = cells.state(found[codes[row]]) or ""
+            elif (text := next(filter(self._is_text, found), None)) is not None:
+                row = batch.rows[codes == found.index(text)][0]
+                raise DataError(
+                    f"row {row + 1} of {self._source} has {str(text)[:60]!r} in column {name!r}, "
+                    "which holds numbers; correct it, or if it means no value, use --missing"
+                )
+        values[np.isinf(values)] = np.nan
+        return Rows(
+            np.ascontiguousarray(values.T),
+            DEFAULT_DEVICE if batch.devices is None else batch.devices.tolist(),
+            self._times(batch),
+            unseen,
+        )
+
+    def _is_text(self, value: object) -> bool:
+        return cells.number(value) is None and cells.state_key(value) not in self._missing
+
+    def _times(self, batch: Batch) -> np.ndarray | None:
+        if batch.times is None or self._schema.timing is None or np.isnan(batch.times).all():
+            return None
+        return carried_forward(batch.times)
