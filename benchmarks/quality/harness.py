@@ -1,6 +1,7 @@
 """What every section is handed: a cache, and a way to work on several things at once."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -75,7 +76,7 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table. Floats get three decimals; None and NaN, a dash."""
 
     def cell(value: object) -> str:
-        if value is None or value != value:
+        if value is None or (isinstance(value, float) and math.isnan(value)):
             return "-"
         return f"{value:.3f}" if isinstance(value, float) else str(value)
 

@@ -1,1 +1,1 @@
-"""How well a detector's verdicts agree with labels."""
+"""How well a detector's verdicts agree with labels. Needs none of the training libraries."""

@@ -1,0 +1,88 @@
+"""Five families of public streams, without labels: edgead and its peers."""
+
+import numpy as np
+import pandas as pd
+
+import edgead
+from benchmarks.quality.harness import Run, markdown
+from benchmarks.quality.peers import PEERS, Scored, peer_scores
+from benchmarks.quality.streams import FAMILIES, Stream, streams
+from edgead.result import DRIFT, STUCK
+from edgead_export.evaluation.incidents import Timeline
+from edgead_export.evaluation.measures import Mask, event_measures, point_measures
+
+Figures = dict[str, object]
+
+
+def tables(run: Run) -> dict[str, str]:
+    cases = [(stream,) for stream in run.some(streams(*FAMILIES))]
+    figures = pd.DataFrame(row for rows in run.map(_measure, cases) for row in rows)
+    means = figures.groupby(["detector", "family"], sort=False).mean()
+
+    def by_family(measure: str, form: str) -> str:
+        grid = means[measure].unstack(sort=False)
+        grid["Mean"] = grid.mean(axis=1)
+        rows = ([name, *(format(value, form) for value in row)] for name, row in grid.iterrows())
+        return markdown(["", *grid.columns], rows)
+
+    return {
+        "average precision": by_family("ap", ".3f"),
+        "f1c": by_family("f1c", ".3f"),
+        "normal rows flagged": by_family("false", ".1%"),
+        "point recall": by_family("recall", ".3f"),
+        "false incidents": _incident_table(figures[figures.detector == "edgead"]),
+        "training time": by_family("seconds", ".1f"),
+    }
+
+
+def _measure(run: Run, stream: Stream) -> list[Figures]:
+    train, (test, labels) = stream.train(), stream.test()
+    model = stream.model(run)
+    results = edgead.load(model.bundle, explain="none").score(test)
+    ours = {
+        **_figures("edgead", stream, labels, Scored(results.scores, model.seconds)),
+        **Timeline(results, labels).false_incidents(),
+        "normal": (~labels).sum(),
+        "under_condition": (results.flags[~labels] & (DRIFT | STUCK) != 0).mean(),
+        "unscored": np.isnan(results.scores).sum(),
+    }
+    peers = {
+        name: run.peer(f"{stream.key}/{name}", lambda name=name: peer_scores(name, train, test))
+        for name in PEERS
+    }
+    return [ours, *(_figures(name, stream, labels, scored) for name, scored in peers.items())]
+
+
+def _figures(detector: str, stream: Stream, labels: Mask, scored: Scored) -> Figures:
+    points = point_measures(labels, scored.scores)
+    return {
+        "detector": detector,
+        "family": stream.family,
+        "ap": points.average_precision,
+        "f1c": event_measures(labels, scored.scores >= 1).f1c,
+        "false": points.false_alarm_rate,
+        "recall": points.recall,
+        "seconds": scored.training_seconds,
+    }
+
+
+def _incident_table(ours: pd.DataFrame) -> str:
+    counts = ["normal", "anomaly", "drift", "stuck"]
+    return markdown(
+        [
+            "",
+            "Normal rows",
+            *(f"`{kind}`" for kind in counts[1:]),
+            "Normal rows with an open `drift` or `stuck`",
+            "Rows without a score",
+        ],
+        (
+            [
+                family,
+                *(f"{total:,.0f}" for total in series[counts].sum()),
+                f"{series.under_condition.mean():.1%}",
+                f"{series.unscored.sum():,.0f}",
+            ]
+            for family, series in ours.groupby("family", sort=False)
+        ),
+    )

@@ -1,0 +1,41 @@
+"""SKAB by its own protocol: each run's first 400 rows train, and all other rows are pooled."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import edgead
+from benchmarks.quality.harness import Run, markdown
+from benchmarks.quality.peers import PEERS, peer_scores
+from benchmarks.quality.streams import data_files, trained
+from edgead.rows import Floats
+from edgead_export.evaluation.measures import Mask, point_measures
+
+TRAINING_ROWS = 400
+PUBLISHED = ["Best on SKAB's leaderboard", "0.78", "13.6%", None]
+
+
+def tables(run: Run) -> dict[str, str]:
+    paths = [path for path in data_files("skab", "*/*.csv") if path.stem != "anomaly-free"]
+    measured = run.map(_score, [(path,) for path in run.some(paths)])
+    labels = np.concatenate([labels for labels, _ in measured])
+    pooled = {name: np.concatenate([s[name] for _, s in measured]) for name in measured[0][1]}
+    rows = []
+    for name, scores in {**pooled, "Flagging every row": np.ones(len(labels))}.items():
+        found = point_measures(labels, scores)
+        rows.append([name, found.f1, f"{found.false_alarm_rate:.1%}", f"{1 - found.recall:.1%}"])
+    return {"skab": markdown(["", "F1", "False alarms", "Missed alarms"], [*rows, PUBLISHED])}
+
+
+def _score(run: Run, path: Path) -> tuple[Mask, dict[str, Floats]]:
+    table = pd.read_csv(path, sep=";").drop(columns="changepoint")
+    labels = table.pop("anomaly").to_numpy(bool)
+    train, test = table[:TRAINING_ROWS], table[TRAINING_ROWS:]
+    key = f"skab/{path.parent.name}-{path.stem}"
+    detector = edgead.load(trained(run, key, train).bundle, explain="none")
+    scores = {"edgead": detector.score(test).scores}
+    for name in PEERS:
+        scored = run.peer(f"{key}/{name}", lambda name=name: peer_scores(name, train, test))
+        scores[name] = scored.scores
+    return labels[TRAINING_ROWS:], scores

@@ -1,0 +1,59 @@
+"""`edgead evaluate`."""
+
+from typing import Annotated
+
+import typer
+
+from edgead.cli.flags import DataArgument, ModelArgument, with_flags
+from edgead.errors import ConfigError
+from edgead.options import LabelOptions, ReadOptions, ScoreOptions
+
+app = typer.Typer()
+
+
+@app.command()
+@with_flags
+def evaluate(
+    model: ModelArgument,
+    data: DataArgument,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    mutations: Annotated[
+        bool,
+        typer.Option("--mutations", help="Test a records model on altered rows. Needs no label."),
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of --mutations.")] = 0,
+    group: Annotated[
+        str | None, typer.Option(help="Use only this device group of the model.")
+    ] = None,
+    false_alarms: Annotated[
+        str | None, typer.Option(help="Measure at this rate, such as 1/week. Default: as trained.")
+    ] = None,
+    *,
+    labelling: LabelOptions,
+    reading: ReadOptions,
+) -> None:
+    """Measure how well a model finds the labelled anomalies of a table."""
+    if labelling.label is None and not mutations:
+        raise ConfigError("name the column that marks anomalous rows with --label")
+
+    import msgspec
+
+    from edgead.bundle import Bundle
+    from edgead.detect import detector_for
+    from edgead_export.evaluation import summary
+
+    bundle = Bundle.read(model)
+    if mutations and bundle.kind == "stream":
+        raise ConfigError(f"--mutations needs a records model, and {model} is a stream model")
+    groups = bundle.groups if group is None else (bundle.group(group),)
+    scoring = ScoreOptions(explain="none", false_alarms=false_alarms)
+    detectors = [detector_for(each, scoring) for each in groups]
+    figures = summary.evaluate(detectors, data, reading, labelling) if labelling.label else {}
+    if mutations:
+        from edgead_export.mutations import mutation_analysis
+
+        from edgead.detect.records import RecordDetector
+
+        explaining = RecordDetector(groups[0], ScoreOptions(false_alarms=false_alarms))
+        figures["mutations"] = mutation_analysis(explaining, data, reading, labelling, seed)
+    print(msgspec.json.encode(figures).decode() if as_json else summary.as_text(figures))
