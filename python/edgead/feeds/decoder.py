@@ -12,7 +12,7 @@ from edgead.errors import ConfigError, PayloadError
 from edgead.feeds import bare, documents, influx, senml
 from edgead.feeds.channels import Channel, Source, find_channel
 from edgead.feeds.documents import DocumentReader
-from edgead.feeds.flat import Envelope, parse_flat
+from edgead.feeds.flat import Envelope, is_flat, parse_flat
 from edgead.feeds.frames import Frames
 from edgead.feeds.options import FeedOptions, Limits
 from edgead.feeds.preset import Preset, builtin_presets
@@ -114,16 +114,21 @@ class Decoder:
 
     def _flat(self, channel: Channel, payload: bytes) -> Reading | None:
         """The quick way through for the usual message. None if this one needs the long way."""
-        if len(payload) > self._limits.payload_bytes or channel.document is None:
+        limits, size = self._limits, len(payload)
+        if size > limits.payload_bytes or channel.document is None:
             return None
         try:
             values = parse_flat(payload)
         except (msgspec.DecodeError, UnicodeError):
             return None
-        if len(values) > self._limits.fields:
+        # A lone field may be a word of liveness.
+        if not (1 if channel.liveness else 0) < len(values) <= limits.fields:
+            return None
+        if size > limits.name_length and max(map(len, values)) > limits.name_length:
             return None
         reading = Reading(channel.document.address.device, None, values)
-        return self._envelope.open(reading, True) if values else None
+        self._envelope.open(reading, self._topic_names)
+        return reading if len(reading.device) <= limits.name_length else None
 
     def _read(self, channel: Channel, topic: str, payload: bytes, now: float) -> list[Event]:
         if not (channel.document or channel.liveness):
@@ -170,23 +175,11 @@ class Decoder:
         if not any(reading.values for reading in readings):
             self.refused["undecoded"] += 1
         if reader is self._generic:
-            self._note_form(channel, document)
+            channel.is_flat = self._may_be_flat and is_flat(document)
             return [self._envelope.open(reading, self._topic_names) for reading in readings]
         if reader.preset.bridge or reader.preset.value_topics:
             self._enrol(reader, readings)
         return readings
-
-    def _note_form(self, channel: Channel, document: object) -> None:
-        source = channel.document
-        channel.is_flat = (
-            self._may_be_flat
-            and self._topic_names
-            and channel.liveness is None
-            and source is not None
-            and len(source.address.device) <= self._limits.name_length
-            and isinstance(document, dict)
-            and not any(isinstance(value, dict | list) for value in document.values())
-        )
 
     def _read_other(
         self, channel: Channel, source: Source, payload: bytes, now: float

@@ -16,6 +16,10 @@ DEVICE_KEYS = ("device", "device_id", "deviceId")
 parse_flat = msgspec.json.Decoder(Values).decode
 
 
+def is_flat(document: object) -> bool:
+    return isinstance(document, dict) and {dict, list}.isdisjoint(map(type, document.values()))
+
+
 class Envelope:
     """Takes the time and the device out of a reading's values."""
 

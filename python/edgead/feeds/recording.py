@@ -14,24 +14,25 @@ import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TextIO
+from typing import Self, TextIO
 
 import msgspec
 
 from edgead import cells
-from edgead.errors import DataError
+from edgead.atomic import check_writable
+from edgead.errors import ConfigError, DataError
 from edgead.feeds.readings import Reading, Value, Values
 
 log = logging.getLogger(__name__)
 
 VERSION = 1
 CSV_HEADER = "time,device,field,value,recording"
-SUFFIXES = (".jsonl", ".csv")
 
 _LONGEST_LINE = 1 << 23
 _LONGEST_TEXT = 1000
 _LINE_BREAKS = re.compile(r"[\r\n\0]")
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error)
+_DAMAGED = (ValueError, msgspec.DecodeError, csv.Error, RecursionError)
 
 
 class _Line(msgspec.Struct, gc=False):
@@ -41,35 +42,83 @@ class _Line(msgspec.Struct, gc=False):
     recording: int
 
 
-_parse_line = msgspec.json.Decoder(_Line).decode
+_parse_json = msgspec.json.Decoder(_Line).decode
 
 
 def format_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
 
 
-def jsonl_line(device: str, time: float, values: Values) -> bytes:
-    return msgspec.json.encode(_Line(format_time(time), device, values, VERSION)) + b"\n"
+class RecordingWriter:
+    """Appends to a recording, while entered as a context manager. It keeps other writers out."""
 
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in (".jsonl", ".csv"):
+            raise ConfigError(f"cannot record to {path}; end its name in .jsonl or .csv")
+        self.path = check_writable(path)
+        self._is_csv = path.suffix.lower() == ".csv"
+        if self.path.exists() and self.path.stat().st_size and not self._is_ours():
+            raise ConfigError(f"{path} is not as `edgead record` writes it; record to a new file")
 
-def csv_lines(device: str, time: float, values: Values) -> bytes:
-    text, stamp = io.StringIO(), format_time(time)
-    csv.writer(text, lineterminator="\n").writerows(
-        (stamp, _cell(device), _cell(name), _cell(value), VERSION) for name, value in values.items()
-    )
-    return text.getvalue().encode()
+    def __enter__(self) -> Self:
+        import fcntl  # Windows lacks it, and must still read recordings
+
+        self._file = self.path.open("a+b")
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._file.close()
+            raise ConfigError(f"{self.path} is being recorded to already; name another") from None
+        if self._file.tell():
+            self._mend_last_line()
+        elif self._is_csv:
+            self._file.write(f"{CSV_HEADER}\n".encode())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._file:
+            self.sync()
+
+    def add(self, device: str, time: float, values: Values) -> None:
+        stamp = format_time(time)
+        if not self._is_csv:
+            self._file.write(msgspec.json.encode(_Line(stamp, device, values, VERSION)) + b"\n")
+            return
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(
+            (stamp, _cell(device), _cell(name), _cell(value), VERSION)
+            for name, value in values.items()
+        )
+        self._file.write(text.getvalue().encode())
+
+    def flush(self) -> None:
+        """Make what was added safe from a kill."""
+        self._file.flush()
+
+    def sync(self) -> None:
+        """Make it safe from a power cut."""
+        self._file.flush()
+        os.fsync(self._file.fileno())
+
+    def _is_ours(self) -> bool:
+        first = _first_line(self.path)
+        return _separator(first) == "," if self._is_csv else _is_whole(first, None)
+
+    def _mend_last_line(self) -> None:
+        """End a last line that is whole, and remove one that is torn."""
+        size = self._file.tell()
+        self._file.seek(max(0, size - _LONGEST_LINE))
+        last = self._file.read().rpartition(b"\n")[2]
+        text = last.decode("utf-8-sig", "replace")
+        if _separator(text) or _is_whole(text, "," if self._is_csv else None):
+            self._file.write(b"\n")
+        elif last:
+            self._file.truncate(size - len(last))
 
 
 def is_recording(path: str | os.PathLike[str]) -> bool:
-    try:
-        with _open(path) as file:
-            first = next(_filled_lines(file), (0, ""))[1].strip()
-        if first.startswith("{"):
-            _parse_line(first)
-            return True
-    except (*_UNREADABLE, msgspec.DecodeError, RecursionError):
-        return False
-    return _separator(first) is not None
+    first = _first_line(path)
+    return _separator(first) is not None or _is_whole(first, None)
 
 
 def read_recording(path: str | os.PathLike[str]) -> Iterator[Reading]:
@@ -88,10 +137,10 @@ def _readings(file: TextIO, name: str) -> Iterator[Reading]:
             separator = found  # recordings that were joined have a header each
             continue
         try:
-            line = _parse_csv(text, separator) if separator else _parse_line(text)
+            line = _parse(text, separator)
             if (time := cells.time(line.time)) is None:
                 raise ValueError(f"{line.time[:40]!r} is not an ISO 8601 time")
-        except (ValueError, csv.Error, RecursionError) as error:
+        except _DAMAGED as error:
             if not text.endswith("\n") and len(text) < _LONGEST_LINE:
                 log.info("%s: passed over the last line, which is cut short", name)
                 return
@@ -112,6 +161,14 @@ def _open(path: str | os.PathLike[str]) -> TextIO:
     return opener(path, "rt", encoding="utf-8-sig", errors="replace")
 
 
+def _first_line(path: str | os.PathLike[str]) -> str:
+    try:
+        with _open(path) as file:
+            return next(_filled_lines(file), (0, ""))[1]
+    except _UNREADABLE:
+        return ""
+
+
 def _filled_lines(file: TextIO) -> Iterator[tuple[int, str]]:
     lines = enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1)
     return ((number, text) for number, text in lines if text.strip(" ,;\t\n\0"))
@@ -126,7 +183,17 @@ def _separator(header: str) -> str | None:
     return None
 
 
-def _parse_csv(text: str, separator: str) -> _Line:
+def _is_whole(text: str, separator: str | None) -> bool:
+    try:
+        _parse(text, separator)
+    except _DAMAGED:
+        return False
+    return True
+
+
+def _parse(text: str, separator: str | None) -> _Line:
+    if separator is None:
+        return _parse_json(text)
     time, device, name, value, version, *_ = next(csv.reader([text], delimiter=separator))
     return _Line(time, _text(device), {_text(name): _text(value) or None}, int(version))
 
