@@ -46,16 +46,16 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
 def is_missing(value: object) -> bool:
     if isinstance(value, str):
         return fold(value) in MISSING_WORDS
-    return value is None or (isinstance(value, SupportsFloat) and math.isnan(_finite(value)))
+    return value is None or (hasattr(value, "__float__") and math.isnan(_finite(value)))
 
 
-def number(value: object, mark: DecimalMark = ",") -> float | None:
+def number(value: object) -> float | None:
     """The cell as a number: NaN if it is missing or infinite, None if it is something else.
 
-    A lone comma or point is a decimal mark, but for "1,234" where `mark` is the point.
+    A lone comma or point is a decimal mark. A table can tell from other cells whether it is.
     """
     if not isinstance(value, str):
-        if isinstance(value, SupportsFloat):
+        if hasattr(value, "__float__"):
             return _finite(value)
         return math.nan if value is None else None
     if "_" not in value:  # Python would read the identifier 10_1 as a number
@@ -67,8 +67,8 @@ def number(value: object, mark: DecimalMark = ",") -> float | None:
     if text in MISSING_WORDS:
         return math.nan
     text = _BOOLEANS.get(text, text)
-    spelled = spelled_number(text, mark)
-    return spelled_number(text, "." if mark == "," else ",") if spelled is None else spelled
+    spelled = spelled_number(text, ",")
+    return spelled_number(text, ".") if spelled is None else spelled
 
 
 def spelled_number(text: str, mark: DecimalMark) -> float | None:
@@ -91,9 +91,9 @@ def state(value: object) -> str | None:
 
 
 def state_key(value: object) -> str | None:
-    """Equal for every spelling of one state: "Open" and " OPEN", or True, "true" and 1.0."""
+    """Equal for every spelling of one state: "Open" and " OPEN.", or True, "true" and 1.0."""
     name = state(value)
-    return None if name is None else _BOOLEANS.get(name) or fold(name)
+    return None if name is None else _BOOLEANS.get(name) or fold(name).rstrip(".")
 
 
 def time(value: object) -> float | None:

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -90,7 +90,7 @@ class RowEncoder:
         self._states = [i for i, column in enumerate(schema.inputs) if column.role is Role.STATE]
         self._sentinels = frozenset(map(cells.number, schema.missing)) - {None}
         self._pick = itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],)
-        self._pack = struct.Struct(f"{len(names)}d").pack_into
+        self._pack: Callable[..., None] = struct.Struct(f"{len(names)}d").pack_into
 
     def encode(self, values: Mapping[str, object], out: Floats) -> dict[int, str]:
         """Fill `out`, a contiguous row, and return the text of its UNSEEN cells by column.

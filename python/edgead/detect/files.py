@@ -1,6 +1,8 @@
 """Scores a whole table: one result for each of its rows, in its order."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -23,12 +25,23 @@ def score_table(
     """
     fresh = [detector.fresh() for detector in detectors]
     queue = _InputOrder()
-    for placed in place_rows(table, [detector.group for detector in detectors], options):
+    batches = place_rows(table, [detector.group for detector in detectors], options)
+    for placed in _read_ahead(batches) if isinstance(table, str | os.PathLike) else batches:
         if placed.group is None:
             results = _unscored(placed.rows)
         else:
             results = fresh[placed.group].score_rows(placed.rows)
         yield from queue.add(_for_inputs(results, placed))
+
+
+def _read_ahead(batches: Iterator[Placed]) -> Iterator[Placed]:
+    """Unpacking, splitting and inference all release the GIL, so a second core can read."""
+    with ThreadPoolExecutor(1) as thread:
+        placed = next(batches, None)
+        while placed is not None:
+            coming = thread.submit(next, batches, None)
+            yield placed
+            placed = coming.result()
 
 
 def _unscored(rows: Rows) -> Results:

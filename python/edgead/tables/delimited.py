@@ -12,7 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -144,7 +144,7 @@ class Delimited(Table):
             name
             for name, column in self.head.items()
             if any(map(plain.fullmatch, column))
-            and all(plain.fullmatch(cell) or cells.is_missing(cell) for cell in column)
+            and all(map(cells.is_missing, filterfalse(plain.fullmatch, column)))
         ]
 
 
@@ -176,8 +176,8 @@ def _separator(first: Sequence[str]) -> str:
 def _whole_records(file: TextIO, name: str) -> Iterator[str]:
     """Blocks that do not end inside a quoted cell. A stray quote only makes one longer."""
     for block in blocks(file, name):
-        rest, quotes = [], block.count('"')
-        if quotes % 2:
+        rest = []
+        if '"' in block and block.count('"') % 2:
             for line in islice(lines(file, name), HEAD_ROWS):
                 rest.append(line)
                 if line.count('"') % 2:

@@ -4,7 +4,7 @@ import numpy as np
 
 from edgead import cells
 from edgead.errors import DataError
-from edgead.rows import DEFAULT_DEVICE, UNSEEN, ColumnEncoder, Rows
+from edgead.rows import DEFAULT_DEVICE, UNSEEN, ColumnEncoder, Floats, Rows
 from edgead.schema import Role, Schema
 from edgead.tables.reader import Batch, carried_forward
 from edgead.tables.table import distinct, is_numeric
@@ -16,6 +16,7 @@ class BatchEncoder:
     def __init__(self, schema: Schema, source: str) -> None:
         self._schema = schema
         self._source = source
+        self._exact = frozenset(schema.names)
         self._encoders = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
         self._missing = {cells.state_key(word) for word in schema.missing}
         self._sentinels = [n for n in map(cells.number, schema.missing) if n is not None]
@@ -24,9 +25,12 @@ class BatchEncoder:
         # Filled a column at a time, then turned: several times faster than strided writes.
         values = np.full((len(self._encoders), len(batch)), np.nan)
         unseen: dict[tuple[int, int], str] = {}
-        for name, column in batch.columns.items():
-            if (index := self._schema.position(name)) is None:
+        # Where a table has both "flow" and "FLOW", the model's own spelling counts.
+        names = sorted(batch.columns, key=self._exact.__contains__)
+        for index, name in {self._schema.position(name): name for name in names}.items():
+            if index is None:
                 continue
+            column = batch.columns[name]
             is_state = self._schema.inputs[index].role is Role.STATE
             if is_numeric(column) and not is_state:
                 values[index] = column
@@ -55,7 +59,7 @@ class BatchEncoder:
     def _is_text(self, value: object) -> bool:
         return cells.number(value) is None and cells.state_key(value) not in self._missing
 
-    def _times(self, batch: Batch) -> np.ndarray | None:
+    def _times(self, batch: Batch) -> Floats | None:
         if batch.times is None or self._schema.timing is None or np.isnan(batch.times).all():
             return None
         return carried_forward(batch.times)

@@ -1,6 +1,7 @@
 """JSON Lines, Parquet and workbooks."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from edgead import cells
 from edgead.errors import DataError
 from edgead.options import ReadOptions
 from edgead.tables import database
-from edgead.tables.header import find_header
+from edgead.tables.header import Row, find_header, is_value
 from edgead.tables.table import (
     HEAD_ROWS,
     Chunk,
@@ -46,7 +47,7 @@ class JsonLines(Table):
         with open_text(self._path, self.name, self._encoding) as file:
             line = 0
             for block in blocks(file, self.name):
-                if chunk := self._parse(block, line):
+                if chunk := self._parse_like_head(block) or self._parse(block, line):
                     yield chunk
                 line += block.count("\n")
 
@@ -56,11 +57,22 @@ class JsonLines(Table):
         except (msgspec.DecodeError, RecursionError):
             numbered = enumerate(block.split("\n"), lines_before + 1)
             records = [self._line(line, number) for number, line in numbered if line.strip()]
-        chunk = from_records(records, self.name)
-        objects = (column for column in chunk.values() if column.dtype.kind == "O")
-        if any({dict, list} & set(map(type, column)) for column in objects):
-            return from_records([dict(_flattened(record)) for record in records], self.name)
-        return chunk
+        return from_records(list(map(_flattened, records)), self.name)
+
+    def _parse_like_head(self, block: str) -> Chunk | None:
+        """Several times faster, for flat objects whose keys are all among the first rows'."""
+        try:
+            rows = map(msgspec.structs.astuple, self._flat_objects.decode_lines(block))
+        except (ValueError, RecursionError):
+            return None
+        return dict(zip(self.head, map(as_cells, zip(*rows, strict=True)), strict=False))
+
+    @cached_property
+    def _flat_objects(self) -> msgspec.json.Decoder[Any]:
+        keys = {f"c{index}": name for index, name in enumerate(self.head)}
+        fields = [(field, float | int | bool | str | None, None) for field in keys]
+        row = msgspec.defstruct("Row", fields, rename=keys, forbid_unknown_fields=True, gc=False)
+        return msgspec.json.Decoder(row)
 
     def _line(self, line: str, number: int) -> dict[str, Any]:
         import json  # unlike msgspec, it reads the bare NaN that Python programs write
@@ -77,15 +89,18 @@ class JsonLines(Table):
         return record
 
 
-def _flattened(record: Mapping[str, object]) -> Iterator[tuple[str, object]]:
-    pending = list(reversed(record.items()))
+def _flattened(record: dict[str, object]) -> dict[str, object]:
+    if {dict, list}.isdisjoint(map(type, record.values())):
+        return record
+    flat, pending = {}, list(reversed(record.items()))
     while pending:
         name, value = pending.pop()
         if isinstance(value, dict | list):
             items = value.items() if isinstance(value, dict) else enumerate(value)
             pending += reversed([(f"{name}.{key}", item) for key, item in items])
         else:
-            yield name, value
+            flat[name] = value
+    return flat
 
 
 class Parquet(Table):
@@ -134,6 +149,8 @@ def read_workbook(path: Path, name: str, options: ReadOptions) -> Chunk:
     except CalamineError as error:
         raise DataError(f"{name} is not a readable workbook ({error}); save it again") from None
     filled = [title for title, sheet in sheets.items() if sheet.height]
+    # A sheet of notes has no more than a few numbers.
+    filled = [title for title in filled if _has_values(sheets[title].to_python(nrows=50))] or filled
     if len(filled) > 1 or not chosen:
         raise DataError(
             f"{name} has the sheets {cells.listing(filled or book.sheet_names)}; "
@@ -144,3 +161,7 @@ def read_workbook(path: Path, name: str, options: ReadOptions) -> Chunk:
     numbered = enumerate(rows[header.start :], header.start + 1)
     body = [row for line, row in numbered if header.holds_data(row, line)]
     return {title: as_cells([row[i] for row in body]) for title, i in header.columns.items()}
+
+
+def _has_values(rows: Sequence[Row]) -> bool:
+    return 2 * sum(any(map(is_value, row)) for row in rows) > len(rows)

@@ -43,7 +43,7 @@ def as_array(source: object) -> Cells | None:
     if source.ndim not in (1, 2):
         raise DataError(f"the array has shape {source.shape}; give it rows and columns")
     if isinstance(source, np.ma.MaskedArray):
-        source = source.astype(np.float64).filled(np.nan)
+        source = np.ma.filled(source.astype(np.float64), np.nan)
     return np.asarray(source[:, None] if source.ndim == 1 else source)
 
 

@@ -49,15 +49,16 @@ def find_header(rows: Sequence[Row], source: str) -> Header:
         raise DataError(f"{source} is empty; check that it was saved in full")
     check_width(max(map(len, filled)), source)
     body = _Body(filled[-max(1, min(len(filled) // 3, 30)) :])
-    index = _best_row(rows[:_MAX_PREAMBLE], body)
+    is_numbered = _is_numbering(filled[0]) and body.is_named_by(filled[0])
+    index = rows.index(filled[0]) if is_numbered else _best_row(rows[:_MAX_PREAMBLE], body)
     names = list(body.aligned(rows[index]))
-    if len(filled) > 1 and body.has_values(names) and not body.words_over_values(names):
-        numbered = [cells.number(name) for name in names if not _is_blank(name)]
-        if numbered != list(range(len(numbered))):  # as pandas names an array's columns
-            raise DataError(
-                f"{source} has no header: it starts with {cells.listing(names, 4)}; "
-                "add a first row that names the columns"
-            )
+    if not is_numbered and body.has_values(names) and not body.words_over_values(names):
+        raise DataError(
+            f"{source} has no header: it starts with {cells.listing(names, 4)}; "
+            "add a first row that names the columns"
+        )
+    if rows[index] is not filled[0]:
+        logger.info("%s: passed over what is above the header on line %d", source, index + 1)
     start = index + 1
     while start < len(rows) - 1 and (body.is_units(rows[start]) or not rows[start]):
         if rows[start]:
@@ -78,11 +79,11 @@ class _Body:
             column = [row[index] for row in rows if index < len(row) and not _is_blank(row[index])]
             if column:
                 self.used.add(index)
-                if 2 * sum(map(_is_value, column)) >= len(column):
+                if 2 * sum(map(is_value, column)) >= len(column):
                     self._valued.append(index)
         first = [str(row[0]).strip() for row in rows]
         self._has_row_names = len(set(first)) == len(first) and all(
-            (name.isdigit() and len(name) < 9) or not _is_value(name) for name in first
+            (name.isdigit() and len(name) < 9) or not is_value(name) for name in first
         )
 
     def aligned(self, row: Row) -> Row:
@@ -95,11 +96,11 @@ class _Body:
         return all(i < len(row) and not _is_blank(row[i]) for i in self.used - {0} or self.used)
 
     def has_values(self, row: Row) -> bool:
-        return any(_is_value(row[i]) for i in self._valued if i < len(row))
+        return any(is_value(row[i]) for i in self._valued if i < len(row))
 
     def words_over_values(self, row: Row) -> int:
         over = [row[i] for i in self._valued if i < len(row)]
-        return sum(not _is_value(cell) and not cells.is_missing(cell) for cell in over)
+        return sum(not is_value(cell) and not cells.is_missing(cell) for cell in over)
 
     def is_units(self, row: Row) -> bool:
         return (
@@ -116,7 +117,7 @@ def _best_row(rows: Sequence[Row], body: _Body) -> int:
         if ranks and body.has_values(row) and (not words or len(written) > 2):
             break
         if words and body.is_named_by(row):
-            if index - 1 not in ranks and not body.has_values(row):
+            if not body.is_named_by(rows[index - 1]) and not body.has_values(row):
                 ranks.clear()
             ranks[index] = (words, row is written, len(set(row)) == len(row))
     if ranks:
@@ -125,6 +126,13 @@ def _best_row(rows: Sequence[Row], body: _Body) -> int:
     named = [index for index in filled if body.is_named_by(body.aligned(rows[index]))]
     wordy = [index for index in filled if body.words_over_values(rows[index])]
     return (wordy[-1:] or named or filled)[0]
+
+
+def _is_numbering(row: Row) -> bool:
+    """The names 0, 1, 2 and so on, which pandas gives to the columns of an array."""
+    names = [str(_spelling(name)).strip() for name in row if not _is_blank(name)]
+    numbers = [name for name in names if is_value(name)]
+    return 2 * len(numbers) >= len(names) and numbers == list(map(str, range(len(numbers))))
 
 
 def _spelling(name: object) -> object:
@@ -139,10 +147,12 @@ def _is_empty(row: Row) -> bool:
     return all(map(_is_blank, row))
 
 
-def _is_value(cell: object) -> bool:
+def is_value(cell: object) -> bool:
     """Whether a cell is a number or a time, which a column's name seldom is."""
     if not isinstance(cell, str):
         return True
+    if cell.isalpha():
+        return cells.fold(cell) in ("true", "false")
     if cells.number(cell) is None:
         return _DATE_OR_CLOCK.search(cell) is not None
     return not cells.is_missing(cell)

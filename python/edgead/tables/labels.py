@@ -43,9 +43,9 @@ def labels_of(table: Table, options: LabelOptions) -> NDArray[np.bool_]:
 
 
 def _key(value: object) -> str | None:
-    """SWaT has "A ttack" beside "Attack", and the KDD Cup ends each label with a point."""
+    """SWaT has "A ttack" beside "Attack"."""
     key = cells.state_key(value)
-    return key and key.replace(" ", "").replace("_", "").rstrip(".")
+    return key and key.replace(" ", "").replace("_", "")
 
 
 def _anomalous(found: list[str], options: LabelOptions, where: str) -> Collection[str]:

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from edgead import cells
 from edgead.errors import ConfigError, DataError
 from edgead.options import ReadOptions
 from edgead.schema import Schema
 from edgead.tables import names
-from edgead.tables.table import Chunk, Table, distinct, is_numeric, present, size
+from edgead.tables.table import Cells, Chunk, Table, distinct, is_numeric, present, size
 from edgead.tables.times import counts_dates, holds_clock_times, holds_dates, holds_whole_days
 
 
@@ -99,7 +97,7 @@ def _varies_as_a_reading(name: str, free: Chunk) -> bool:
     return len(values) > 3 and all(cells.number(value) is not None for value in values)
 
 
-def _device_column(free: Chunk, keys: list[np.ndarray]) -> str | None:
+def _device_column(free: Chunk, keys: list[Cells]) -> str | None:
     """The column named like a device, or the one that tells apart rows of the same time."""
     for name in filter(names.is_device, free):
         numbers = (cells.number(value) for value in distinct(free[name])[0])

@@ -6,7 +6,7 @@ _DEVICES = ("device", "machine", "host", "hostname", "asset", "node", "station",
 
 
 def words(name: str) -> list[str]:
-    """ "Wifi.LinkCount" is wifi, link and count."""
+    """Those of Wifi.LinkCount are wifi, link and count."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
@@ -53,6 +53,11 @@ def is_identifier(name: str) -> bool:
     last = " ".join(words(name)[-1:])
     hints = ("id", "uid", "udi", "uuid", "guid", "serial", "mac", "seq", "sequence")
     return _is(last, *hints) or _is(name, "index", "idx", "row", "no", "unnamed0", "column1")
+
+
+def is_description(name: str) -> bool:
+    places = ("location", "site", "room", "area", "topic", "ip", "address")
+    return _has(name, *places, "name", "model", "type", "vendor", "firmware", "version", "unit")
 
 
 def is_link_quality(name: str) -> bool:

@@ -1,7 +1,7 @@
 """A source as batches of typed cells, with their devices and times, for training and scoring."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -21,7 +21,7 @@ from edgead.tables.names import is_label
 from edgead.tables.numerals import Numerals
 from edgead.tables.sources import locate, open_table
 from edgead.tables.table import Cells, Chunk, Indices, distinct, present
-from edgead.tables.times import Clock
+from edgead.tables.times import Clock, Order
 
 BATCH_ROWS = 1 << 14
 LATEST_ARRIVAL = 3600.0
@@ -118,8 +118,22 @@ class Reader:
         return self.table is not None and self.layout.entity is None
 
     @property
-    def dates(self) -> Any:
+    def dates(self) -> Order | None:
         return self._clock.order if self._clock else None
+
+    def require_columns(self, schema: Schema) -> None:
+        """A blank column is a sensor that is out. An absent one is more likely the wrong file."""
+
+        def absent(names: Iterable[str]) -> list[str]:
+            found = set(map(schema.position, names))
+            return [name for index, name in enumerate(schema.names) if index not in found]
+
+        if self.table and absent(self.table.head) and (missing := absent(self.table.names())):
+            raise DataError(
+                f"{self.name} lacks the column{'s' * (len(missing) > 1)} {cells.listing(missing)}; "
+                f"it has {cells.listing(self.table.head)}. Add what is missing, "
+                "or train without it by --ignore"
+            )
 
     def batches(self) -> Iterator[Batch]:
         """In the source's order."""
@@ -268,4 +282,6 @@ def _names(chunk: Chunk, name: str, blank: str) -> Cells:
 
 
 def _listed(column: Cells) -> list[Any]:
-    return list(np.where(present(column), column.astype(object), None).tolist())
+    values = column.astype(object)
+    values[~present(column)] = None
+    return list(values)

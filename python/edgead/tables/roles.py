@@ -59,6 +59,8 @@ class Profile:
         self.first = max(series, key=len)[:200]
         self.words: Counter[str] = Counter()
         """Cells that are not numbers, by their spelling."""
+        self.words_vary = False
+        """Whether any one series has more than one."""
         self.is_boolean = False
         self._sentinels = {cells.state_key(word) for word in missing}
         self.series = [self._numbers(part) for part in series]
@@ -87,6 +89,7 @@ class Profile:
             numbers = column.astype(np.float64)
         else:
             values, codes = distinct(column)
+            self.words_vary |= sum(not cells.is_missing(value) for value in values) > 1
             counts = np.bincount(codes, minlength=len(values)).tolist()
             numbers = np.array(list(map(self._number, values, counts)), np.float64)[codes]
         sentinels = [n for n in map(cells.number, self._sentinels) if n is not None]
@@ -129,10 +132,12 @@ def _ignored_by_contents(profile: Profile, ordered: bool) -> str | None:
         always_rises = all((np.diff(part) >= 0).all() for part in profile.series)
         if counts_dates(name, first) or (always_rises and different > _FEW):
             return "holds times"
-    if names.is_identifier(name) and profile.is_whole:
-        is_per_device = ordered and all(len(np.unique(part)) <= 1 for part in profile.series)
-        if different > max(_FEW, profile.cells / 10) or (is_per_device and not profile.words):
-            return "an identifier"
+    # In a stream, the next batch or device would bring a new value, and so a lasting alarm.
+    is_open_ended = ordered or different > max(_FEW, profile.cells / 10)
+    if names.is_identifier(name) and profile.is_whole and is_open_ended:
+        return "an identifier"
+    if ordered and profile.words and not profile.words_vary and names.is_description(name):
+        return "describes the device"
     counts_rows = all(len(part) and (np.diff(part) == 1).all() for part in profile.series)
     if counts_rows and profile.series[0][0] in (0, 1) and different > _FEW:
         return "counts the rows"

@@ -174,7 +174,7 @@ def _whole_rows(
                 yield _unplaced(part)
                 continue
             if group not in encoders:
-                _check_columns(reader, schemas[group])
+                reader.require_columns(schemas[group])
                 encoders[group] = BatchEncoder(schemas[group], reader.name)
             yield Placed(group, encoders[group].encode(part), part.rows, part.times)
 
@@ -185,20 +185,6 @@ def _split(batch: Batch, routes: _Routes) -> list[tuple[int | None, Batch]]:
         filled = [name for name, column in batch.columns.items() if present(column[rows]).any()]
         shares.setdefault(routes.of_columns(device, filled), []).append(rows)
     return [(group, batch.take(np.sort(np.concatenate(rows)))) for group, rows in shares.items()]
-
-
-def _check_columns(reader: Reader, schema: Schema) -> None:
-    def absent(names: Iterable[str]) -> list[str]:
-        found = set(map(schema.position, names))
-        return [name for index, name in enumerate(schema.names) if index not in found]
-
-    assert reader.table is not None
-    if absent(reader.table.head) and (missing := absent(reader.table.names())):
-        raise DataError(
-            f"{reader.name} lacks the model's column{'s' * (len(missing) > 1)} "
-            f"{cells.listing(missing)}; it has {cells.listing(reader.table.head)}. "
-            "Add what is missing, or train again with --ignore"
-        )
 
 
 def _aligned_rows(

@@ -99,7 +99,7 @@ def as_cells(values: Sequence[object]) -> Cells:
         if kinds == {int}:  # as floats, long identifiers would lose digits
             return np.array(values, np.int64)
         if kinds <= {float, int, type(None)}:
-            return np.array(values, np.float64)
+            return np.fromiter(values, np.float64, len(values))
     except OverflowError:
         pass
     return np.fromiter(values, object, len(values))

@@ -1,12 +1,14 @@
 """Reads a table's time column, however its dates are spelled."""
 
 import math
+import operator
 import re
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
-from itertools import pairwise
-from typing import Literal
+from itertools import pairwise, repeat
+from typing import Any, Literal
 
 import numpy as np
 
@@ -84,7 +86,7 @@ class Clock:
         if column.dtype.kind == "M":
             return np.asarray((column - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)
         if self._scale in (None, "compact"):
-            times = np.array([self._parse(value) for value in column.tolist()], np.float64)
+            times = self._parse_all(column.tolist())
         else:
             times = self._scaled(_numbers(column))
         wrong = (times < _SECONDS[0]) | (times > _SECONDS[1])
@@ -113,6 +115,15 @@ class Clock:
             return counts / cells.epoch_unit(float(np.median(counts[np.isfinite(counts)])))
         return counts
 
+    def _parse_all(self, values: list[Any]) -> Floats:
+        if self._scale is None:
+            with suppress(TypeError, ValueError):  # ISO 8601 throughout needs no Python per cell
+                moments = list(map(datetime.fromisoformat, values))
+                origin = datetime(1970, 1, 1, tzinfo=moments[0].tzinfo and UTC)
+                spans = map(operator.sub, moments, repeat(origin))
+                return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(values))
+        return np.array(list(map(self._parse, values)), np.float64)
+
     def _parse(self, value: object) -> float:
         """NaN for a blank and infinity for what is not a time."""
         if self._scale == "compact":
@@ -123,13 +134,13 @@ class Clock:
             seconds = cells.time(value)
             if seconds is not None and (seconds > _EPOCHS_FROM or cells.number(value) is None):
                 return seconds
-        if cells.is_missing(value):
-            return math.nan
-        if match := _DATE.fullmatch(cells.fold(str(value))):
+        if match := _DATE.fullmatch(" ".join(str(value).lower().split())):
             day = _day(match.group(1, 2, 3), self.order)
             clock = _time_of_day(match[4] or "")
             if day is not None and clock is not None:
                 return day + clock
+        if cells.is_missing(value):
+            return math.nan
         return (cells.time(value) if cells.number(value) is None else None) or math.inf
 
     def _settle_order(self, usual: Order | None) -> Order | None:
@@ -158,7 +169,9 @@ class Clock:
         """The different dates whose spelling does not show their order."""
         column = chunk.get(self._columns[0], np.empty(0))
         if column.dtype.kind == "O":
-            texts = (cells.fold(value) for value in column.tolist() if isinstance(value, str))
+            # Cells that agree up to their first colon have the same date.
+            hours = {cell.partition(":")[0]: cell for cell in column if isinstance(cell, str)}
+            texts = map(cells.fold, hours.values())
             found = (match.group(1, 2, 3) for match in map(_DATE.fullmatch, texts) if match)
             for first, second, third in dict.fromkeys(found):
                 if _own_order((first, second, third)) is None:
@@ -166,13 +179,13 @@ class Clock:
 
 
 def _steadiest_years(orders: list[Order], dates: list[DateParts]) -> list[Order]:
-    """With years of two digits, the end of the date that changes less often is the year."""
+    """With years of two digits, the part of a date that changes most often is not the year."""
     if "ymd" not in orders or len(orders) == 1:
         return orders
-    first, last = (sum(a[end] != b[end] for a, b in pairwise(dates)) for end in (0, 2))
-    if first == last:
-        return orders
-    return ["ymd"] if first < last else [order for order in orders if order != "ymd"]
+    first, middle, last = (sum(a[i] != b[i] for a, b in pairwise(dates)) for i in range(3))
+    if last < max(first, middle):
+        return [order for order in orders if order != "ymd"]
+    return ["ymd"] if last > max(first, middle) else orders
 
 
 def _own_order(parts: DateParts) -> Order | None:

@@ -67,6 +67,8 @@ def read_streams(
         for reader, flags in zip(readers, _labels(readers, labels), strict=True)
         for log in _device_logs(reader, flags)
     ]
+    if (device := readers[0].layout.device) and options.device is None:
+        logger.info("devices are named by the column %r", device)
     given = _given_roles(roles, logs)
     groups, notes = [], dict[str, None]()
     for name, members in _grouped(logs, given).items():
@@ -97,7 +99,7 @@ def read_records(
         device=options.device,
     )
     _report(_left_out(schema), bool(schema.inputs), readers)
-    parts = [BatchEncoder(schema, log.reader.name).encode(log.batch).values for log in logs]
+    parts = [_encoded(log, schema).values for log in logs]
     known = [log.labels for log in logs if log.labels is not None]
     return schema, Rows(np.concatenate(parts), labels=np.concatenate(known) if known else None)
 
@@ -273,6 +275,7 @@ def _has_whole_rows(log: _Log, schema: Schema) -> bool:
 
 
 def _encoded(log: _Log, schema: Schema) -> Rows:
+    log.reader.require_columns(schema)
     rows = BatchEncoder(schema, log.reader.name).encode(replace(log.batch, devices=None))
     labels = None if log.labels is None else log.labels[log.batch.rows]
     return replace(rows, devices=log.device, labels=labels)
