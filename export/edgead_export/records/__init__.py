@@ -1,0 +1,1 @@
+"""Training the record detector. `settings` loads without torch, so this file imports nothing."""

@@ -1,0 +1,34 @@
+"""The choices of record training. Light enough for `edgead --help`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from edgead.errors import ConfigError
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordSettings:
+    """The size of a record encoder and how it is trained."""
+
+    width: Annotated[int, "The size of a token's vector."] = 32
+    layers: Annotated[int, "The number of encoder layers."] = 1
+    heads: Annotated[int, "The number of attention heads. It must divide the width."] = 2
+    learning_rate: Annotated[float, "The peak learning rate."] = 0.008
+    batch_size: Annotated[int, "The rows in each training step."] = 96
+    steps: Annotated[int, "The most training steps."] = 800
+    seed: Annotated[int, "The same seed and data give the same model."] = 0
+    false_alarms: Annotated[
+        str | None,
+        "The share of normal rows to flag. Default: 0.5%, or with labels what gives the best F1.",
+    ] = None
+
+    def __post_init__(self) -> None:
+        for name in ("width", "layers", "heads", "learning_rate", "batch_size", "steps"):
+            if not getattr(self, name) > 0:
+                raise ConfigError(f"{name} is {getattr(self, name)}; use a number above 0")
+        if self.width % self.heads:
+            raise ConfigError(
+                f"{self.heads} heads do not divide a width of {self.width}; change either"
+            )
+        if not 0 <= self.seed < 2**32:
+            raise ConfigError(f"seed is {self.seed}; use 0 to {2**32 - 1}")

@@ -1,0 +1,159 @@
+"""The record detector: each row is judged alone, and explained by the rest of itself."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from edgead.bundle import Group
+from edgead.detect.base import Detector
+from edgead.detect.records.description import describe
+from edgead.detect.records.encoder import EncoderSession
+from edgead.detect.records.model import RecordModel
+from edgead.errors import ModelError
+from edgead.explain.words import summarise
+from edgead.options import ScoreOptions
+from edgead.result import READY, THRESHOLD, Result, Results, Violation
+from edgead.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
+from edgead.schema import Role, Schema
+
+if TYPE_CHECKING:
+    from edgead.explain.interpreter import Interpreter, Observed
+
+_LEAST_STRENGTH = 0.1
+_LEAST_STRENGTH_IN_STREAMS = 0.3
+"""A sample may be anomalous for its timing alone, with every pair of its values in order."""
+
+
+class RecordDetector(Detector):
+    """Keeps no state: a row's score is the same alone or in any batch."""
+
+    def __init__(self, group: Group, options: ScoreOptions) -> None:
+        super().__init__(group, options)
+        if group.records is None:
+            raise ModelError(f"the group {group.name!r} has no record encoder; train again")
+        self.model = RecordModel.unpack(group.records)
+        self._scoring = self.model.calibration.scoring
+        # Beside a stream encoder, the false-alarm rate is the stream detector's.
+        self._asked = None if group.stream else options.false_alarms
+        self._threshold = self.model.calibration.threshold(self._asked)
+        self._session = EncoderSession(self.model.graph, self.model.mixture)
+        self._cell_logits = self._session.view["heads"].reshape(-1)[1:]
+        self._row_encoder = RowEncoder(self.schema)
+        self._row = Rows(np.empty((1, len(self.columns))))
+
+    def score_one(self, values: Mapping[str, object]) -> Result:
+        """Score a mapping of column names to values. Absent columns count as blank."""
+        row = self._row
+        unseen = self._row_encoder.encode(values, row.values[0])
+        novelty, vote = self._run_one(row.values)
+        score = max(novelty, vote) / self._threshold
+        result = Result(0, None, None, score, score >= THRESHOLD, "ready")
+        explain = self.options.explain
+        if explain == "all" or (result.anomaly and explain == "anomalies"):
+            row.unseen = {(0, column): text for column, text in unseen.items()}
+            self._explain(result, partial(row.cell, self.schema, 0), novelty, vote)
+        return result
+
+    def score_rows(self, rows: Rows) -> Results:
+        count = len(rows)
+        scores = self._raw_scores(rows.values) / self._threshold
+        explain = self.options.explain
+        detailed = (
+            scores >= THRESHOLD if explain == "anomalies" else np.full(count, explain == "all")
+        )
+        kept = replace(rows, values=rows.values.copy()) if detailed.any() else None
+
+        def explainer(index: int, result: Result) -> None:
+            assert kept is not None
+            signals = self._run_one(kept.values[index : index + 1])
+            self._explain(result, partial(kept.cell, self.schema, index), *signals)
+
+        device = None if rows.devices == DEFAULT_DEVICE else rows.devices
+        return Results(
+            scores=scores,
+            statuses=np.full(count, READY, np.uint8),
+            flags=np.zeros(count, np.uint8),
+            rows=np.arange(count),
+            times=np.full(count, np.nan) if rows.times is None else rows.times,
+            devices=[device] * count if device is None or isinstance(device, str) else device,
+            detailed=detailed,
+            explainer=explainer,
+        )
+
+    def violations(self, rows: Rows, blame: Floats) -> list[list[Violation]]:
+        """Each row's broken pairs, given the share of the blame that each of its columns bears."""
+        values = without_counters(self.schema, rows.values)
+        blame = np.ascontiguousarray(np.where(self._is_counter, 0.0, blame), np.float64)
+        found = []
+        for index in range(len(rows)):
+            self._run_one(values[index : index + 1])
+            observed = partial(rows.cell, self.schema, index)
+            found.append(self._violations(blame[index], observed, _LEAST_STRENGTH_IN_STREAMS))
+        return found
+
+    def fresh(self) -> Self:
+        return self
+
+    def describe(self) -> list[str]:
+        return describe(self.schema, self.model, self._asked, scores=self.group.stream is None)
+
+    @cached_property
+    def interpreter(self) -> "Interpreter":
+        """Loads numba, which scoring alone does not need."""
+        from edgead.explain.interpreter import Interpreter
+
+        model = self.model
+        return Interpreter(
+            self.schema,
+            model.tokenizer,
+            model.mixture,
+            model.associations,
+            model.expectations,
+            self._session.view,
+        )
+
+    @cached_property
+    def _is_counter(self) -> list[bool]:
+        return _counters(self.schema)
+
+    def _run_one(self, values: Floats) -> tuple[float, float]:
+        """The novelty and the vote of one row, whose outputs stay in the session's view."""
+        view, logits = self._session.view, self._cell_logits
+        self._session.run_one(*self.model.tokenizer.encode(values))
+        novelty = self._scoring.novelty(view["likelihood"].item(), logits.item(logits.argmax()))
+        if self._scoring.vote_level is None:
+            return novelty, 0.0
+        return novelty, self._scoring.vote(view["votes"].item(0), view["heads"].item(0))
+
+    def _raw_scores(self, values: Floats) -> Floats:
+        if len(values) == 1:
+            return np.array([max(self._run_one(values))])
+        signals = self._session.signals(*self.model.tokenizer.encode(values))
+        return self._scoring.raw(signals)
+
+    def _explain(self, result: Result, observed: "Observed", novelty: float, vote: float) -> None:
+        blame = self.interpreter.blame()
+        if vote > novelty:
+            parts = np.maximum(self._session.view["votes"][0, 1:], 0)
+            weight = min(1.0, (novelty / vote) ** 2) / 2
+            blame = weight * blame + parts * ((1 - weight) / (parts.sum() + 1e-9))
+        result.causes = self.interpreter.causes(blame, observed, self.options.top)
+        result.violations = self._violations(blame, observed, _LEAST_STRENGTH)
+        result.summary = summarise(result.causes, result.violations)
+
+    def _violations(self, blame: Floats, observed: "Observed", least: float) -> list[Violation]:
+        if self.options.rules == "paper":
+            return self.interpreter.paper_violations(observed)
+        return self.interpreter.ranked_violations(blame, observed, self.options.top, least)
+
+
+def without_counters(schema: Schema, values: Floats) -> Floats:
+    """In a stream, a running total soon leaves all that training saw, so it is in no pair."""
+    return np.where(_counters(schema), np.nan, values)
+
+
+def _counters(schema: Schema) -> list[bool]:
+    return [column.role is Role.COUNTER for column in schema.inputs]

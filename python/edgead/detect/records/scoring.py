@@ -1,0 +1,96 @@
+"""From the encoder's outputs to a score of which 1.0 is the threshold."""
+
+import math
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from edgead.detect.threshold import Rate, Tail
+from edgead.errors import ConfigError
+from edgead.rows import Floats
+
+# Plain arithmetic serves one row's floats and a batch's arrays alike.
+T = TypeVar("T", float, Floats)
+
+DEFAULT_FALSE_ALARMS = "0.5%"
+FOREST_SHARE = 2 / 3
+
+
+class Signals(NamedTuple):
+    """What the graph says about each row of a batch."""
+
+    likelihood: Floats
+    suspicion: Floats
+    """The cell head's largest logit."""
+    forest: Floats
+    logit: Floats
+    """Of [CLS]."""
+
+
+class Ruler(msgspec.Struct, frozen=True):
+    """Puts a signal on the common scale: 0 at the median of normal rows, 1 at their 95th centile."""
+
+    zero: float
+    unit: float
+
+    def __call__(self, signal: T) -> T:
+        return (signal - self.zero) / self.unit
+
+
+class Scoring(msgspec.Struct, frozen=True):
+    surprise: Ruler
+    suspicion: Ruler
+    novelty_level: float = 1.0
+    vote_level: float | None = None
+    """The vote from which a row counts as one of the labelled kind. None without labels."""
+
+    def raw(self, signals: Signals) -> Floats:
+        """The score before it is divided by the threshold."""
+        novelty = self.novelty(signals.likelihood, signals.suspicion)
+        if self.vote_level is None:
+            return novelty
+        return np.maximum(novelty, self.vote(signals.forest, signals.logit))
+
+    def novelty(self, likelihood: T, suspicion: T) -> T:
+        """How unlike the normal rows a row is, by the mixture and by its most suspect cell."""
+        level = _larger(self.surprise(-likelihood), self.suspicion(suspicion))
+        positive: T = (level + (level * level + 1) ** 0.5) / 2
+        return positive / self.novelty_level
+
+    def vote(self, forest: T, logit: T) -> T:
+        """How like the labelled anomalies a row is, by the forest and by [CLS]."""
+        bounded = _larger(logit, -50.0)
+        chance: T = 1 / (1 + math.e**-bounded)
+        return (FOREST_SHARE * forest + (1 - FOREST_SHARE) * chance) / (self.vote_level or 1.0)
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    """A record encoder's settings in the model file."""
+
+    scoring: Scoring
+    tail: Tail
+    """Of the larger of novelty and vote, on normal rows that the models had not seen."""
+    false_alarms: str | None
+    """None where labels set the threshold."""
+    normal_rows: int
+    anomalous_rows: int
+    layers: int
+
+    def threshold(self, false_alarms: str | None = None) -> float:
+        asked = false_alarms or self.false_alarms
+        return 1.0 if asked is None else self.tail.level(share_of_rows(asked))
+
+
+def share_of_rows(false_alarms: str) -> float:
+    rate = Rate.parse(false_alarms)
+    if rate.timed:
+        raise ConfigError(
+            f"records have no clock, so {false_alarms} cannot be kept to; "
+            "give a share of rows, such as 0.5%"
+        )
+    return rate.value
+
+
+def _larger(first: T, second: T | float) -> T:
+    return (first + second + abs(first - second)) / 2

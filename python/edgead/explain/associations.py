@@ -1,0 +1,100 @@
+"""M, the normal attention between each pair of tokens, and a row's comparison with it.
+
+Equation numbers are those of Homayouni et al., "Anomaly Detection and Interpretation from Tabular
+Data Using Transformer Architecture". A row's attention is (heads, 1 + columns, 1 + columns), with
+[CLS] first.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgead.explain.jit import kernel
+
+Singles = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Counts = NDArray[np.uint16]
+
+
+@kernel("f8(f4[:,:,::1], i8, i8)")
+def attention_between(attention: Singles, first: int, second: int) -> float:
+    """Eq. 2: from one column to another, averaged over the heads."""
+    total = 0.0
+    for head in range(len(attention)):
+        total += attention[head, first + 1, second + 1]
+    return total / len(attention)
+
+
+@kernel("void(f8[:,::1], u2[:,::1], i8[:,::1], f4[:,:,:,::1])")
+def accumulate(sums: Doubles, support: Counts, tokens: Integers, attention: Singles) -> None:
+    """Eq. 1 before its division: add normal rows to each token pair's attention and support."""
+    rows, columns = tokens.shape
+    for row in range(rows):
+        weights = attention[row]
+        for i in range(columns):
+            for j in range(columns):
+                sums[tokens[row, i], tokens[row, j]] += attention_between(weights, i, j)
+                support[tokens[row, i], tokens[row, j]] += 1
+
+
+@kernel("f8[:,::1](f4[:,::1], f8, i8[::1], f4[:,:,::1])")
+def paper_rules(matrix: Singles, mean: float, tokens: Integers, attention: Singles) -> Doubles:
+    """Eq. 3 and 4: above 0 for the attended pairs whose M is below its mean, by how far below."""
+    columns = len(tokens)
+    strengths = np.zeros((columns, columns))
+    for i in range(columns):
+        for j in range(columns):
+            usual = matrix[tokens[i], tokens[j]]
+            if i != j and attention_between(attention, i, j) > 0 and usual < mean:
+                strengths[i, j] = 1 - usual / mean
+    return strengths
+
+
+@kernel("f8(u2[:,::1], i8, i8, i8)")
+def avoidance(support: Counts, rows: int, first: int, second: int) -> float:
+    """From 0 to 1: how much rarer two tokens are together than they would be by chance."""
+    by_chance = float(support[first, first]) * float(support[second, second]) / rows
+    return max(0.0, (by_chance - float(support[first, second])) / (by_chance + 2))
+
+
+@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,:,::1], f8[::1], i8)")
+def rank_pairs(
+    matrix: Singles,
+    support: Counts,
+    rows: int,
+    dependence: Doubles,
+    tokens: Integers,
+    attention: Singles,
+    blame: Doubles,
+    top: int,
+) -> Doubles:
+    """Up to `top` rows of strength, blamed column and its partner, strongest first.
+
+    A pair is strong when a blamed cell is in it, when normal rows avoid it or it is unseen between
+    columns that depend on each other, and when it draws more attention than M says it usually does.
+    """
+    best = np.zeros((top + 1, 3))
+    most = blame.max()
+    for i in range(len(tokens)):
+        if not blame[i] > 0.1 * most:
+            continue
+        for j in range(len(tokens)):
+            if blame[j] > blame[i] or (blame[j] == blame[i] and j <= i):
+                continue
+            a, b = tokens[i], tokens[j]
+            unseen = dependence[i, j] / (1 + float(support[a, b]))
+            both = blame[j] / most * (0.2 + 0.6 * dependence[i, j])
+            broken = 1 - (1 - avoidance(support, rows, a, b)) * (1 - unseen) * (1 - both)
+            drawn = attention_between(attention, i, j) + attention_between(attention, j, i) + 1e-9
+            excess = drawn / (drawn + matrix[a, b] + matrix[b, a])
+            strength = np.sqrt(blame[i] / most) * broken * (0.6 + 0.4 * excess)
+            place = top
+            while place and strength > best[place - 1, 0]:
+                for field in range(3):
+                    best[place, field] = best[place - 1, field]
+                place -= 1
+            best[place, 0], best[place, 1], best[place, 2] = strength, i, j
+    found = 0
+    while found < top and best[found, 0] > 0.1 * best[0, 0]:
+        found += 1
+    return best[:found]

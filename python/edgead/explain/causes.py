@@ -1,0 +1,174 @@
+"""Which cells of a row are at fault, and what the rest of the row says they should have been.
+
+All take the mixture's view of one row: `fits` (modes), and `deviations`, `spreads` (modes, columns).
+"""
+
+import math
+
+import numpy as np
+
+from edgead.explain.associations import Counts, Doubles, Integers, Singles, avoidance
+from edgead.explain.jit import kernel
+
+SUSPECTS = 6
+"""How many of the cell head's first choices are examined."""
+
+_NEGLIGIBLE = 12.0
+"""In log-likelihood, below the best explanation."""
+_SECOND_FAULT = -1.0
+"""The log-odds, beforehand, of a further cell being at fault too."""
+_RANGE_SPREADS = 2.5
+
+
+@kernel("i8[::1](f4[::1], i8)")
+def largest(values: Singles, count: int) -> Integers:
+    """The places of the `count` largest values, largest first."""
+    places = np.zeros(min(count, len(values)) + 1, np.int64)
+    for index in range(len(values)):
+        place = min(index, len(places) - 1)
+        while place and values[index] > values[places[place - 1]]:
+            places[place] = places[place - 1]
+            place -= 1
+        places[place] = index
+    return places[:-1]
+
+
+@kernel("f8[::1](i8[::1], i8[::1], f4[::1], f4[:,::1], f4[:,:,::1], f4[:,::1], f4[:,::1], f4[::1])")
+def fault_chances(
+    suspects: Integers,
+    tokens: Integers,
+    fits: Singles,
+    deviations: Singles,
+    precisions: Singles,
+    spreads: Singles,
+    log_chances: Singles,
+    fault_logs: Singles,
+) -> Doubles:
+    """Each suspect's chance of being at fault, over all explanations by one or two of them.
+
+    An explanation's weight is the likelihood of the row without those cells, times that of a fault
+    showing their values. Two faults hide each other from a search by single cells.
+    """
+    count = len(suspects)
+    logs = np.empty((len(fits), count, count))
+    lones = np.empty((len(fits), count))
+    for mode in range(len(fits)):
+        for a in range(count):
+            i = suspects[a]
+            lone = fault_logs[tokens[i]] - log_chances[tokens[i], mode] + math.log(spreads[mode, i])
+            lones[mode, a], first = lone, float(deviations[mode, i])
+            logs[mode, a, a] = fits[mode] + lone + first * first / 2
+            for b in range(a):
+                j = suspects[b]
+                second = float(deviations[mode, j])
+                tie = float(precisions[mode, i, j]) * spreads[mode, i] * spreads[mode, j]
+                free = max(1 - tie * tie, 1e-6)
+                gain = (first * first + second * second - 2 * tie * first * second) / (2 * free)
+                logs[mode, a, b] = fits[mode] + lone + lones[mode, b] + gain + _SECOND_FAULT
+                logs[mode, b, a] = -np.inf
+    best = logs.max()
+    chances, total = np.zeros(count), 0.0
+    for mode in range(len(fits)):
+        for a in range(count):
+            for b in range(a + 1):
+                if logs[mode, a, b] > best - _NEGLIGIBLE:
+                    weight = math.exp(logs[mode, a, b] - best)
+                    if a != b:
+                        i, j = suspects[a], suspects[b]
+                        tie = float(precisions[mode, i, j]) * spreads[mode, i] * spreads[mode, j]
+                        weight /= math.sqrt(max(1 - tie * tie, 1e-6))
+                        chances[b] += weight
+                    chances[a] += weight
+                    total += weight
+    for a in range(count):
+        chances[a] /= total
+    return chances
+
+
+@kernel("f8[::1](i8[::1], f8[::1], f4[::1], i8[::1], u2[:,::1], i8, f8)")
+def blame_cells(
+    suspects: Integers,
+    chances: Doubles,
+    logits: Singles,
+    tokens: Integers,
+    support: Counts,
+    rows: int,
+    support_weight: float,
+) -> Doubles:
+    """Each column's share of the blame: the mixture's odds, the cell head's and M's, joined."""
+    blame, total = np.zeros(len(tokens)), 1e-300
+    for place in range(len(suspects)):
+        i = suspects[place]
+        avoided = 0.0
+        for j in range(len(tokens)):
+            avoided = max(avoided, avoidance(support, rows, tokens[i], tokens[j]))
+        odds = math.log((chances[place] + 0.002) / (1.002 - chances[place]))
+        blame[i] = 1 / (1 + math.exp(-0.5 * odds - 0.5 * logits[i] - support_weight * avoided))
+        total += blame[i]
+    for i in suspects:
+        blame[i] /= total
+    return blame
+
+
+@kernel("UniTuple(f8, 2)(i8, f8, f4[::1], f4[:,::1], f4[:,::1], f4[::1])")
+def expected_range(
+    column: int,
+    number: float,
+    fits: Singles,
+    deviations: Singles,
+    spreads: Singles,
+    log_chances: Singles,
+) -> tuple[float, float]:
+    """Where the rest of the row puts a number. `log_chances` are those of the cell's token.
+
+    Likely modes on the far side of the number are left out: a range across it would say nothing.
+    """
+    logs = np.empty(len(fits))
+    for mode in range(len(fits)):
+        gain = float(deviations[mode, column]) ** 2 / 2 + math.log(spreads[mode, column])
+        logs[mode] = fits[mode] + gain - log_chances[mode]
+    best = logs.argmax()
+    total = first = second = 0.0
+    for mode in range(len(fits)):
+        deviation, spread = float(deviations[mode, column]), float(spreads[mode, column])
+        across = deviation * deviations[best, column] < -_RANGE_SPREADS * abs(
+            deviations[best, column]
+        )
+        if logs[mode] > logs[best] - 2.5 and not across:
+            weight, centre = math.exp(logs[mode] - logs[best]), number - deviation * spread
+            total += weight
+            first += weight * centre
+            second += weight * (centre * centre + spread * spread)
+    mean = first / total
+    reach = _RANGE_SPREADS * math.sqrt(max(second / total - mean * mean, 0.0))
+    return mean - reach, mean + reach
+
+
+@kernel("f8[::1](i8, f4[::1], f4[:,::1], f4[::1], f4[:,::1])")
+def expected_states(
+    own: int, fits: Singles, log_chances: Singles, hidden: Singles, head: Singles
+) -> Doubles:
+    """The chance of each of a column's tokens given the rest of the row; the cell has `own`.
+
+    The mean of the mixture's answer and the state head's, whose last column is its bias.
+    """
+    size, modes = log_chances.shape
+    by_mixture, by_head, logs = np.zeros(size), np.zeros(size), np.empty(modes)
+    for mode in range(modes):
+        logs[mode] = fits[mode] - log_chances[own, mode]
+    best = logs.max()
+    for mode in range(modes):
+        if logs[mode] > best - _NEGLIGIBLE:
+            for token in range(size):
+                by_mixture[token] += math.exp(logs[mode] - best + log_chances[token, mode])
+    for token in range(size):
+        by_head[token] = head[token, -1]
+        for place in range(len(hidden)):
+            by_head[token] += head[token, place] * hidden[place]
+    most = by_head.max()
+    for token in range(size):
+        by_head[token] = math.exp(by_head[token] - most)
+    mixture_total, head_total = by_mixture.sum(), by_head.sum()
+    for token in range(size):
+        by_head[token] = (by_head[token] / head_total + by_mixture[token] / mixture_total) / 2
+    return by_head

@@ -1,0 +1,148 @@
+"""From the encoder's view of one row to its causes and violations."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgead.explain import associations as pairs
+from edgead.explain import causes as cells
+from edgead.explain.knowledge import Associations, Expectations, Mixture
+from edgead.explain.words import rounded_range
+from edgead.result import Cause, Value, Violation
+from edgead.rows import Floats
+from edgead.schema import Role, Schema
+from edgead.tokenizer import Tokenizer
+
+Observed = Callable[[int], Value]
+"""A column's value in the row, as the user knows it."""
+
+_LEAST_SHARE = 0.03
+"""Of a cause after the second."""
+_LIKELY_STATE = 0.2
+"""Of the likeliest state's chance."""
+_MOST_STATES = 3
+
+
+class Interpreter:
+    """Explains whichever row the arrays in `view` hold: the encoder's inputs and outputs."""
+
+    support_weight = 1.5
+    """The log-odds that M adds against a cell whose token is in a pair that normal rows avoid."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        tokenizer: Tokenizer,
+        mixture: Mixture,
+        associations: Associations,
+        expectations: Expectations,
+        view: Mapping[str, NDArray[Any]],
+    ) -> None:
+        self._columns, self._names = schema.inputs, schema.names
+        self._tokenizer, self._mixture, self._expectations = tokenizer, mixture, expectations
+        self._offsets, self._bounds = tokenizer.offsets.tolist(), expectations.bounds.tolist()
+        self._spreads = mixture.spreads[:, 0]
+
+        self._matrix = associations.matrix.astype(np.float32)
+        self._support, self._dependence = associations.support, associations.dependence
+        self._mean = float(self._matrix[self._support > 0].mean())
+        self._rows = int(self._support.diagonal()[: self._offsets[1]].sum())
+
+        self._tokens, self._numbers = view["tokens"][0], view["numbers"][0]
+        self._fits, self._deviations = view["fits"].reshape(-1), view["deviations"][0, :, 0]
+        self._logits, self._hidden = view["heads"].reshape(-1)[1:], view["hidden"][0, 1:]
+        self._attention = view["attention"][0]
+
+    def blame(self) -> Floats:
+        """Each column's share in the row's being unlike normal ones."""
+        mixture, tokens = self._mixture, self._tokens
+        suspects = cells.largest(self._logits, cells.SUSPECTS)
+        chances = cells.fault_chances(
+            suspects,
+            tokens,
+            self._fits,
+            self._deviations,
+            mixture.precisions,
+            self._spreads,
+            mixture.log_chances,
+            self._expectations.fault_logs,
+        )
+        return cells.blame_cells(
+            suspects, chances, self._logits, tokens, self._support, self._rows, self.support_weight
+        )
+
+    def causes(self, blame: Floats, observed: Observed, top: int) -> list[Cause]:
+        found: list[Cause] = []
+        for column in (-blame).argsort(kind="stable")[:top].tolist():
+            share = blame.item(column)
+            if share < _LEAST_SHARE and len(found) >= 2:
+                break
+            is_state = self._columns[column].role is Role.STATE
+            expected = self._likely_states(column) if is_state else self._likely_range(column)
+            found.append(Cause(self._names[column], observed(column), expected, share))
+        return found
+
+    def ranked_violations(
+        self, blame: Floats, observed: Observed, top: int, least: float
+    ) -> list[Violation]:
+        ranked = pairs.rank_pairs(
+            self._matrix,
+            self._support,
+            self._rows,
+            self._dependence,
+            self._tokens,
+            self._attention,
+            blame,
+            min(top, len(blame) ** 2),
+        )
+        return [
+            self._violation(int(i), int(j), strength, observed)
+            for strength, i, j in ranked.tolist()
+            if strength >= least
+        ]
+
+    def paper_violations(self, observed: Observed) -> list[Violation]:
+        """The paper's whole rule set. A pair that is in it both ways round is listed once."""
+        ordered = pairs.paper_rules(self._matrix, self._mean, self._tokens, self._attention)
+        strengths = np.triu(np.maximum(ordered, ordered.T))
+        found = [
+            self._violation(i, j, strengths.item(i, j), observed)
+            for i, j in np.argwhere(strengths).tolist()
+        ]
+        return sorted(found, key=lambda violation: -violation.strength)
+
+    def _violation(self, i: int, j: int, strength: float, observed: Observed) -> Violation:
+        return Violation([self._names[i], self._names[j]], [observed(i), observed(j)], strength)
+
+    def _likely_range(self, column: int) -> list[float]:
+        low, high = cells.expected_range(
+            column,
+            self._numbers.item(column),
+            self._fits,
+            self._deviations,
+            self._spreads,
+            self._mixture.log_chances[self._tokens.item(column)],
+        )
+        low, high = self._tokenizer.unsquash(column, low), self._tokenizer.unsquash(column, high)
+        least, greatest = self._bounds[column]
+        if low <= greatest and high >= least:  # otherwise the rest of the row is out of range too
+            low, high = max(low, least), min(high, greatest)
+        return rounded_range(low, high)
+
+    def _likely_states(self, column: int) -> list[str]:
+        first, end = self._offsets[column : column + 2]
+        chances = cells.expected_states(
+            self._tokens.item(column) - first,
+            self._fits,
+            self._mixture.log_chances[first:end],
+            self._hidden[column],
+            self._expectations.state_head[first:end],
+        ).tolist()[:-2]
+        least = _LIKELY_STATE * max(chances, default=0.0)
+        likely = sorted(
+            [(-chance, token) for token, chance in enumerate(chances, first) if chance >= least]
+        )
+        states, known = self._columns[column].states, self._tokenizer.known
+        return [states[int(known.item(token))] for _, token in likely[:_MOST_STATES]]
