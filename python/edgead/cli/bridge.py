@@ -1,0 +1,31 @@
+"""`edgead bridge`."""
+
+import signal
+import threading
+from typing import Annotated
+
+import typer
+
+from edgead.cli.flags import with_flags
+from edgead.gateway.bridge.options import BridgeOptions
+from edgead.gateway.options import BrokerOptions
+
+app = typer.Typer()
+
+
+@app.command()
+@with_flags
+def bridge(
+    port: Annotated[str, typer.Argument(metavar="PORT", help="Such as /dev/ttyUSB0.")],
+    *,
+    broker: BrokerOptions,
+    options: BridgeOptions,
+) -> None:
+    """Carry a serial line's frames, JSON or CSV to MQTT, and alerts back."""
+    from edgead.gateway.bridge.service import Bridge
+
+    stop = threading.Event()
+    service = Bridge(port, broker, options)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    service.run(stop)
