@@ -15,7 +15,7 @@ from edgead.errors import DataError
 from edgead.feeds.clock import EARLIEST, Clock
 from edgead.feeds.merger import Cells, Held, Merger, Part
 from edgead.feeds.readings import Reading
-from edgead.feeds.rhythm import UNTIL_CHANGED
+from edgead.feeds.rhythm import UNTIL_CHANGED, assume_piecemeal
 from edgead.rows import UNSEEN, ColumnEncoder, RowEncoder, Rows
 from edgead.schema import Role, Schema
 
@@ -49,18 +49,22 @@ class Aligner:
         """For each row last returned, the tickets of the readings that went into it."""
         self._schema = schema
         self._timing = timing = schema.timing
+        self._width = len(schema.inputs)
+        has_holds = any(column.hold for column in schema.inputs)
+        self._always_merges = bool(timing and (timing.merged or timing.lateness or has_holds))
+        if timing and not self._always_merges:
+            schema = assume_piecemeal(schema, timing)
+        self._merge_timing = schema.timing
         self._holds = [column.hold for column in schema.inputs]
-        self._merges = bool(timing and (timing.merged or timing.lateness or any(self._holds)))
-        self._wait = timing.window + timing.lateness if timing else 0.0
         self._counters = [i for i, c in enumerate(schema.inputs) if c.role is Role.COUNTER]
         self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
         self._encode_row = RowEncoder(schema).encode
-        self._pack = struct.Struct(f"{len(self._holds)}d").pack
-        self._row_bytes = bytearray(8 * len(self._holds))
+        self._pack = struct.Struct(f"{self._width}d").pack
+        self._row_bytes = bytearray(8 * self._width)
         self._row = np.frombuffer(self._row_bytes)
         self._serials = count()
         self._devices: dict[str, _Device] = {}
-        self._waiting: dict[str, Merger] = {}
+        self._waiting: dict[str, float] = {}
         self._next_due = math.inf
         self._start_batch()
 
@@ -70,7 +74,14 @@ class Aligner:
         A file has no arrival times: with `now` None, the reading's own time is trusted.
         `ticket` comes back in `tickets`.
         """
-        device = self._devices.get(reading.device) or self._admit(reading.device)
+        device = self._devices.get(reading.device)
+        if device is None:
+            known = sum(self._schema.position(name) is not None for name in reading.values)
+            if not known:
+                return self._drop("unknown_columns")
+            # With a time and half of the columns, it is more likely a table's row with blanks.
+            in_pieces = 2 * known + (reading.time is not None) <= self._width
+            device = self._admit(reading.device, in_pieces)
         if device.merger is not None:
             return self._push_part(device.clock, device.merger, reading, now, ticket)
         if reading.retained:
@@ -95,11 +106,12 @@ class Aligner:
     def drain(self, now: float) -> Rows:
         """The rows that are finished by `now`."""
         if now >= self._next_due:
-            for merger in self._waiting.values():
-                merger.expire(now)
-            self._waiting = {name: m for name, m in self._waiting.items() if m.due < math.inf}
-            self._next_due = min((m.due for m in self._waiting.values()), default=math.inf)
-        values = np.frombuffer(self._values).reshape(len(self._times), len(self._holds))
+            for name in [name for name, due in self._waiting.items() if due <= now]:
+                if merger := self._devices[name].merger:
+                    merger.expire(now)
+                    self._note_due(name, merger)
+            self._next_due = min(self._waiting.values(), default=math.inf)
+        values = np.frombuffer(self._values).reshape(len(self._times), self._width)
         rows = Rows(values, self._names, np.array(self._times), self._unseen)
         self.tickets = [self._tickets.get(i, []) for i in range(len(rows))] if self._tickets else []
         self._start_batch()
@@ -115,7 +127,7 @@ class Aligner:
 
     def snapshot(self, device: str) -> bytes:
         """What a restart must keep: the device's clock, recent readings' marks and held values."""
-        state = self._devices.get(device) or self._admit(device)
+        state = self._devices.get(device) or _Device(Clock.of(self._timing), None)
         held, time = (state.merger.held, state.merger.time) if state.merger else (None, state.time)
         return msgspec.msgpack.encode(_Snapshot(SNAPSHOT_VERSION, state.clock, time, held))
 
@@ -124,22 +136,22 @@ class Aligner:
             saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise DataError(f"the saved readings of {device!r} are damaged ({error})") from None
-        held, width = saved.held, len(self._holds)
+        held, width = saved.held, self._width
         fits = held is None or (
             len(held.values) == len(held.times) == width and held.unseen.keys() <= set(range(width))
         )
         if saved.version != SNAPSHOT_VERSION or not fits:
             raise DataError(f"the saved readings of {device!r} are of another version or model")
         self.forget(device)
-        state = self._admit(device)
+        state = self._admit(device, in_pieces=held is not None)
         state.clock, state.time = saved.clock, saved.time
         if state.merger and held:
             state.merger.held, state.merger.time = held, saved.time
 
-    def _admit(self, name: str) -> _Device:
+    def _admit(self, name: str, in_pieces: bool) -> _Device:
         merger = None
-        if self._merges and self._timing:
-            merger = Merger(self._timing, self._holds, partial(self._append_merged, name))
+        if self._merge_timing and (self._always_merges or in_pieces):
+            merger = Merger(self._merge_timing, self._holds, partial(self._append_merged, name))
         device = self._devices[name] = _Device(Clock.of(self._timing), merger)
         return device
 
@@ -183,12 +195,17 @@ class Aligner:
             return self._drop("late")
         # Readings that claim the same time are ordered by column, and undated ones as they came.
         rank = -1 if reading.time is None else min(encoded)
-        due = (time if now is None else now) + self._wait
+        due = (time if now is None else now) + merger.wait
         merger.add(Part(time, rank, next(self._serials), due, encoded, unseen, ticket))
-        if (due := merger.due) < math.inf:
-            self._waiting[reading.device] = merger
-            self._next_due = min(self._next_due, due)
+        self._note_due(reading.device, merger)
         return True
+
+    def _note_due(self, name: str, merger: Merger) -> None:
+        if (due := merger.due) < math.inf:
+            self._waiting[name] = due
+            self._next_due = min(self._next_due, due)
+        else:
+            self._waiting.pop(name, None)
 
     def _encode_part(self, reading: Reading) -> tuple[Cells, dict[int, str]]:
         encoded, unseen = {}, {}

@@ -1,5 +1,6 @@
 """From a topic and its payload to readings, in whichever dialect they are."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -83,6 +84,8 @@ class Decoder:
         except PayloadError as error:
             self.refused[error.reason] += 1
             raise
+        if len(events) > 1:
+            events.sort(key=_in_order)
         return events
 
     @property
@@ -197,7 +200,7 @@ class Decoder:
         # Some bridges send each reading twice: as JSON, and again as a topic per value.
         if address.device in self._members[reader.preset.name]:
             return []
-        if reader.is_housekeeping(address.field):
+        if reader.field_name(address.field) is None:
             return []
         return [Reading(address.device, None, {address.field: bare.read_value(payload)})]
 
@@ -214,6 +217,13 @@ class Decoder:
             raise PayloadError("name_too_long", f"the device {event.device[:40]!r}... is too long")
         if isinstance(event, Reading) and len(event.values) > limits.fields:
             raise PayloadError("too_many_fields", f"the payload has over {limits.fields} fields")
+
+
+def _in_order(event: Event) -> float:
+    """Liveness first, then readings by their time, the undated ones last."""
+    if isinstance(event, Liveness):
+        return -math.inf
+    return math.inf if event.time is None else event.time
 
 
 def _choose(dialect: str, own: Sequence[Preset]) -> list[Preset]:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from edgead.feeds.topics import Address
 
 Document = dict[str, Any]
 
+_NAMES_KEPT = 4096
 # A whole string, to step over it, or what printf writes for a failed read.
 _NOT_A_NUMBER = re.compile(
     rb'("(?:[^"\\]|\\.)*+"?)|-?\b(?:nan|inf(?:inity)?|ovf)\b', re.IGNORECASE | re.DOTALL
@@ -55,11 +57,10 @@ def claimed_time(value: object) -> tuple[float | None, bool]:
 
 def lookup(document: object, path: str) -> Any:
     """The value at a dotted path, or None. The empty path is the document itself."""
-    for key in path.split(".") if path else ():
-        if not isinstance(document, dict):
-            return None
+    while path and isinstance(document, dict):
+        key, _, path = path.partition(".")
         document = document.get(key)
-    return document
+    return None if path else document
 
 
 def series_name(stem: Sequence[str], tags: Sequence[str]) -> str:
@@ -74,29 +75,31 @@ class DocumentReader:
         self.preset = preset
         self._limits = limits
         globs = [glob + below for glob in preset.ignore for below in ("", ".*")]
-        self.is_housekeeping = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)").match
+        self._is_ignored = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)").match
+        self.field_name = lru_cache(_NAMES_KEPT)(self._field_name)
+        self._device_paths = [choices.split("|") for choices in preset.device]
 
     def recognises(self, document: object) -> bool:
-        if not self.preset.marks:
-            return False
         batch = lookup(document, self.preset.batch) if self.preset.batch else None
         first = batch[0] if batch and isinstance(batch, list) else document
-        return all(lookup(first, path) is not None for path in self.preset.marks)
+        for path in self.preset.marks:
+            if lookup(first, path) is None:
+                return False
+        return bool(self.preset.marks)
 
     def read(self, document: object, address: Address) -> list[Reading]:
-        readings = [
+        return [
             self._reading(message, device or self.device(message, address), address.field)
             for device, message in self._messages(document)
         ]
-        if len(readings) > 1:
-            readings.sort(key=lambda reading: math.inf if reading.time is None else reading.time)
-        return readings
 
     def device(self, message: object, address: Address) -> str:
+        if not self._device_paths:
+            return address.device
         stem: list[str] = []
         tags: list[str] = []
-        for choices in self.preset.device:
-            for path in choices.split("|"):
+        for choices in self._device_paths:
+            for path in choices:
                 if names := _names(message, path, address):
                     (tags if path.endswith(".*") else stem).extend(names)
                     break
@@ -132,16 +135,13 @@ class DocumentReader:
         return reading
 
     def _flatten(self, node: Document, prefix: str, depth: int, values: Values) -> None:
-        limits = self._limits
+        limits, field_name = self._limits, self.field_name
         if depth > limits.depth:
             raise PayloadError("too_deep", f"the JSON is nested over {limits.depth} deep")
         if len(values) + len(node) > limits.fields:
             raise PayloadError("too_many_fields", f"the JSON has over {limits.fields} fields")
         for key, value in node.items():
-            name = prefix + key
-            if len(name) > limits.name_length:
-                raise PayloadError("name_too_long", f"the field name {name[:40]!r}... is too long")
-            if self.preset.ignore and self.is_housekeeping(name):
+            if (name := field_name(prefix + key)) is None:
                 continue
             kind = type(value)
             if kind is dict:
@@ -150,6 +150,12 @@ class DocumentReader:
                 self._flatten(self._items(value), f"{name}.", depth + 1, values)
             else:
                 values[name] = None if kind is float and math.isinf(value) else value
+
+    def _field_name(self, name: str) -> str | None:
+        """The name, or None if it is housekeeping."""
+        if len(name) > self._limits.name_length:
+            raise PayloadError("name_too_long", f"the field name {name[:40]!r}... is too long")
+        return None if self._is_ignored(name) else name
 
     def _items(self, array: list[Any]) -> Document:
         """An array as named items: its channels, or what sums up a waveform."""

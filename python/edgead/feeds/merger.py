@@ -51,6 +51,8 @@ class Merger:
         self._timing = timing
         self._holds = holds
         self._emit = emit
+        self.wait = timing.window + timing.lateness
+        """How long a row stays open at most."""
         self.held = Held([math.nan] * len(holds), [-math.inf] * len(holds))
         self.time = -math.inf
         """That of the last reading that went into a row."""
@@ -70,7 +72,7 @@ class Merger:
         """Whether a partial reading only repeats the one just before it."""
         return (
             not self._timing.lateness
-            and 0 <= time - self.time <= self._timing.window
+            and 0 <= time - self.time <= min(self._timing.window, self._timing.period / 2)
             and len(cells) < len(self._holds)
             and cells.items() <= self._previous.items()
         )

@@ -19,6 +19,7 @@ _GAP_PERIODS = 5
 _HOLD_PERIODS = 2.5  # outlasts one lost message, with its jitter
 _SHORTEST_GAP = 10.0  # a network stalls for seconds, however fast the device
 _SHORTEST_WINDOW = 0.25
+_USUAL_WINDOW = 10.0
 _LONGEST_WAIT = 60.0
 _BURST = 1.0
 _REGULAR_SHARE = 0.8
@@ -49,7 +50,6 @@ def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
         _without_bursts(np.concatenate([np.diff(t[present[:, i]]) for t, present in ordered]))
         for i in range(len(schema.inputs) if ordered else 0)
     ]
-    shares = np.concatenate([present for _, present in ordered]).mean(axis=0) if intervals else []
     busiest = max(intervals, key=len, default=np.empty(0))
     if not len(busiest):
         return replace(schema, timing=None)
@@ -62,12 +62,25 @@ def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
         period = min(timing.period, float(np.median(busiest)))
         timing = replace(timing, period=period, merged=True, window=window)
     timing = replace(timing, lateness=_lateness([times for times, _ in series], timing))
+    always = np.concatenate([present for _, present in series]).all(axis=0)
     holds = {
-        column.name: 0.0 if share == 1 else _hold(column, its_intervals)
-        for column, its_intervals, share in zip(schema.inputs, intervals, shares, strict=True)
+        column.name: _hold(column, intervals[index])
+        for index, column in enumerate(schema.inputs)
+        if not always[index]
     }
     columns = tuple(replace(column, hold=holds.get(column.name, 0.0)) for column in schema.columns)
     return replace(schema, columns=columns, timing=timing)
+
+
+def assume_piecemeal(schema: Schema, timing: Timing) -> Schema:
+    """The rhythm to assume for a device that sends in pieces what its model learned as whole rows."""
+    holds = {Role.MEASUREMENT: timing.gap, Role.STATE: UNTIL_CHANGED}
+    window = max(min(timing.period / 2, _USUAL_WINDOW), _SHORTEST_WINDOW)
+    return replace(
+        schema,
+        columns=tuple(replace(c, hold=holds.get(c.role, 0.0)) for c in schema.columns),
+        timing=replace(timing, merged=True, window=window),
+    )
 
 
 def _without_bursts(steps: Floats) -> Floats:

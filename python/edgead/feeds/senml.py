@@ -52,7 +52,7 @@ def read_pack(document: Any, device: str, now: float) -> list[Reading]:
             if key not in readings:
                 readings[key] = Reading(key[0], _absolute(key[1], now), {})
             readings[key].values.update(values)
-    return sorted(readings.values(), key=lambda reading: reading.time or now)
+    return list(readings.values())
 
 
 def _records(document: Any) -> list[_Record]:

@@ -72,15 +72,15 @@ class Sparkplug:
             is_stale = node.session is not None and _session(message) not in (None, node.session)
             return [] if is_stale else [Liveness(device, False, _covered(node, device))]
         if self._has_lost_messages(node, message) and kind != "NBIRTH":
-            self._ask_for_rebirth(node_name, now)
+            self._ask_for_rebirth(node, node_name, now)
         if kind == "DDEATH":
             return [Liveness(device, False)]
         if kind.endswith("BIRTH"):
             return self._birth(node, device, message, is_node=kind == "NBIRTH")
         try:
-            return [*_readings(device, message, node.births.get(device) or _Birth())]
+            return [*self._readings(device, message, node.births.get(device) or _Birth())]
         except PayloadError:
-            self._ask_for_rebirth(node_name, now)
+            self._ask_for_rebirth(node, node_name, now)
             raise
 
     def snapshot(self) -> bytes:
@@ -102,8 +102,8 @@ class Sparkplug:
 
     def _node(self, name: str) -> _Node:
         if name not in self._nodes:
-            if len(self._nodes) >= self._limits.devices:
-                return _Node()  # read, but not remembered
+            if len(self._nodes) >= 2 * self._limits.devices:  # births are limited, so half will go
+                self._nodes = {key: node for key, node in self._nodes.items() if node.births}
             self._nodes[name] = _Node()
         return self._nodes[name]
 
@@ -126,7 +126,22 @@ class Sparkplug:
             node.session = _session(message)
         online = Liveness(device, True, _covered(node, device) if is_node else None)
         # A birth is the state at one moment, though each metric bears the time of its last change.
-        return [online, *_readings(device, message, birth, at_once=True)]
+        return [online, *self._readings(device, message, birth, at_once=True)]
+
+    def _readings(
+        self, device: str, message: Any, birth: _Birth, at_once: bool = False
+    ) -> list[Reading]:
+        by_time: dict[int, Reading] = {}
+        for name, metric in _metrics(message.metrics, birth, self._limits.depth):
+            if metric.is_historical or name.startswith(_HOUSEKEEPING):
+                continue
+            value = _value(name, metric, metric.datatype or birth.types.get(name))
+            if value is not msgspec.UNSET:
+                stamp = message.timestamp if at_once else metric.timestamp or message.timestamp
+                if stamp not in by_time:
+                    by_time[stamp] = Reading(device, stamp / 1000 if stamp else None, {})
+                by_time[stamp].values[name] = value
+        return list(by_time.values())
 
     def _has_lost_messages(self, node: _Node, message: Any) -> bool:
         if not message.HasField("seq"):
@@ -134,9 +149,8 @@ class Sparkplug:
         previous, node.sequence = node.sequence, message.seq
         return previous is not None and message.seq != (previous + 1) % 256
 
-    def _ask_for_rebirth(self, node_name: str, now: float) -> None:
-        node = self._nodes.get(node_name)
-        if self._rebirth and node and abs(now - node.asked) >= _REBIRTH_INTERVAL:
+    def _ask_for_rebirth(self, node: _Node, node_name: str, now: float) -> None:
+        if self._rebirth and abs(now - node.asked) >= _REBIRTH_INTERVAL:
             node.asked = now
             group, name = node_name.split("/")
             self._rebirth(f"spBv1.0/{group}/NCMD/{name}", proto.rebirth_request(now))
@@ -173,20 +187,6 @@ def _metrics(
         yield name, metric
         if metric.HasField("template_value") and not metric.template_value.is_definition:
             yield from _metrics(metric.template_value.metrics, birth, depth - 1, f"{name}/")
-
-
-def _readings(device: str, message: Any, birth: _Birth, at_once: bool = False) -> list[Reading]:
-    by_time: dict[int, Reading] = {}
-    for name, metric in _metrics(message.metrics, birth, Limits().depth):
-        if metric.is_historical or name.startswith(_HOUSEKEEPING):
-            continue
-        value = _value(name, metric, metric.datatype or birth.types.get(name))
-        if value is not msgspec.UNSET:
-            stamp = message.timestamp if at_once else metric.timestamp or message.timestamp
-            if stamp not in by_time:
-                by_time[stamp] = Reading(device, stamp / 1000 if stamp else None, {})
-            by_time[stamp].values[name] = value
-    return [by_time[stamp] for stamp in sorted(by_time)]
 
 
 def _value(name: str, metric: Any, datatype: int | None) -> Value | msgspec.UnsetType:
