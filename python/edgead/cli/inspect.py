@@ -41,14 +41,12 @@ def inspect(
     """Show what a model or a table holds, and how each column is read."""
     from edgead.bundle import Bundle
 
-    if c_header and _is_model(path):
+    if c_header:
         from edgead.feeds.frames import c_header as header_for
 
         print(header_for(Bundle.read(path).group(group).schema), end="")
     elif _is_model(path):
         print("\n".join(_model(Bundle.read(path), group)))
-    elif c_header:
-        raise ConfigError(f"--c-header describes a model, and {path} is none; train one first")
     elif records:
         from edgead.tables.training import read_records
 

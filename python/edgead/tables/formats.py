@@ -145,7 +145,7 @@ def read_workbook(path: Path, name: str, options: ReadOptions) -> Chunk:
         chosen = book.sheet_names
         if options.sheet is not None:
             chosen = [sheet for sheet in chosen if find_name(options.sheet, [sheet])]
-        sheets = {title: book.get_sheet_by_name(title) for title in chosen}
+        sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in chosen}
     except CalamineError as error:
         raise DataError(f"{name} is not a readable workbook ({error}); save it again") from None
     filled = [title for title, sheet in sheets.items() if sheet.height]

@@ -153,7 +153,11 @@ class Reader:
             for start in range(0, len(whole), BATCH_ROWS):
                 yield whole.take(order[start : start + BATCH_ROWS])
             return
+        is_scored_in_order = self._strict and self.is_wide and bool(self._schemas)
         for batch in batches:
+            if is_scored_in_order and batch.is_shuffled():
+                is_scored_in_order = False
+                logger.warning("%s: times leap back far down the file; it is not sorted", self.name)
             for start in range(0, len(batch), BATCH_ROWS):
                 yield batch.take(slice(start, start + BATCH_ROWS))
 

@@ -93,7 +93,7 @@ class Clock:
         if strict and wrong.any():
             row = int(wrong.argmax())
             raise DataError(
-                f"row {first_row + row + 1} of {self._table.name} has {str(column[row])[:60]!r} "
+                f"row {first_row + row + 1} of {self._table.name} has {cells.listing([str(column[row]).strip()])} "
                 f"in column {self._columns[0]!r}, which is not a time; write it like "
                 "2026-03-14 10:00:00, remove the row, or check --time and --dates"
             )

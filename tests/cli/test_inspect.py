@@ -1,0 +1,40 @@
+import re
+
+import edgead
+from tests.support.tables import HEADER, csv_text, pump_rows
+
+
+def test_a_table_s_columns_are_shown_with_roles_and_reasons(cli, tmp_path):
+    rows = [[*row, 0] for row in pump_rows()]
+    (path := tmp_path / "log.csv").write_text(csv_text(rows, [*HEADER, "anomaly"]))
+    shown = re.sub(" +", " ", cli("inspect", path, "--state", "rpm").out)
+    for line in (
+        "rows: 30",
+        "span: 2026-03-11 22:00:00 to 2026-03-15 13:00:00 UTC",
+        "a row every 3 h",
+        "flow measurement holds numbers -499.75 to",
+        "valve state holds words 'CLOSED', 'OPEN'",
+        "rpm state by option",
+        "anomaly ignored named like a label",
+    ):
+        assert line in shown
+    assert re.search(r"time +ignored +holds times", cli("inspect", path, "--records").out)
+
+
+def test_a_model_is_known_by_its_contents(cli, stream_model, tmp_path):
+    (path := tmp_path / "model.bin").write_bytes(stream_model.read_bytes())
+    shown, detector = cli("inspect", path).out, edgead.load(path)
+    assert shown.startswith("stream model")
+    assert all(text in shown for text in [*detector.columns, *detector.describe()])
+
+
+def test_a_header_for_firmware(cli, stream_model):
+    header = cli("inspect", stream_model, "--c-header").out
+    assert "#define" in header
+    assert "PRESSURE" in header
+
+
+def test_a_damaged_model_is_not_read_as_a_table(cli, stream_model, tmp_path):
+    (path := tmp_path / "cut.edgead").write_bytes(stream_model.read_bytes()[:20])
+    outcome = cli("inspect", path)
+    assert (outcome.status, "cut short or damaged" in outcome.err) == (2, True)
