@@ -1,3 +1,4 @@
+import csv
 import gzip
 from pathlib import Path
 
@@ -79,6 +80,17 @@ def test_joined_compressed_and_resaved_recordings(stored, path):
     packed.write_bytes(gzip.compress(stored.read_bytes() * 2))
     path.write_bytes(b"\xef\xbb\xbf" + stored.read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert (read(packed), read(path)) == (CELLS * 2, CELLS)
+
+
+def test_a_recording_that_a_script_or_a_spreadsheet_rewrote(stored, path):
+    text = stored.read_text().replace("null", "NaN").replace(":1}", ":1.0}")
+    if path.suffix == ".csv":
+        with path.open("w") as file:
+            rows = csv.reader(text.replace("-412.5", '"-412,5"').splitlines())
+            csv.writer(file, delimiter=";", quoting=csv.QUOTE_ALL).writerows(rows)
+    else:
+        path.write_text(text)
+    assert read(path) == CELLS
 
 
 def test_damage_in_the_middle_names_the_line(stored, path):

@@ -40,7 +40,7 @@ def parse(payload: bytes) -> Any:
     except RecursionError:
         raise PayloadError("too_deep", "the JSON is nested too deeply") from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise PayloadError("malformed", f"the payload is not JSON: {error}") from None
+        raise PayloadError("malformed", f"it is not JSON: {error}") from None
 
 
 def claimed_time(value: object) -> tuple[float | None, bool]:

@@ -20,7 +20,8 @@ import msgspec
 
 from edgead import cells
 from edgead.atomic import check_writable
-from edgead.errors import ConfigError, DataError
+from edgead.errors import ConfigError, DataError, PayloadError
+from edgead.feeds import documents
 from edgead.feeds.readings import Reading, Value, Values
 
 log = logging.getLogger(__name__)
@@ -32,17 +33,17 @@ _LONGEST_LINE = 1 << 23
 _LONGEST_TEXT = 1000
 _LINE_BREAKS = re.compile(r"[\r\n\0]")
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error)
-_DAMAGED = (ValueError, msgspec.DecodeError, csv.Error, RecursionError)
+_DAMAGED = (ValueError, msgspec.DecodeError, csv.Error, PayloadError, RecursionError)
 
 
 class _Line(msgspec.Struct, gc=False):
     time: str
     device: str
     values: Values
-    recording: int
+    recording: float
 
 
-_parse_json = msgspec.json.Decoder(_Line).decode
+_parse_json = msgspec.json.Decoder(_Line, strict=False).decode
 
 
 def format_time(seconds: float) -> str:
@@ -149,7 +150,7 @@ def _readings(file: TextIO, name: str) -> Iterator[Reading]:
             ) from None
         if line.recording > VERSION:
             raise DataError(
-                f"{name} is a recording of version {line.recording}, newer than the {VERSION} "
+                f"{name} is a recording of version {line.recording:g}, newer than the {VERSION} "
                 "that this edgead reads; upgrade edgead"
             )
         yield Reading(line.device, time, line.values)
@@ -193,9 +194,18 @@ def _is_whole(text: str, separator: str | None) -> bool:
 
 def _parse(text: str, separator: str | None) -> _Line:
     if separator is None:
-        return _parse_json(text)
-    time, device, name, value, version, *_ = next(csv.reader([text], delimiter=separator))
-    return _Line(time, _text(device), {_text(name): _text(value) or None}, int(version))
+        try:
+            return _parse_json(text)
+        except msgspec.DecodeError:  # a script that edited the file may have written NaN
+            return msgspec.convert(documents.parse(text.encode()), _Line, strict=False)
+    row = [
+        cell.strip()
+        for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+    ]
+    version = cells.number(row[4], ".") if len(row) > 4 else None
+    if version is None or not version >= 1:
+        raise ValueError(f"it should hold {CSV_HEADER}")
+    return _Line(row[0], _text(row[1]), {_text(row[2]): _text(row[3]) or None}, version)
 
 
 def _cell(value: Value) -> str:

@@ -23,6 +23,7 @@ _USUAL_WINDOW = 10.0
 _LONGEST_WAIT = 60.0
 _BURST = 1.0
 _REGULAR_SHARE = 0.8
+_LARGEST_PIECE = 0.75  # a message with more of the columns is a whole row with blanks
 _FEWEST_INTERVALS = 5
 
 
@@ -73,7 +74,7 @@ def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
 
 
 def assume_piecemeal(schema: Schema, timing: Timing) -> Schema:
-    """The rhythm to assume for a device that sends in pieces what its model learned as whole rows."""
+    """A rhythm for a device that sends in pieces what its model learned as whole rows."""
     holds = {Role.MEASUREMENT: timing.gap, Role.STATE: UNTIL_CHANGED}
     window = max(min(timing.period / 2, _USUAL_WINDOW), _SHORTEST_WINDOW)
     return replace(
@@ -123,8 +124,8 @@ def _window(series: Sequence[Reports], period: float) -> float | None:
     for times, present in series:
         is_close = np.diff(times) <= max(reach, _SHORTEST_WINDOW)
         adds_columns = (present[1:] & ~present[:-1]).any(axis=1)
-        follows_partial = present[:-1].sum(axis=1) <= present.any(axis=0).sum() * 0.75
-        joins += int(np.sum(is_close & adds_columns & follows_partial))
+        is_piece = present.sum(axis=1) <= present.any(axis=0).sum() * _LARGEST_PIECE
+        joins += int(np.sum(is_close & adds_columns & (is_piece[1:] | is_piece[:-1])))
         starts = np.flatnonzero(np.diff(times, prepend=-np.inf) > reach)
         spreads.append(np.maximum.reduceat(times, starts) - times[starts])
     if joins <= sum(len(times) for times, _ in series) / 20:
