@@ -202,7 +202,7 @@ def _parse(text: str, separator: str | None) -> _Line:
         cell.strip()
         for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     ]
-    version = cells.number(row[4], ".") if len(row) > 4 else None
+    version = cells.number(row[4]) if len(row) > 4 else None
     if version is None or not version >= 1:
         raise ValueError(f"it should hold {CSV_HEADER}")
     return _Line(row[0], _text(row[1]), {_text(row[2]): _text(row[3]) or None}, version)
