@@ -62,7 +62,13 @@ inline double widen(float number) {
   if (!std::isfinite(number)) return number;
   std::array<char, 32> text{};
   std::to_chars(text.data(), &text.back(), number, std::chars_format::scientific);
+#ifdef __cpp_lib_to_chars
+  double wide = number;
+  std::from_chars(text.data(), &text.back(), wide);
+  return wide;
+#else  // libc++ came late to from_chars
   return PyOS_string_to_double(text.data(), nullptr, nullptr);
+#endif
 }
 
 inline py::object to_python(const edgead_value_t& value) {

@@ -1,12 +1,11 @@
 """`edgead bridge`."""
 
-import signal
-import threading
 from typing import Annotated
 
 import typer
 
 from edgead.cli.flags import with_flags
+from edgead.cli.stopping import stop_signal
 from edgead.gateway.bridge.options import BridgeOptions
 from edgead.gateway.options import BrokerOptions
 
@@ -24,8 +23,5 @@ def bridge(
     """Carry a serial line's frames, JSON or CSV to MQTT, and alerts back."""
     from edgead.gateway.bridge.service import Bridge
 
-    stop = threading.Event()
-    service = Bridge(port, broker, options)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    service.run(stop)
+    with stop_signal() as stop:
+        Bridge(port, broker, options).run(stop)

@@ -40,7 +40,7 @@ class LineReader:
         """A line's fields, or None if it is no reading. Unless `whole`, its start may be lost."""
         if text.startswith("{"):
             return _object(text)
-        if _PAIRS.fullmatch(text):
+        if ":" in text and _PAIRS.fullmatch(text):
             pairs = _PAIR.findall(text) if whole else ()
             return {name: _value(value) for name, value in pairs} or None
         try:
@@ -49,7 +49,7 @@ class LineReader:
             return None
         if len(row) > 1 and not row[-1] and len(row) != len(self._names):
             row.pop()  # a loop that prints a separator after every cell
-        values = [_value(cell) for cell in row]
+        values = _values(row)
         if all(isinstance(value, str) or not cell for cell, value in zip(row, values, strict=True)):
             self._consider_header(row)
             return None
@@ -111,7 +111,14 @@ def _split(text: str) -> list[str]:
         row = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     else:
         row = text.split(separator)
-    return [cell.strip() for cell in row]
+    return [*map(str.strip, row)]
+
+
+def _values(row: list[str]) -> list[object]:
+    try:
+        return [*map(float, row)]  # the usual row; NaN becomes null in JSON
+    except ValueError:
+        return [_value(cell) for cell in row]
 
 
 def _value(cell: str) -> object:
