@@ -54,6 +54,9 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     """Sentinels that mean missing, beyond the usual words."""
     dates: Literal["dmy", "mdy", "ymd"] | None = None
     """The order of the training file's dates, for a later file too short to show its own."""
+    entity: str | None = None
+    value: str | None = None
+    """With `entity`, the columns of the long table that the model was trained on."""
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:

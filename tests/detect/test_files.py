@@ -148,7 +148,7 @@ def test_an_array_holds_state_indices():
         scored(detectors, np.zeros((4, 3)))
 
 
-def test_a_wide_table_of_two_kinds_of_device_is_routed(caplog):
+def test_a_wide_table_of_two_kinds_of_device_is_routed():
     fans = pd.DataFrame({"time": T + 600 * i, "tag": "fan", "rpm": level(i)} for i in range(40))
     table = pd.concat([pumps(), fans]).sort_values("time", kind="stable")
     detectors = trained(table, device="tag")
@@ -216,6 +216,13 @@ def test_a_long_table_reads_like_the_wide_one(tmp_path, monkeypatch, by):
     assert scored(trained(wide), path).scores.tolist() == flows
     batches = read_rows(path, from_long.schema, ReadOptions(), LabelOptions(label="label"))
     assert sum(rows.labels.sum() for rows in batches) == 1
+
+
+def test_a_model_remembers_the_columns_of_its_long_table():
+    long = pumps().drop(columns="valve").rename(columns={"tag": "Messstelle", "flow": "Wert"})
+    (detector,) = trained(long, entity="Messstelle", value="Wert")
+    assert detector.columns == ["pump1", "pump2"]
+    assert scored([detector], long)[1].summary == str([level(0), level(0) + 1])
 
 
 def test_messages_leave_out_blanks_and_labels():

@@ -82,8 +82,8 @@ def _model(bundle: "Bundle", only: str | None) -> Iterator[str]:
         pairs = value.items() if isinstance(value, dict) else None
         yield f"  {key}: {', '.join(f'{k}={v}' for k, v in pairs) if pairs else value}"
     for group in bundle.groups if only is None else [bundle.group(only)]:
-        yield ""
         if group.stream:
+            yield ""
             yield _title(group.name, group.devices)
             yield from _layout(group.schema)
         yield from _columns(group.schema, None)

@@ -40,7 +40,7 @@ def find_layout(
     # A table that has a model's inputs as columns is wide.
     is_wide = any(schema.position(name) is not None for schema in schemas for name in table.head)
     may_be_long = bool(times) and not is_wide
-    entity, value = _long_columns(table, options, free if may_be_long else {})
+    entity, value = _long_columns(table, options, schemas, free if may_be_long else {})
     free = {name: column for name, column in free.items() if name not in (entity, value)}
     keys = [table.head[name] for name in (*times, entity) if times and name in table.head]
     return Layout(times, device or _device_column(free, keys), entity, value)
@@ -73,7 +73,12 @@ def _time_columns(chosen: str | None, free: Chunk) -> tuple[str, ...]:
     return (days[0], chosen) if chosen in clocks else (chosen,)
 
 
-def _long_columns(table: Table, options: ReadOptions, free: Chunk) -> tuple[str | None, str | None]:
+def _long_columns(
+    table: Table, options: ReadOptions, schemas: Sequence[Schema], free: Chunk
+) -> tuple[str | None, str | None]:
+    for schema in schemas if free and not (options.entity or options.value) else ():
+        if schema.entity in free and schema.value in free:
+            return schema.entity, schema.value
     entities = [name for name in free if names.is_entity(name)]
     values = sorted(filter(names.is_value, free), key=lambda name: "state" in cells.fold(name))
     # InfluxDB has a measurement and a field; the column with more names is the sensor.

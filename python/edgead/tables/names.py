@@ -2,6 +2,7 @@
 
 import re
 
+_PANDAS_INDEX = ("column1", "unnamed0", "indexlevel0")
 _DEVICES = ("device", "machine", "host", "hostname", "asset", "node", "station", "equipment")
 
 
@@ -52,7 +53,7 @@ def may_be_label(name: str) -> bool:
 def is_identifier(name: str) -> bool:
     last = " ".join(words(name)[-1:])
     hints = ("id", "uid", "udi", "uuid", "guid", "serial", "mac", "seq", "sequence")
-    return _is(last, *hints) or _is(name, "index", "idx", "row", "no", "unnamed0", "column1")
+    return _is(last, *hints) or _is(name, "index", "idx", "row", "no", *_PANDAS_INDEX)
 
 
 def is_description(name: str) -> bool:

@@ -186,11 +186,11 @@ def _role_of_numbers(profile: Profile, ordered: bool) -> tuple[Role, str]:
 def _only_rises(profile: Profile) -> bool:
     before = np.concatenate([part[:-1] for part in profile.series])
     after = np.concatenate([part[1:] for part in profile.series])
-    rises, falls = int((after > before).sum()), int((after < before).sum())
-    resets = int((after < before / 2).sum())
-    enough = 3 if names.is_total(profile.name) else 50
-    is_steady = falls <= rises / 10 if names.is_total(profile.name) else falls <= rises / 50
-    return bool(profile.numbers[0] >= 0) and rises >= enough and falls == resets and is_steady
+    rises, resets = int((after > before).sum()), int((after < before / 2).sum())
+    dips = int((after < before).sum()) - resets  # rounding, or a reading that came late
+    # A name that suggests a total makes up for less evidence.
+    least, per_reset, per_dip = (3, 10, 20) if names.is_total(profile.name) else (50, 50, 100)
+    return bool(profile.numbers[0] >= 0) and rises >= max(least, per_reset * resets, per_dip * dips)
 
 
 def _check_numbers(profile: Profile, strict: bool) -> None:

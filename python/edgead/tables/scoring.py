@@ -24,7 +24,7 @@ from edgead.tables.encoding import BatchEncoder
 from edgead.tables.frames import as_array, check_array_width
 from edgead.tables.labels import read_labels
 from edgead.tables.reader import BATCH_ROWS, LATEST_ARRIVAL, Batch, Reader
-from edgead.tables.table import Cells, Indices, is_numeric, present
+from edgead.tables.table import Cells, Chunk, Indices, is_numeric, present
 
 logger = logging.getLogger(__name__)
 
@@ -118,9 +118,12 @@ class _Routes:
         self._has_routed |= group is not None
         return group
 
-    def of_columns(self, device: str, columns: list[str]) -> int | None:
+    def of_rows(self, device: str, columns: Chunk, rows: Indices) -> int | None:
         """For whole rows, after which there are no more columns to wait for."""
-        reading = Reading(device, None, dict.fromkeys(columns))
+        if (known := self._router.route(Reading(device, None, {}))) is not None:
+            return known
+        filled = (name for name, column in columns.items() if present(column[rows]).any())
+        reading = Reading(device, None, dict.fromkeys(filled))
         self._router.route(reading)  # a router decides once a device's columns come round again
         return self.of_reading(reading)
 
@@ -182,8 +185,7 @@ def _whole_rows(
 def _split(batch: Batch, routes: _Routes) -> list[tuple[int | None, Batch]]:
     shares: dict[int | None, list[Indices]] = {}
     for device, rows in batch.by_device().items():
-        filled = [name for name, column in batch.columns.items() if present(column[rows]).any()]
-        shares.setdefault(routes.of_columns(device, filled), []).append(rows)
+        shares.setdefault(routes.of_rows(device, batch.columns, rows), []).append(rows)
     return [(group, batch.take(np.sort(np.concatenate(rows)))) for group, rows in shares.items()]
 
 

@@ -92,8 +92,9 @@ class Clock:
         wrong = (times < _SECONDS[0]) | (times > _SECONDS[1])
         if strict and wrong.any():
             row = int(wrong.argmax())
+            cell = str(column[row]).strip()[:60]
             raise DataError(
-                f"row {first_row + row + 1} of {self._table.name} has {cells.listing([str(column[row]).strip()])} "
+                f"row {first_row + row + 1} of {self._table.name} has {cell!r} "
                 f"in column {self._columns[0]!r}, which is not a time; write it like "
                 "2026-03-14 10:00:00, remove the row, or check --time and --dates"
             )
@@ -230,6 +231,8 @@ def _is_date(value: object) -> bool:
         return False
     if match := _DATE.fullmatch(cells.fold(value)):
         parts = (match[1], match[2], match[3])
+        if not match[4] and len(parts[2]) < 4 and "." in value and min(map(len, parts)) == 1:
+            return False  # a version, such as 1.2.30
         if any(_day(parts, order) is not None for order in _ORDERS):
             return _time_of_day(match[4] or "") is not None or cells.time(value) is not None
     return cells.time(value) is not None

@@ -139,7 +139,7 @@ def _device_logs(reader: Reader, labels: Flags | None) -> Iterator[_Log]:
 
 def _by_name(readings: Iterable[Reading]) -> Chunk:
     values: dict[str, list[object]] = {}
-    for reading in readings:
+    for reading in sorted(readings, key=lambda reading: reading.time or 0.0):
         for name, value in reading.values.items():
             values.setdefault(name, []).append(value)
     return {name: as_cells(column) for name, column in values.items()}
@@ -222,6 +222,8 @@ def _schema(
         device=first.layout.device,
         missing=tuple(options.missing),
         dates=first.dates,
+        entity=first.layout.entity,
+        value=first.layout.value,
     )
 
 
