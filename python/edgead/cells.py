@@ -29,7 +29,9 @@ _BOOLEANS = {"true": "1", "false": "0"}
 
 def tidy(text: str) -> str:
     """Text without stray spaces, its accents composed."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
+    if not text.isascii():  # half of a surrogate pair could not be written out again
+        text = unicodedata.normalize("NFC", text).encode(errors="replace").decode()
+    return " ".join(text.replace("\0", "").split())
 
 
 def fold(text: str) -> str:

@@ -22,7 +22,7 @@ from edgead import cells
 from edgead.errors import DataError
 from edgead.options import ReadOptions
 from edgead.tables import database
-from edgead.tables.header import find_header
+from edgead.tables.header import find_header, is_value
 from edgead.tables.numerals import Numerals
 from edgead.tables.table import HEAD_ROWS, Chunk, Table, present, size
 from edgead.tables.text import BLOCK_CHARS, blocks, lines, open_text
@@ -170,6 +170,8 @@ def _separator(first: Sequence[str]) -> str:
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     found = [separator for separator in _SEPARATORS if any(separator in line for line in first)]
+    if not found and first and all(map(is_value, first[-1].split()[-2:])):
+        return " " if agreement(" ") == sum(not line.isspace() for line in first) else ","
     return max(found, key=agreement, default=",")
 
 
