@@ -133,6 +133,15 @@ def test_text_where_json_has_been_is_malformed():
     assert reason("plant/a/data", b"oops", decoder=decoder) == "malformed"
 
 
+def test_tasmotas_housekeeping_is_a_sign_of_life_and_its_switching_is_read_at_once():
+    decoder = Decoder("#")
+    assert read("tele/plug/STATE", {"Heap": 25}, decoder=decoder) == [Reading("plug", None, {})]
+    assert read("stat/plug/POWER", b"ON", decoder=decoder) == [
+        Reading("plug", None, {"POWER": "ON"})
+    ]
+    assert not decoder.refused
+
+
 def test_a_bare_value_is_read_where_no_json_repeats_it():
     topic = "rtl_433/gw/devices/Acme/2/173/temperature_C"
     assert read(topic, b"-4.2") == [Reading("Acme/2/173", None, {"temperature_C": -4.2})]
@@ -221,6 +230,9 @@ def test_bad_settings_name_the_remedy(build, message):
     [
         ("a", b'{"x":"' + b"y" * (1 << 20) + b'"}', "too_large"),
         ("a", b'{"x":' * 17 + b"1" + b"}" * 17, "too_deep"),
+        ("a", [{"x": 1}] * 10_001, "too_large"),
+        ("a", [{"n": "x", "v": 1}] * 10_001, "too_large"),
+        ("a", b"m x=1\n" * 10_001, "too_large"),
         ("a", b"[" * 500_000, "too_deep"),
         ("a", {f"f{i}": 1 for i in range(2049)}, "too_many_fields"),
         ("a", b"m " + b",".join(b"f%d=1" % i for i in range(2049)), "too_many_fields"),

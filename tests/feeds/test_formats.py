@@ -14,7 +14,7 @@ from edgead.feeds.readings import Liveness, Reading
 from edgead.feeds.sparkplug_proto import Payload
 from tests.support.payloads import T, sample_messages
 
-STORED_BIRTHS = Path(__file__).parents[1] / "samples" / "sparkplug-births-v1.msgpack"
+STORED = Path(__file__).parents[1] / "samples" / "decoder-v1.msgpack"
 numbers = st.floats(-1e9, 1e9)
 
 
@@ -176,15 +176,17 @@ def test_sparkplug_births_are_limited_but_known_devices_are_born_again():
     assert node.send("DBIRTH", device="a") == [Liveness("g/n/a", True)]
 
 
-def test_sparkplug_births_outlast_a_restart():
+def test_births_and_a_bridges_devices_outlast_a_restart():
     node_birth, device_birth, data, *_ = (m for m in sample_messages() if m[0].startswith("spB"))
     before = Decoder("#")
     before.decode(*node_birth, T)
     before.decode(*device_birth, T)
-    assert before.revision == 2
-    for snapshot in before.snapshot(), STORED_BIRTHS.read_bytes():
+    before.decode("zigbee2mqtt/plug", b'{"power":1}', False, T)
+    assert before.revision == 3
+    for snapshot in before.snapshot(), STORED.read_bytes():
         after = Decoder("#")
         after.restore(snapshot)
         assert after.decode(*data, T)[0].values == {"Air/Temp": -21}
+        assert after.decode("zigbee2mqtt/bridge/state", b"offline", True, T)[0].covers == ("plug",)
     with pytest.raises(DataError, match="damaged"):
         after.restore(snapshot[:-3])

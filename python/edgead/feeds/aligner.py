@@ -74,6 +74,8 @@ class Aligner:
         A file has no arrival times: with `now` None, the reading's own time is trusted.
         `ticket` comes back in `tickets`.
         """
+        if not reading.values:
+            return False
         device = self._devices.get(reading.device)
         if device is None:
             known = sum(self._schema.position(name) is not None for name in reading.values)

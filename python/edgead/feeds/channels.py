@@ -38,6 +38,8 @@ def find_channel(topic: str, readers: Sequence[DocumentReader], namer: Namer) ->
 
     channel = Channel()
     for reader in readers:
+        if not reader.knows_topic(f"{topic}/"):
+            continue
         preset = reader.preset
         if not (channel.document or channel.value):
             if channel.liveness is None:

@@ -3,13 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
-from edgead.errors import ConfigError, PayloadError
+from edgead.errors import ConfigError, DataError, PayloadError
 from edgead.feeds import bare, documents, influx, senml
 from edgead.feeds.channels import Channel, Source, find_channel
 from edgead.feeds.documents import DocumentReader
@@ -25,11 +24,19 @@ if TYPE_CHECKING:
     from edgead.feeds.sparkplug import Sparkplug
 
 FORMATS = ("json", "value", "senml", "influx", "sparkplug")
-MAX_CHANNELS = 16_384
+MAX_CHANNELS = 32_768
+SNAPSHOT_VERSION = 1
 
+_LONGEST_TOPIC_KEPT = 160
 _SPARKPLUG_PREFIX = "spBv1.0/"
 _JSON_STARTS = (b"{", b"[")
 _BEFORE_JSON = b" \t\r\n\xef\xbb\xbf"
+
+
+class _Snapshot(msgspec.Struct, array_like=True):
+    version: int
+    members: dict[str, set[str]]
+    births: bytes | None
 
 
 class Decoder:
@@ -63,7 +70,8 @@ class Decoder:
         self._topic_names = options.device_name is not None or bool({"+", "#"} & set(topic_filter))
         self._own_topics = tuple(f"{own_prefix}/{kind}/" for kind in ("alerts", "state", "status"))
         self._channels: dict[str, Channel] = {}
-        self._members: defaultdict[str, set[str]] = defaultdict(set)
+        self._members: defaultdict[str, set[str]] = defaultdict(set)  # devices, by preset
+        self._sparkplug: Sparkplug | None = None
         self.use_schemas(schemas)
 
     def use_schemas(self, schemas: Sequence[Schema]) -> None:
@@ -91,20 +99,30 @@ class Decoder:
     @property
     def revision(self) -> int:
         """Changes whenever `snapshot` has something new. 0 while there is nothing to keep."""
-        return self._sparkplug.revision if "_sparkplug" in vars(self) else 0
+        births = self._sparkplug.revision if self._sparkplug else 0
+        return births + sum(map(len, self._members.values()))
 
     def snapshot(self) -> bytes:
-        """Sparkplug's births, without which its data cannot be read after a restart."""
-        return self._sparkplug.snapshot()
+        """What a restart must keep: the devices behind each bridge, and Sparkplug's births."""
+        births = self._sparkplug.snapshot() if self._sparkplug else None
+        return msgspec.msgpack.encode(_Snapshot(SNAPSHOT_VERSION, self._members, births))
 
     def restore(self, snapshot: bytes) -> None:
-        self._sparkplug.restore(snapshot)
+        try:
+            saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+            if saved.version != SNAPSHOT_VERSION:
+                raise DataError("the saved state of a feed is of another version")
+            if saved.births is not None:
+                self._load_sparkplug().restore(saved.births)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise DataError(f"the saved state of a feed is damaged ({error})") from None
+        self._members.update(saved.members)
 
-    @cached_property
-    def _sparkplug(self) -> "Sparkplug":
+    def _load_sparkplug(self) -> "Sparkplug":
         from edgead.feeds.sparkplug import Sparkplug  # protobuf is not worth its memory otherwise
 
-        return Sparkplug(self._limits, self._rebirth)
+        self._sparkplug = Sparkplug(self._limits, self._rebirth)
+        return self._sparkplug
 
     def _open(self, topic: str) -> Channel:
         check_topic(topic)
@@ -112,7 +130,8 @@ class Decoder:
         channel = Channel() if is_own else find_channel(topic, self._readers, self._namer)
         if len(self._channels) >= MAX_CHANNELS:
             self._channels.clear()
-        self._channels[topic] = channel
+        if len(topic) <= _LONGEST_TOPIC_KEPT:
+            self._channels[topic] = channel
         return channel
 
     def _flat(self, channel: Channel, payload: bytes) -> Reading | None:
@@ -140,15 +159,13 @@ class Decoder:
             raise PayloadError(
                 "too_large", f"the payload has over {self._limits.payload_bytes} bytes"
             )
-        if topic.startswith(_SPARKPLUG_PREFIX) and self._dialect in ("auto", "sparkplug"):
-            return self._sparkplug.read(topic, payload, now)
         if not payload:
             raise PayloadError("empty", "the payload is empty")
+        if topic.startswith(_SPARKPLUG_PREFIX) and self._dialect in ("auto", "sparkplug"):
+            return (self._sparkplug or self._load_sparkplug()).read(topic, payload, now)
         is_json = payload.lstrip(_BEFORE_JSON).startswith(_JSON_STARTS)
         content = documents.parse(payload) if is_json else payload
-        if channel.liveness and (
-            event := self._liveness(channel, channel.liveness, topic, content)
-        ):
+        if event := self._liveness(channel, topic, content):
             return [event]
         if channel.document is None:
             return []
@@ -156,11 +173,9 @@ class Decoder:
             return [*self._read_json(channel, channel.document, content, now)]
         return self._read_other(channel, channel.document, payload, now)
 
-    def _liveness(
-        self, channel: Channel, source: Source, topic: str, content: object
-    ) -> Liveness | None:
-        online = bare.read_liveness(content, topic)
-        if online is None:
+    def _liveness(self, channel: Channel, topic: str, content: object) -> Liveness | None:
+        source = channel.liveness
+        if source is None or (online := bare.read_liveness(content, topic)) is None:
             return None
         members = self._members[source.reader.preset.name]
         covers = tuple(sorted(members)) if channel.is_bridge else None
@@ -172,15 +187,18 @@ class Decoder:
         reader, address = source.reader, source.address
         if reader is self._generic:
             if self._dialect == "senml" or (self._dialect == "auto" and senml.recognises(document)):
+                self._limits.check_batch(len(document) if isinstance(document, list) else 0)
                 return senml.read_pack(document, address.device, now)
             reader = next((each for each in self._marked if each.recognises(document)), reader)
         readings = reader.read(document, address)
-        if not any(reading.values for reading in readings):
+        # A preset that reads the whole message finds nothing only where all is housekeeping.
+        is_expected = reader is self._generic or "" not in reader.preset.values
+        if is_expected and not any(reading.values for reading in readings):
             self.refused["undecoded"] += 1
         if reader is self._generic:
             channel.is_flat = self._may_be_flat and is_flat(document)
             return [self._envelope.open(reading, self._topic_names) for reading in readings]
-        if reader.preset.bridge or reader.preset.value_topics:
+        if reader.preset.bridge or reader.preset.echoes:
             self._enrol(reader, readings)
         return readings
 
@@ -193,14 +211,13 @@ class Decoder:
         if self._dialect == "influx" or (
             self._dialect == "auto" and is_unclaimed and influx.recognises(payload)
         ):
+            self._limits.check_batch(payload.count(b"\n"))
             return [*influx.read_lines(payload, source.address)]
         if channel.value is None or channel.is_flat or self._dialect in ("json", "senml"):
             raise PayloadError("malformed", "the payload is not a JSON object")
         reader, address = channel.value.reader, channel.value.address
-        # Some bridges send each reading twice: as JSON, and again as a topic per value.
-        if address.device in self._members[reader.preset.name]:
-            return []
-        if reader.field_name(address.field) is None:
+        is_echo = reader.preset.echoes and address.device in self._members[reader.preset.name]
+        if is_echo or reader.field_name(address.field) is None:
             return []
         return [Reading(address.device, None, {address.field: bare.read_value(payload)})]
 
@@ -213,8 +230,7 @@ class Decoder:
 
     def _check(self, event: Event) -> None:
         limits = self._limits
-        if len(event.device) > limits.name_length:
-            raise PayloadError("name_too_long", f"the device {event.device[:40]!r}... is too long")
+        limits.check_name("device", event.device)
         if isinstance(event, Reading) and len(event.values) > limits.fields:
             raise PayloadError("too_many_fields", f"the payload has over {limits.fields} fields")
 

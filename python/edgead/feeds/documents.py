@@ -16,7 +16,7 @@ from edgead.errors import PayloadError
 from edgead.feeds.options import Limits
 from edgead.feeds.preset import Preset
 from edgead.feeds.readings import Reading, Values
-from edgead.feeds.topics import Address
+from edgead.feeds.topics import Address, compile_any
 
 Document = dict[str, Any]
 
@@ -73,6 +73,7 @@ class DocumentReader:
 
     def __init__(self, preset: Preset, limits: Limits) -> None:
         self.preset = preset
+        self.knows_topic = compile_any(preset.patterns).fullmatch
         self._limits = limits
         globs = [glob + below for glob in preset.ignore for below in ("", ".*")]
         self._is_ignored = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)").match
@@ -112,8 +113,11 @@ class DocumentReader:
             lists = document
         elif batch and (listed := lookup(document, batch)) is not None:
             lists = {None: listed}
-        for device, messages in lists.items():
-            for message in messages if isinstance(messages, list) else [messages]:
+        count = 0
+        for device, held in lists.items():
+            messages = held if isinstance(held, list) else [held]
+            self._limits.check_batch(count := count + len(messages))
+            for message in messages:
                 if not isinstance(message, dict):
                     raise PayloadError("malformed", "the JSON is not an object of values")
                 yield device, message
@@ -153,8 +157,7 @@ class DocumentReader:
 
     def _field_name(self, name: str) -> str | None:
         """The name, or None if it is housekeeping."""
-        if len(name) > self._limits.name_length:
-            raise PayloadError("name_too_long", f"the field name {name[:40]!r}... is too long")
+        self._limits.check_name("field", name)
         return None if self._is_ignored(name) else name
 
     def _items(self, array: list[Any]) -> Document:

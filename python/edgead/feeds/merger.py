@@ -88,10 +88,8 @@ class Merger:
             return
         heapq.heappush(queue, part)
         self._newest = max(self._newest, part.time)
-        while queue[0].time < self._newest - lateness or len(queue) > MAX_QUEUED:
+        while queue and (queue[0].time < self._newest - lateness or len(queue) > MAX_QUEUED):
             self._merge(heapq.heappop(queue))
-            if not queue:
-                break
 
     def expire(self, now: float) -> None:
         """Finish the rows that have waited long enough."""
@@ -124,7 +122,7 @@ class Merger:
             held.values[index], held.times[index] = value, part.time
         if held.unseen or part.unseen:
             kept = {index: text for index, text in held.unseen.items() if index not in part.cells}
-            held.unseen = kept | part.unseen
+            held.unseen = kept | {i: text for i, text in part.unseen.items() if i in part.cells}
         self.time = max(self.time, part.time)
         self._previous = part.cells
         self._parts.append(part)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import msgspec
 
+from edgead.errors import PayloadError
+
 _Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -24,5 +26,17 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     payload_bytes: _Positive = 1 << 20
     depth: Annotated[int, msgspec.Meta(gt=0, le=100)] = 16
     fields: _Positive = 2048
+    batch: _Positive = 10_000
     devices: _Positive = 10_000
     name_length: _Positive = 256
+
+    def check_batch(self, size: int) -> None:
+        if size > self.batch:
+            raise PayloadError("too_large", f"the payload has over {self.batch} records")
+
+    def check_name(self, kind: str, name: str) -> None:
+        if len(name) > self.name_length:
+            raise PayloadError(
+                "name_too_long",
+                f"the {kind} {name[:40]!r}... has over {self.name_length} characters",
+            )

@@ -20,6 +20,8 @@ class Preset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Patterns of the topics that carry JSON. A `{field}` in one prefixes the names."""
     value_topics: Texts = ()
     """Those that carry one bare value, named by `{field}`."""
+    echoes: bool = False
+    """Whether those only repeat the JSON, for a device that sends both."""
     liveness: Texts = ()
     """Those that say whether a device is online."""
     bridge: Texts = ()
@@ -42,8 +44,12 @@ class Preset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     channels: int = 3
     """An array up to this long is a field per item. A longer one is a waveform."""
 
+    @property
+    def patterns(self) -> Texts:
+        return self.topics + self.value_topics + self.liveness + self.bridge + self.skip
+
     def __post_init__(self) -> None:
-        for pattern in (*self.topics, *self.value_topics, *self.liveness, *self.bridge, *self.skip):
+        for pattern in self.patterns:
             compile_pattern(pattern)
         for pattern in self.value_topics:
             if "{field" not in pattern:

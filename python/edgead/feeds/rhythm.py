@@ -63,11 +63,11 @@ def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
         period = min(timing.period, float(np.median(busiest)))
         timing = replace(timing, period=period, merged=True, window=window)
     timing = replace(timing, lateness=_lateness([times for times, _ in series], timing))
-    always = np.concatenate([present for _, present in series]).all(axis=0)
+    carried = np.concatenate([present for _, present in series])
     holds = {
         column.name: _hold(column, intervals[index])
         for index, column in enumerate(schema.inputs)
-        if not always[index]
+        if not carried[:, index].all()
     }
     columns = tuple(replace(column, hold=holds.get(column.name, 0.0)) for column in schema.columns)
     return replace(schema, columns=columns, timing=timing)

@@ -10,12 +10,11 @@ from typing import Any
 
 import msgspec
 
-from edgead.errors import DataError, PayloadError
+from edgead.errors import PayloadError
 from edgead.feeds import sparkplug_proto as proto
 from edgead.feeds.options import Limits
 from edgead.feeds.readings import Event, Liveness, Reading, Value
 
-SNAPSHOT_VERSION = 1
 MAX_METRICS = 200_000
 """The most that all births together may declare."""
 
@@ -41,11 +40,6 @@ class _Node(msgspec.Struct, array_like=True):
     """By device name. The node's own is under its name."""
 
 
-class _Snapshot(msgspec.Struct, array_like=True):
-    version: int
-    nodes: dict[str, _Node]
-
-
 class Sparkplug:
     """Reads `spBv1.0/GROUP/KIND/NODE[/DEVICE]`, naming devices `GROUP/NODE[/DEVICE]`."""
 
@@ -63,9 +57,9 @@ class Sparkplug:
         if kind[1:] not in ("BIRTH", "DATA", "DEATH"):
             return []  # a command, or a host application's state
         node_name, device = f"{levels[1]}/{levels[3]}", "/".join([levels[1], *levels[3:]])
-        if len(device) > self._limits.name_length:
-            raise PayloadError("name_too_long", f"the device name {device[:40]!r}... is too long")
+        self._limits.check_name("device", device)
         message = proto.parse(payload)
+        self._limits.check_batch(len(message.metrics))
         node = self._node(node_name)
         if kind == "NDEATH":
             # A will from an earlier connection can arrive after the next birth.
@@ -85,19 +79,13 @@ class Sparkplug:
 
     def snapshot(self) -> bytes:
         born = {name: node for name, node in self._nodes.items() if node.births}
-        return msgspec.msgpack.encode(_Snapshot(SNAPSHOT_VERSION, born))
+        return msgspec.msgpack.encode(born)
 
     def restore(self, snapshot: bytes) -> None:
-        try:
-            saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise DataError(f"the saved Sparkplug births are damaged ({error})") from None
-        if saved.version != SNAPSHOT_VERSION:
-            raise DataError("the saved Sparkplug births are of another version")
-        self._nodes = saved.nodes
-        births = [birth for node in saved.nodes.values() for birth in node.births.values()]
+        self._nodes = msgspec.msgpack.decode(snapshot, type=dict[str, _Node])
+        births = [birth for node in self._nodes.values() for birth in node.births.values()]
         self._births, self._metrics = len(births), sum(map(_size, births))
-        for node in saved.nodes.values():
+        for node in self._nodes.values():
             node.sequence = None
 
     def _node(self, name: str) -> _Node:
@@ -110,8 +98,7 @@ class Sparkplug:
     def _birth(self, node: _Node, device: str, message: Any, is_node: bool) -> list[Event]:
         birth = _Birth()
         for name, metric in _metrics(message.metrics, birth, self._limits.depth):
-            if len(name) > self._limits.name_length:
-                raise PayloadError("name_too_long", f"the metric name {name[:40]!r}... is too long")
+            self._limits.check_name("metric", name)
             birth.types[name] = metric.datatype
             if metric.HasField("alias"):
                 birth.names[metric.alias] = name

@@ -11,6 +11,7 @@ MAX_LENGTH = 1024
 
 _SHARED = re.compile(r"^\$share/[^/]+/")
 _CAPTURE = re.compile(r"\{(device|field)(?:=([^{}]+))?\}")
+_GROUP_NAME = re.compile(r"\(\?P<\w+>")
 _LEVEL_NUMBER = re.compile(r"\{(\d+)\}")
 
 
@@ -102,6 +103,13 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
         else:
             parts.append(_level(level))
     return re.compile("".join(parts))
+
+
+@cache
+def compile_any(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    """One expression for them all, without captures, to rule out a whole preset at once."""
+    uncaptured = (_GROUP_NAME.sub("(?:", compile_pattern(pattern).pattern) for pattern in patterns)
+    return re.compile("|".join(uncaptured))
 
 
 def _level(words: str) -> str:

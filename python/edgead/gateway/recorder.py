@@ -94,6 +94,7 @@ class Recorder:
         decoder = next((d for f, d in self._decoders.items() if overlap(f, message.topic)), None)
         if decoder is None:
             return
+        undecoded = decoder.refused["undecoded"]
         try:
             events = decoder.decode(message.topic, message.payload, message.retained, now)
         except PayloadError as error:
@@ -104,10 +105,10 @@ class Recorder:
                 continue
             if event.retained:
                 self._pass_over("retained", message.topic, "a retained value is of unknown age")
-            elif not event.values:
-                self._pass_over("undecoded", message.topic, "it holds no decoded values")
-            else:
+            elif event.values:
                 self._record(event, message.topic, now)
+        if decoder.refused["undecoded"] > undecoded:
+            self._pass_over("undecoded", message.topic, "it holds no decoded values")
 
     def _totals(self) -> str:
         readings = sum(device.readings for device in self._devices.values())
