@@ -31,7 +31,7 @@ def score(folder: Path, name: str, python: list[str]) -> None:
 def train(folder: Path) -> None:
     normal = simulate(WEEK).write(folder / "normal.csv")
     # Faults drive activations to their extremes, which is where kernels saturate.
-    simulate(WEEK, seed=1, scenarios=SCENARIOS).write(folder / "faults.csv")
+    simulate(WEEK, seed=1, scenarios=list(SCENARIOS)).write(folder / "faults.csv")
     for kind in KINDS:
         edgead([sys.executable], "train", kind, normal, "-o", folder / f"{kind}.edgead")
     score(folder, "here", [sys.executable])

@@ -130,6 +130,17 @@ def test_lines_as_sketches_print_them(boot, text):
     assert printed(boot + text) == [{"temp": 21.5, "soil": 40}, {"temp": 22, "soil": None}]
 
 
+def test_an_empty_last_cell_is_missing_even_in_the_first_row():
+    assert printed(b"temp,soil\n22,\n") == [{"temp": 22, "soil": None}]
+
+
+def test_after_a_replug_the_names_last_until_another_sketch_prints_its_own():
+    link = uplink()
+    for text, last in [(b"a,b\n1,2\n", "b"), (b"\n1,2\n", "b"), (b"c,d\n1,2\n", "d")]:
+        link.restart()
+        assert json.loads(*forwarded(text, link))[last] == 2
+
+
 def test_json_is_passed_on_as_it_is():
     assert forwarded(b'{"t":nan, "a":{"b":1}}\r\n') == [b'{"t":nan, "a":{"b":1}}']
 

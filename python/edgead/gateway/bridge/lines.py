@@ -30,11 +30,13 @@ class LineReader:
         """By width, the likeliest header among the lines since the last row."""
         self._starts_with_number = False
         self._settled = False
+        """Whether a row has been read since the port was opened."""
         self._warned = False
 
     def restart(self) -> None:
         """The port was opened again, perhaps to another sketch."""
         self._settled = False
+        self._headers.clear()
 
     def read(self, text: str, whole: bool) -> Fields | None:
         """A line's fields, or None if it is no reading. Unless `whole`, its start may be lost."""
@@ -47,7 +49,7 @@ class LineReader:
             row = _split(text)
         except csv.Error:
             return None
-        if len(row) > 1 and not row[-1] and len(row) != len(self._names):
+        if len(row) > 1 and not row[-1] and len(row) not in (len(self._names), *self._headers):
             row.pop()  # a loop that prints a separator after every cell
         values = _values(row)
         if all(isinstance(value, str) or not cell for cell, value in zip(row, values, strict=True)):

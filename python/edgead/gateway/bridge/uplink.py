@@ -102,7 +102,6 @@ class Uplink:
         fields = self._lines.read(text, whole) if text else None
         if not fields:
             self.counts["other lines"] += 1
-            log.debug("the line said %r", line[:200])
             return None
         # The gateway names the sender of a line by its topic.
         named = fields.get("device")
