@@ -5,7 +5,7 @@ import logging
 import socket
 import threading
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from amqtt.broker import Broker
 
@@ -49,15 +49,16 @@ class EmbeddedBroker:
         self._thread.join()
         self._loop.close()
 
+    def configuration(self) -> dict[str, Any]:
+        return {
+            "listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{self.port}"}},
+            "plugins": {
+                "amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}
+            },
+        }
+
     async def _listen(self) -> Broker:
-        broker = Broker(
-            {
-                "listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{self.port}"}},
-                "plugins": {
-                    "amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}
-                },
-            }
-        )
+        broker = Broker(self.configuration())
         await broker.start()
         return broker
 

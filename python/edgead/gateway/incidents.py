@@ -30,6 +30,8 @@ class Incident(msgspec.Struct, eq=False):
     kind: Kind
     columns: list[str] = []
     """The sensors that drift or are stuck."""
+    covers: list[str] = []
+    """The devices whose silence this incident stands for."""
     id: str = msgspec.field(default_factory=lambda: secrets.token_hex(12))
     rows: int = 0
     """Rows since the one that raised it."""

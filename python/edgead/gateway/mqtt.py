@@ -17,6 +17,7 @@ import msgspec
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
+from edgead.feeds.topics import check_filter
 from edgead.gateway.endpoint import (
     HANDSHAKE_TIMEOUT,
     RECEIVE_MAXIMUM,
@@ -28,7 +29,6 @@ from edgead.gateway.endpoint import (
     wait_for,
 )
 from edgead.gateway.options import BrokerOptions
-from edgead.gateway.topics import check_filter
 
 __all__ = ["TOO_LARGE", "BrokerError", "BrokerOptions", "Connection", "Message", "Will"]
 
@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 TOO_LARGE = "Packet too large"
 BATCH_BYTES = 4 << 20
 _RETRY_DELAYS = (0.05, 0.1, 0.2, 0.5, 0.5, 1.0, 1.0, 2.0)
+_STEADY_AFTER = 5.0
 _PACKET_OVERHEAD = 10
 # MQTT 3.1.1 cannot say "too large"; a broker hangs up instead, on every attempt.
 _HANGUPS_TO_REFUSE = 3
@@ -88,13 +89,15 @@ class Connection:
         """Why we are not connected."""
         self.refused = 0
         """Published messages that the broker would not take."""
+        self.batch_bytes = 0
+        """The payload bytes that `poll` last returned. Above BATCH_BYTES, it stopped early."""
         self.link: Link | None = None
         self._filters = [check_filter(each) for each in subscribe]
         self._stale_filters = list(unsubscribe)
         self._login = (client_id or f"edgead{secrets.token_hex(8)}", persistent, will)
         self._dialling: Future[Link] | None = None
         self._failures = 0
-        self._next_dial = 0.0
+        self._next_dial = self._steady_at = 0.0
         self._inbox: list[Message] = []
         self._inbox_bytes = 0
         self._unread_ids: list[int] = []
@@ -131,7 +134,8 @@ class Connection:
         """
         self.acknowledge()
         self._exchange(0 if self._inbox else timeout)
-        messages, self._inbox, self._inbox_bytes = self._inbox, [], 0
+        messages, self._inbox = self._inbox, []
+        self.batch_bytes, self._inbox_bytes = self._inbox_bytes, 0
         self._delivered_ids, self._unread_ids = self._unread_ids, []
         return messages
 
@@ -149,6 +153,11 @@ class Connection:
         """Send at QoS 1, in order, and again after a reconnect. The caller bounds `backlog`."""
         self._waiting.append(_Outgoing(topic, payload, retain, outcome))
         self._send()
+
+    def offer(self, topic: str, payload: bytes) -> None:
+        """Send at QoS 0 if connected, and otherwise not at all."""
+        if self.link:
+            self.link.client.publish(topic, payload)
 
     def flush(self, timeout: float, down_to: int = 0) -> bool:
         """Wait until `backlog` is at most `down_to`. Returns whether that happened in time."""
@@ -216,9 +225,7 @@ class Connection:
         self.link = link
         client = link.client
         client.on_message = self._on_message
-        client.on_publish = lambda _client, _data, packet_id, reason, _: self._settle(
-            self._in_flight.pop(packet_id), str(reason) if reason.is_failure else None
-        )
+        client.on_publish = lambda _client, _data, sent, reason, _: self._on_answer(sent, reason)
         client.on_subscribe = lambda _client, _data, _id, reasons, _: self._on_subscribed(reasons)
         if self._stale_filters:
             client.unsubscribe(self._stale_filters)
@@ -239,8 +246,13 @@ class Connection:
                 return
         if self.problem:
             log.info("connected to %s", self.endpoint.name)
-        self.connected, self.problem, self._failures = True, None, 0
+        self.connected, self.problem = True, None
+        self._steady_at = time.monotonic() + _STEADY_AFTER
         self.connections += 1
+
+    def _on_answer(self, packet_id: int, reason: ReasonCode) -> None:
+        if message := self._in_flight.pop(packet_id, None):
+            self._settle(message, str(reason) if reason.is_failure else None)
 
     def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
         if message.qos:
@@ -254,7 +266,9 @@ class Connection:
         self._inbox.append(Message(topic, payload, message.retain, message.mid))
 
     def _fail(self, problem: BrokerError) -> None:
-        if not self._failures or str(problem) != str(self.problem):
+        if self.connected and time.monotonic() >= self._steady_at:
+            self._failures = 0
+        if str(problem) != str(self.problem):
             log.warning("%s; trying again", problem)
         self.close()
         self.problem = problem

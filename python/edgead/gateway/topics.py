@@ -4,29 +4,28 @@ import hashlib
 import re
 from itertools import zip_longest
 
-from edgead.errors import ConfigError
-
+PREFIX = "edgead"
 MAX_LEVEL_LENGTH = 200
 
+_SHARED = re.compile(r"^\$share/[^/]+/")
 _UNSAFE = re.compile(r"[/+#%]|^\$")
 
 
-def check_filter(topic_filter: str) -> str:
-    levels = topic_filter.split("/")
-    misplaced = "#" in levels[:-1] or any(
-        level not in ("+", "#") and {"+", "#"} & set(level) for level in levels
-    )
-    if misplaced or not topic_filter.isprintable() or not 0 < len(topic_filter.encode()) < 1 << 16:
-        raise ConfigError(
-            f"{topic_filter!r} is not a topic filter; + stands for one whole level and # for all "
-            "the last ones, as in 'plant/+/data' or 'plant/#'"
-        )
-    return topic_filter
+def alerts_topic(device: str, prefix: str = PREFIX) -> str:
+    return f"{prefix}/alerts/{level(device)}"
+
+
+def state_topic(device: str, prefix: str = PREFIX) -> str:
+    return f"{prefix}/state/{level(device)}"
+
+
+def status_topic(gateway: str, prefix: str = PREFIX) -> str:
+    return f"{prefix}/status/{level(gateway)}"
 
 
 def overlap(first: str, second: str) -> bool:
     """Whether some topic matches both filters. Either may also be a plain topic."""
-    for one, other in zip_longest(first.split("/"), second.split("/")):
+    for one, other in zip_longest(*(_SHARED.sub("", each).split("/") for each in (first, second))):
         if "#" in (one, other):
             return True
         if one is None or other is None or (one != other and "+" not in (one, other)):

@@ -1,0 +1,88 @@
+"""`edgead run`."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from signal import SIGHUP, SIGINT, SIGTERM, Signals, signal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgead.cli.flags import with_flags
+from edgead.errors import ConfigError
+from edgead.feeds.options import FeedOptions
+from edgead.gateway.options import BrokerOptions, GatewayOptions
+
+if TYPE_CHECKING:
+    from edgead.gateway.config import Config
+
+app = typer.Typer()
+log = logging.getLogger(__name__)
+
+
+@app.command()
+@with_flags
+def run(
+    model: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="A model file.")] = None,
+    config: Annotated[Path | None, typer.Option(help="An edgead.toml, instead of flags.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Check the settings and models, then exit.")
+    ] = False,
+    *,
+    broker: BrokerOptions,
+    gateway: GatewayOptions,
+    feed: FeedOptions,
+) -> None:
+    """Score a broker's sensor messages as they come, and publish explained alerts."""
+    settings = _settings(model, config, broker, gateway, feed)
+    from edgead.gateway.service import Gateway, load_feeds
+
+    if check:
+        for each in load_feeds(settings):
+            filters, loaded = ", ".join(each.config.filters), each.model
+            groups = ", ".join(group.name for group in loaded.groups)
+            print(f"{filters}: {loaded.kind} model {loaded.id}, with the groups {groups}")
+        print(f"The settings are usable. State is kept in {settings.state_folder}.")
+        return
+    service = Gateway(settings)
+    if service.http_url:
+        log.info("serving HTTP on %s", service.http_url)
+    actions = {SIGTERM: service.stop, SIGINT: service.stop, SIGHUP: service.reload}
+    with ExitStack() as handlers:
+        for number in actions:
+            previous = signal(number, lambda caught, _frame: actions[Signals(caught)]())
+            handlers.callback(signal, number, previous)
+        service.run()
+
+
+def _settings(
+    model: Path | None,
+    path: Path | None,
+    broker: BrokerOptions,
+    gateway: GatewayOptions,
+    feed: FeedOptions,
+) -> "Config":
+    from msgspec.structs import replace
+
+    from edgead.gateway.config import Config, read_config
+
+    given = {
+        key: value
+        for options in (broker, gateway, feed)
+        for key, value in vars(options).items()
+        if value != getattr(type(options), key)
+    }
+    if path is not None:
+        # Where it runs is the service manager's to say. What it does is the file's alone.
+        placing = {key: given.pop(key) for key in ("state", "http", "name") if key in given}
+        if model or given:
+            extra = "MODEL" if model else f"--{min(given).replace('_', '-')}"
+            raise ConfigError(f"{extra} cannot be given with --config; set it in {path}")
+        return replace(read_config(path), **placing)
+    if model is None or not gateway.topic or not broker.broker:
+        missing = "MODEL" if model is None else "--broker" if gateway.topic else "--topic"
+        raise ConfigError(
+            f"{missing} is missing; use edgead run MODEL --broker mqtt://HOST --topic "
+            "'plant/+/data', or edgead run --config edgead.toml"
+        )
+    return Config.single(model, broker, **{k: v for k, v in given.items() if k not in vars(broker)})

@@ -1,0 +1,148 @@
+"""Saves what the gateway has learned about each device, and puts it back at the start.
+
+A device is saved at each change of its incidents, when its status first moves on, now and then,
+and at a clean stop. Never per message: the disk may be an SD card.
+"""
+
+import logging
+from contextlib import suppress
+
+import msgspec
+
+from edgead.errors import DataError
+from edgead.gateway.devices import Device
+from edgead.gateway.feed import Feed
+from edgead.gateway.site import Site
+from edgead.gateway.store import Store
+from edgead.result import WARMING
+
+log = logging.getLogger(__name__)
+
+_PER_CALL = 50
+"""Few enough that an alert behind them is not held up."""
+
+
+class _Saved(msgspec.Struct):
+    feed: str
+    model: str
+    group: int | None
+    established: bool
+    readings: int
+    rows: int
+    usual: float
+    status: int
+    seen_at: float
+    aligner: bytes = b""
+    detector: bytes = b""
+
+
+class Checkpoints:
+    def __init__(self, site: Site, store: Store, every: float) -> None:
+        self._site = site
+        self._store = store
+        self._every = every
+        self._next_round = every
+        self._due: list[Device] = []
+        self._revisions: dict[str, int] = {}
+
+    def restore(self) -> None:
+        for name, saved in self._store.read("devices", _Saved):
+            feeds = self._site.feeds
+            named = [feed for feed in feeds if feed.name == saved.feed]
+            if homes := named or [feed for feed in feeds if feed.model.id == saved.model]:
+                self._site.registry.add(_restored(name, saved, homes[0]))
+            else:
+                self._store.delete("devices", name)
+        births = dict(self._store.read("births", bytes))
+        for feed in self._site.feeds:
+            for topic_filter in feed.decoders.keys() & births.keys():
+                with suppress(DataError):  # the nodes' next births put it right
+                    feed.decoders[topic_filter].restore(births[topic_filter])
+        self._site.clear_orphans()
+
+    def save_changed(self) -> None:
+        for name in self._site.changed:
+            if device := self._site.devices.get(name):
+                self._save(device)
+            else:
+                self._store.delete("devices", name)
+        self._site.changed.clear()
+
+    def save_some(self, uptime: float) -> None:
+        """Go on with the regular round. Call it about once a second."""
+        devices = self._site.devices
+        if not self._due:
+            whole_round = uptime >= self._next_round
+            if whole_round:
+                self._next_round = uptime + self._every
+            self._due = [
+                device
+                for device in devices.values()
+                if (whole_round or device.status > device.saved_status) and _has_news(device)
+            ]
+        batch, self._due = self._due[:_PER_CALL], self._due[_PER_CALL:]
+        for device in batch:
+            if devices.get(device.name) is device:
+                self._save(device)
+        self._save_births()
+
+    def save_all(self) -> None:
+        self.save_changed()
+        for device in self._site.devices.values():
+            if _has_news(device):
+                self._save(device)
+        self._save_births()
+
+    def _save(self, device: Device) -> None:
+        feed, name = device.feed, device.name
+        saved = _Saved(
+            feed.name,
+            feed.model.id,
+            device.group,
+            device.established,
+            device.readings,
+            device.rows,
+            device.usual,
+            device.status,
+            device.seen_at,
+        )
+        if device.group is not None:
+            lane = feed.model.lanes[device.group]
+            saved.aligner = lane.aligner.snapshot(name)
+            if lane.stream:
+                saved.detector = lane.stream.snapshot(name)
+        self._store.put("devices", name, saved)
+        self._site.ledger.save(name)
+        device.saved_readings = device.readings
+        device.saved_status = max(device.saved_status, device.status)
+
+    def _save_births(self) -> None:
+        for feed in self._site.feeds:
+            for topic_filter, decoder in feed.decoders.items():
+                if decoder.revision != self._revisions.get(topic_filter, 0):
+                    self._revisions[topic_filter] = decoder.revision
+                    self._store.put("births", topic_filter, decoder.snapshot())
+
+
+def _has_news(device: Device) -> bool:
+    worth_keeping = device.established or (device.status != WARMING and device.readings > 1)
+    return worth_keeping and device.readings > device.saved_readings
+
+
+def _restored(name: str, saved: _Saved, feed: Feed) -> Device:
+    device = Device(name, feed, None, saved.established, saved.readings, usual=saved.usual)
+    device.seen_at, device.rows, device.saved_readings = saved.seen_at, saved.rows, saved.readings
+    device.counted_from = (0.0, saved.rows)
+    if saved.model != feed.model.id or saved.group not in range(len(feed.model.lanes)):
+        return device
+    assert saved.group is not None
+    device.group, lane = saved.group, feed.model.lanes[saved.group]
+    try:
+        lane.aligner.restore(name, saved.aligner)
+        if lane.stream:
+            lane.stream.restore(name, saved.detector)
+        device.status = device.saved_status = saved.status
+    except DataError as error:
+        log.warning("%s; the device warms up again", error)
+        device.status = WARMING
+    return device

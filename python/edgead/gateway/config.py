@@ -1,0 +1,182 @@
+"""`edgead.toml`: what a gateway listens to, with which models, and where it keeps its state."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import fields
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import msgspec
+from msgspec import Meta
+
+from edgead.detect.threshold import Rate
+from edgead.errors import ConfigError
+from edgead.feeds.options import FeedOptions, Limits
+from edgead.feeds.preset import Preset
+from edgead.feeds.topics import check_filter
+from edgead.gateway.options import BrokerOptions
+from edgead.gateway.store import default_home
+from edgead.gateway.topics import PREFIX, digest, level, overlap
+
+Seconds = Annotated[float, Meta(gt=0)]
+Text = Annotated[str, Meta(min_length=1)]
+
+_BROKER_KEYS = {field.name: field.name for field in fields(BrokerOptions)} | {"broker": "url"}
+_BROKER_PATHS = ("password_file", "ca_file", "cert_file", "key_file")
+
+
+class FeedConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    topic: Text | Annotated[list[Text], Meta(min_length=1)]
+    model: Text
+    dialect: str = FeedOptions.dialect
+    device_name: str | None = FeedOptions.device_name
+    rebirth: bool = False
+    false_alarms: str | None = None
+    top: Annotated[int, Meta(ge=1)] = 5
+    silent_after: Seconds | bool = True
+    """Seconds; or true for each device's own rhythm; or false for only when it says offline."""
+
+    def __post_init__(self) -> None:
+        for topic_filter in self.filters:
+            check_filter(topic_filter)
+        if self.false_alarms is not None:
+            try:
+                Rate.parse(self.false_alarms)
+            except ConfigError as error:
+                raise ConfigError(f"false_alarms: {error}") from None
+
+    @property
+    def filters(self) -> list[str]:
+        return [self.topic] if isinstance(self.topic, str) else self.topic
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    broker: BrokerOptions
+    feeds: Annotated[list[FeedConfig], Meta(min_length=1)] = msgspec.field(name="feed")
+    presets: list[Preset] = msgspec.field(default=[], name="preset")
+    limits: Limits = Limits()
+    name: Text | None = None
+    state: Text | None = None
+    http: Text | None = None
+    prefix: Text = PREFIX
+    home_assistant: bool | Text = False
+    """True, or the discovery prefix where it is not the usual one."""
+    checkpoint_every: Seconds = 900.0
+
+    def __post_init__(self) -> None:
+        for key in ("prefix", "home_assistant"):
+            value = getattr(self, key)
+            if isinstance(value, str) and (
+                re.search(r"[+#]|^\$", value) or not value.isprintable()
+            ):
+                raise ConfigError(f"{key} is {value!r}; give a topic without + or #")
+        for first, second in combinations(self.filters, 2):
+            if overlap(first, second):
+                raise ConfigError(
+                    f"the topic filters {first!r} and {second!r} overlap, so a message could be "
+                    "scored twice; narrow one of them"
+                )
+
+    @property
+    def filters(self) -> list[str]:
+        return [each for feed in self.feeds for each in feed.filters]
+
+    @property
+    def label(self) -> str:
+        """Tells the gateways of one machine apart, and is the same from one start to the next."""
+        return self.name or digest(f"{self.broker.broker} {sorted(self.filters)}")[:8]
+
+    @property
+    def state_folder(self) -> Path:
+        return Path(self.state) if self.state else default_home() / level(self.label)
+
+    @classmethod
+    def single(
+        cls,
+        model: str | os.PathLike[str],
+        broker: BrokerOptions,
+        topic: str | Sequence[str],
+        **settings: Any,
+    ) -> Self:
+        """One model on one feed. `settings` are keys of the top level or of a feed."""
+        given = {
+            key: os.fspath(value) if isinstance(value, os.PathLike) else value
+            for key, value in settings.items()
+        }
+        of_feed = {key: given.pop(key) for key in FeedConfig.__struct_fields__ if key in given}
+        filters = [topic] if isinstance(topic, str) else list(topic)
+        feed = FeedConfig(topic=filters, model=os.fspath(model), **of_feed)
+        return cls(broker=broker, feeds=[feed], **given)
+
+
+def read_config(path: Path) -> Config:
+    """Paths in the file are relative to its folder."""
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+        if isinstance(table.get("broker"), dict):
+            table["broker"] = _broker_options(table["broker"])
+        config = msgspec.convert(table, Config)
+    except OSError as error:
+        raise ConfigError(f"cannot read the configuration {path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+        raise ConfigError(f"{path} is not TOML in UTF-8: {error}") from None
+    except (msgspec.ValidationError, ConfigError) as error:
+        raise ConfigError(f"{path}: {_in_toml_terms(str(error))}") from None
+    return _anchored(config, path.parent)
+
+
+def _broker_options(table: dict[str, Any]) -> dict[str, Any]:
+    if "password" in table:
+        raise ConfigError("broker.password must not be in this file; use broker.password_file")
+    if unknown := table.keys() - _BROKER_KEYS.values():
+        raise ConfigError(f"Object contains unknown field `{min(unknown)}` - at `$.broker`")
+    if "url" not in table:
+        raise ConfigError("Object missing required field `url` - at `$.broker`")
+    return {field: table[key] for field, key in _BROKER_KEYS.items() if key in table}
+
+
+def _in_toml_terms(message: str) -> str:
+    """msgspec's message, led by the key as the file spells it."""
+    problem, _, place = message.partition(" - at `$.")
+    place = place.rstrip("`").replace("broker.broker", "broker.url")
+    place = re.sub(r"\[(\d+)\]", lambda index: f"[{int(index[1]) + 1}]", place)
+    named = re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", problem)
+    if not named:
+        problem = problem.replace("`object`", "a table").replace(" | null", "")
+        return f"{place}: {problem}" if place else problem
+    key = f"{place}.{named[2]}".lstrip(".")
+    if named[1] == "missing required":
+        return f"{key} is missing; add it"
+    known = _keys(re.sub(r"\[\d+\]", "", place))
+    if close := difflib.get_close_matches(named[2].lower(), known, n=1):
+        return f"{key} is not a setting; did you mean {close[0]}?"
+    return f"{key} is not a setting; those of its table are {', '.join(known)}"
+
+
+def _keys(table: str) -> Sequence[str]:
+    if table == "broker":
+        return list(_BROKER_KEYS.values())
+    kinds: dict[str, type[msgspec.Struct]] = {
+        "feed": FeedConfig,
+        "preset": Preset,
+        "limits": Limits,
+    }
+    return [field.encode_name for field in msgspec.structs.fields(kinds.get(table, Config))]
+
+
+def _anchored(config: Config, folder: Path) -> Config:
+    def anchor(path: str) -> str:
+        return str(folder / os.path.expanduser(path))  # noqa: PTH111  (pathlib's raises on ~nobody)
+
+    login: dict[str, Any] = dict(vars(config.broker))
+    login.update({key: anchor(login[key]) for key in _BROKER_PATHS if login[key]})
+    return msgspec.structs.replace(
+        config,
+        broker=BrokerOptions(**login),
+        feeds=[msgspec.structs.replace(feed, model=anchor(feed.model)) for feed in config.feeds],
+        state=config.state and anchor(config.state),
+    )

@@ -1,0 +1,106 @@
+"""The devices that a gateway follows, and which newcomers get a place among them.
+
+Anyone who can publish can make up names. So a device counts as established only if training saw
+it or it has kept reporting. Others give way when room runs out, and while they are many, a
+newcomer's first reading waits in a small room of its own until a second one follows.
+"""
+
+from collections import OrderedDict, deque
+from dataclasses import dataclass, field
+from itertools import islice
+
+from edgead.errors import PayloadError
+from edgead.feeds.readings import Reading
+from edgead.gateway.drops import Drops
+from edgead.gateway.feed import Feed
+from edgead.gateway.incidents import Incident
+from edgead.result import WARMING
+
+ESTABLISHED_AFTER = 20
+RECENT_SCORES = 100
+_CROWD = 1000
+_WAITING_BYTES = 2 << 20
+
+
+@dataclass(slots=True, eq=False)
+class Device:
+    name: str
+    feed: Feed
+    group: int | None = None
+    """Its group in the feed's model, once that is known."""
+    established: bool = False
+    readings: int = 0
+    heard: float = 0.0
+    """On the clock of `Silence`, which runs only while the gateway can hear."""
+    usual: float = 0.0
+    """The longest of its recent pauses, in seconds."""
+    offline_since: float | None = None
+    silence: Incident | None = None
+    status: int = WARMING
+    rows: int = 0
+    counted_from: tuple[float, int] = (0.0, 0)
+    """The clock and `rows` when this process met it, from which its pace is reckoned."""
+    seen_at: float = 0.0
+    """Seconds since 1970."""
+    scores: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_SCORES))
+    saved_readings: int = 0
+    saved_status: int = WARMING
+    """The furthest status that a checkpoint has held."""
+
+
+class Registry:
+    def __init__(self, limit: int, drops: Drops) -> None:
+        self.devices: dict[str, Device] = {}
+        self._limit = limit
+        self._drops = drops
+        self._on_trial: OrderedDict[str, Device] = OrderedDict()
+        self._waiting: OrderedDict[str, tuple[Reading, float, int]] = OrderedDict()
+        self._waiting_bytes = 0
+
+    def admit(
+        self, device: Device, reading: Reading, now: float, size: int
+    ) -> list[tuple[Reading, float]]:
+        """Consider a newcomer. Returns its readings with their arrival times, if it has a place."""
+        readings = [(reading, now)]
+        if first := self._waiting.pop(device.name, None):
+            self._waiting_bytes -= first[2]
+            readings.insert(0, first[:2])
+        elif not device.established and len(self._on_trial) >= _CROWD:
+            self._wait(reading, now, size)
+            return []
+        no_room = len(self.devices) - min(len(self._on_trial), _CROWD) >= self._limit
+        if no_room and not device.established:
+            raise PayloadError(
+                "too_many_devices", f"{self._limit} devices are known; raise limits.devices"
+            )
+        self.add(device)
+        return readings
+
+    def add(self, device: Device) -> None:
+        self.devices[device.name] = device
+        if not device.established:
+            self._on_trial[device.name] = device
+
+    def vouch(self, device: Device) -> None:
+        """A device on trial has reported again."""
+        if device.readings >= ESTABLISHED_AFTER:
+            device.established = True
+            del self._on_trial[device.name]
+        else:
+            self._on_trial.move_to_end(device.name)
+
+    def surplus(self) -> list[Device]:
+        """The devices on trial, longest unheard first, that must go to keep within the limit."""
+        return list(islice(self._on_trial.values(), max(0, len(self.devices) - self._limit)))
+
+    def remove(self, device: Device) -> None:
+        del self.devices[device.name]
+        self._on_trial.pop(device.name, None)
+
+    def _wait(self, reading: Reading, now: float, size: int) -> None:
+        self._waiting[reading.device] = (reading, now, size)
+        self._waiting_bytes += size
+        while len(self._waiting) > self._limit or self._waiting_bytes > _WAITING_BYTES:
+            name, (_, _, freed) = self._waiting.popitem(last=False)
+            self._waiting_bytes -= freed
+            self._drops.count("unconfirmed_device", name, "this new name was not heard from again")

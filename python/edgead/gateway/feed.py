@@ -1,0 +1,162 @@
+"""One feed: its decoders, and the model that scores what they read."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from edgead.bundle import Bundle, Group
+from edgead.detect import detector_for
+from edgead.detect.base import Detector
+from edgead.detect.stream import StreamDetector
+from edgead.errors import EdgeadError
+from edgead.explain import warm_up
+from edgead.feeds.aligner import Aligner
+from edgead.feeds.decoder import Decoder
+from edgead.feeds.options import FeedOptions
+from edgead.feeds.readings import Reading
+from edgead.feeds.routing import Router
+from edgead.gateway.config import Config, FeedConfig
+from edgead.options import ScoreOptions
+from edgead.rows import Rows
+from edgead.schema import Timing
+
+log = logging.getLogger(__name__)
+
+_TRIAL_ROWS = 24
+
+Publish = Callable[[str, bytes], None]
+
+
+class Lane(NamedTuple):
+    """The way of one device group's readings."""
+
+    aligner: Aligner
+    detector: Detector
+
+    @property
+    def stream(self) -> StreamDetector | None:
+        """The detector, if it keeps anything for a device."""
+        return self.detector if isinstance(self.detector, StreamDetector) else None
+
+
+class Model:
+    """A model file, loaded and tried out."""
+
+    def __init__(self, feed: FeedConfig) -> None:
+        bundle = Bundle.read(feed.model)
+        options = ScoreOptions(top=feed.top, false_alarms=feed.false_alarms)
+        self.id = bundle.id
+        self.kind = bundle.kind
+        self.groups = bundle.groups
+        self.schemas = [group.schema for group in bundle.groups]
+        self.trained = frozenset(device for group in bundle.groups for device in group.devices)
+        self.lanes = [Lane(Aligner(g.schema), detector_for(g, options)) for g in bundle.groups]
+        warm_up()
+        for group in bundle.groups:
+            _try_out(group)
+        self._false_alarms = [
+            (
+                lane.stream.false_alarms_per_day if lane.stream else None,
+                getattr(lane.detector, "false_alarms_per_row", 0.0),
+            )
+            for lane in self.lanes
+        ]
+        self._router = Router(bundle.groups)
+
+    @property
+    def unrouted(self) -> dict[str, set[str]]:
+        """The latest devices that fit no group, with their columns."""
+        return self._router.unrouted
+
+    def false_alarms_per_day(self, group: int, rows_per_day: float) -> float:
+        """For one device. A model with a clock knows the device's pace without being told."""
+        per_day, per_row = self._false_alarms[group]
+        return per_row * rows_per_day if per_day is None else per_day
+
+    def route(self, reading: Reading) -> int | None:
+        group = self._router.route(reading)
+        if group is not None:
+            self._router.forget(reading.device)  # the gateway's own record of it takes over
+        return group
+
+
+class Feed:
+    def __init__(self, config: FeedConfig, site: Config, offer: Publish) -> None:
+        self.config = config
+        self.name = config.filters[0]
+        self.refusal: str | None = None
+        """Why the model file as it now stands is not the one in use."""
+        self.heard = 0.0
+        """When a reading was last accepted, on the clock of `Silence`."""
+        self._tried = self._last_seen = _stamp(config.model)
+        self._retired_drops: Counter[str] = Counter()
+        self.model = Model(config)
+        self.decoders = {
+            topic_filter: Decoder(
+                topic_filter,
+                FeedOptions(dialect=config.dialect, device_name=config.device_name),
+                presets=site.presets,
+                limits=site.limits,
+                schemas=self.model.schemas,
+                own_prefix=site.prefix,
+                rebirth=offer if config.rebirth else None,
+            )
+            for topic_filter in config.filters
+        }
+
+    def timing(self, group: int | None) -> Timing | None:
+        return None if group is None else self.model.schemas[group].timing
+
+    def drops(self) -> Counter[str]:
+        """What was passed over without an error, by reason."""
+        drops = sum((Counter(dict(lane.aligner.dropped)) for lane in self.model.lanes), Counter())
+        drops["undecoded"] = sum(each.refused["undecoded"] for each in self.decoders.values())
+        return drops + self._retired_drops
+
+    def due(self, now: float) -> Iterator[tuple[Detector, Rows]]:
+        for aligner, detector in self.model.lanes:
+            if len(rows := aligner.drain(now)):
+                yield detector, rows
+
+    def successor(self, asked: bool) -> Model | None:
+        """A usable new model, if asked for or if the file has changed and come to rest."""
+        previous, self._last_seen = self._last_seen, _stamp(self.config.model)
+        if not asked and (self._last_seen == self._tried or self._last_seen != previous):
+            return None
+        self._tried = self._last_seen
+        try:
+            model = Model(self.config)
+        except Exception as error:  # whatever is wrong with it, the old one must go on
+            self.refusal = f"the new model is refused and {self.model.id} goes on: {error}"
+            log.error("%s", self.refusal, exc_info=not isinstance(error, EdgeadError))
+            return None
+        self.refusal = None
+        return model if model.id != self.model.id else None
+
+    def adopt(self, model: Model) -> None:
+        log.info("%s: model %s takes over from %s", self.name, model.id, self.model.id)
+        for lane in self.model.lanes:
+            self._retired_drops += lane.aligner.dropped
+        self.model = model
+        for decoder in self.decoders.values():
+            decoder.use_schemas(model.schemas)
+
+
+def _try_out(group: Group) -> None:
+    """Score and explain made-up rows, so that a model that cannot is refused before it is used."""
+    rows = Rows(np.zeros((_TRIAL_ROWS, len(group.schema.inputs))))
+    rows.values[-1] = math.pi * 1e6
+    detector_for(group, ScoreOptions(explain="all")).score_rows(rows)[-1]
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

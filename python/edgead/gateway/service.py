@@ -1,0 +1,251 @@
+"""`edgead run`: one thread that drains, scores, commits, publishes and acknowledges."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+import msgspec
+
+from edgead.errors import EdgeadError
+from edgead.gateway import systemd, web
+from edgead.gateway.alerts import VERSION
+from edgead.gateway.checkpoints import Checkpoints
+from edgead.gateway.config import Config
+from edgead.gateway.control import obey
+from edgead.gateway.endpoint import Endpoint, Link
+from edgead.gateway.feed import Feed, Publish
+from edgead.gateway.homeassistant import Discovery
+from edgead.gateway.ledger import Ledger
+from edgead.gateway.mqtt import BATCH_BYTES, BrokerError, Connection, Message, Will
+from edgead.gateway.outbox import Outbox
+from edgead.gateway.pace import Pace
+from edgead.gateway.repeats import Repeats
+from edgead.gateway.site import Site
+from edgead.gateway.store import Store
+from edgead.gateway.topics import status_topic
+from edgead.gateway.view import Progress, View
+
+log = logging.getLogger(__name__)
+
+IDLE_WAIT = 0.1
+CHORES_EVERY = 0.5
+STATUS_EVERY = 10.0
+FAREWELL_WITHIN = 1.5
+_START_WITHIN = 30.0
+
+
+class _Identity(msgspec.Struct):
+    name: str
+    filters: list[str]
+    """Every filter that the broker may still hold for our session."""
+
+
+def load_feeds(config: Config, offer: Publish = lambda _topic, _payload: None) -> list[Feed]:
+    """Check all that can be checked without a broker or a disk. Errors name the feed."""
+    Endpoint(config.broker)
+    web.parse_address(config.http)
+    feeds = []
+    for number, feed in enumerate(config.feeds, 1):
+        try:
+            feeds.append(Feed(feed, config, offer))
+        except EdgeadError as error:
+            if len(config.feeds) == 1:
+                raise
+            raise type(error)(f"feed[{number}]: {error}") from None
+    return feeds
+
+
+class Gateway:
+    """Ready to `run` once made. `stop`, `reload` and `view` are for any thread."""
+
+    def __init__(self, config: Config) -> None:
+        feeds = load_feeds(config, lambda topic, payload: self._connection.offer(topic, payload))
+        with ExitStack() as resources:
+            self._store = store = Store(config.state_folder)
+            resources.callback(store.close)
+            identity = dict(store.read("identity", _Identity)).get("gateway")
+            default_name = identity.name if identity else f"{socket.gethostname()}-{config.label}"
+            self.name = name = config.name or default_name
+            self._filters = config.filters
+            self._status_topic = status_topic(name, config.prefix)
+            will = {"version": VERSION, "gateway": name, "status": "offline"}
+            self._connection = connection = Connection(
+                config.broker,
+                self._filters,
+                unsubscribe=sorted({*(identity.filters if identity else ())} - {*self._filters}),
+                client_id=f"edgead-{name}",
+                persistent=True,
+                will=Will(self._status_topic, msgspec.json.encode(will)),
+            )
+            resources.callback(connection.close)
+            self._outbox = outbox = Outbox(store, connection)
+            ledger = Ledger(store, outbox, name, config.prefix)
+            discovery = None
+            if config.home_assistant:
+                discovery = Discovery(outbox, ledger, name, config.prefix, config.home_assistant)
+            self._site = site = Site(name, feeds, config.limits.devices, ledger, discovery)
+            site.now = time.time()
+            self._checkpoints = Checkpoints(site, store, config.checkpoint_every)
+            self._checkpoints.restore()
+            self._repeats = Repeats(dict(store.read("repeats", bytes)).get("recent", b""))
+            self._progress = Progress()
+            self._pace = Pace(self._progress.started)
+            self.view = View(name, site, connection, store, outbox, self._pace, self._progress)
+            server = web.serve(config.http, self.view)
+            if server:
+                resources.callback(server.stop)
+            self.http_url = server.url if server else None
+            self._resources = resources.pop_all()
+        self._has_run_before = identity is not None
+        self._listening = threading.Event()
+        self._stopping = self._reloading = self._status_pending = False
+        self._link: Link | None = None
+        self._greeted = 0
+        self._next_chores = self._next_status = 0.0
+        self._was_healthy = True
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def reload(self) -> None:
+        """Read the model files again."""
+        self._reloading = True
+
+    def run(self) -> None:
+        """Serve until `stop`. Raises BrokerError only if the broker turns us down at the start."""
+        with self._resources:
+            systemd.notify("READY=1")
+            while not self._stopping:
+                self._turn()
+            systemd.notify("STOPPING=1")
+            self._wind_down()
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        """Run on a thread. Entered once subscribed; stopped on the way out."""
+        with ThreadPoolExecutor(1, "gateway") as thread:
+            loop = thread.submit(self.run)
+            try:
+                deadline = time.monotonic() + _START_WITHIN
+                while not self._listening.wait(0.05):
+                    if loop.done() or time.monotonic() > deadline:
+                        raise self._connection.problem or BrokerError("the broker does not answer")
+                yield self
+            finally:
+                self.stop()
+                loop.result()
+
+    def _turn(self) -> None:
+        connection, progress = self._connection, self._progress
+        messages = connection.poll(IDLE_WAIT)
+        now = time.monotonic()
+        self._site.silence.advance(now - progress.turned, connection.connected, self._pace.behind)
+        progress.turned = now
+        self._site.take(self._new(messages, now), time.time())
+        if now >= self._next_chores:
+            self._next_chores = now + CHORES_EVERY
+            self._do_chores(now)
+        self._settle()
+        version = connection.link.version if connection.link else "5"
+        heavy = connection.batch_bytes > BATCH_BYTES
+        rest = self._pace.rest_after(len(messages), heavy, version, now)
+        if (rest := rest - (time.monotonic() - now)) > 0:
+            time.sleep(rest)
+
+    def _new(self, messages: list[Message], now: float) -> list[Message]:
+        connection = self._connection
+        # A resumed session's backlog can arrive ahead of the answer to our subscription.
+        if connection.link and connection.link is not self._link:
+            self._link = connection.link
+            self._repeats.expect(self._link.resumed)
+        if connection.connections != self._greeted and connection.link:
+            self._greet(connection.link)
+        if not messages:
+            return messages
+        self._progress.messages += len(messages)
+        self._progress.last_message = now
+        new = self._repeats.sift(messages)
+        if len(new) < len(messages):
+            self._site.drops.counts["redelivered"] += len(messages) - len(new)
+        return new
+
+    def _greet(self, link: Link) -> None:
+        is_first, self._greeted = not self._greeted, self._connection.connections
+        if is_first:
+            filters, broker = ", ".join(self._filters), self._connection.endpoint.name
+            log.info("%s listens to %s on %s (MQTT %s)", self.name, filters, broker, link.version)
+            self._store.put("identity", "gateway", _Identity(self.name, self._filters))
+            self._store.commit()
+        if not link.resumed and (self._has_run_before or not is_first):
+            log.warning(
+                "the broker had lost our session, and with it any readings sent meanwhile; "
+                "turn its persistence on"
+            )
+        if is_first or not link.resumed:
+            self._site.republish()
+        self._next_status = self._next_chores = 0.0
+        self._listening.set()
+
+    def _settle(self) -> None:
+        """A change reaches the disk before it is sent and before its reading is acknowledged."""
+        if self._site.changed:
+            self._checkpoints.save_changed()
+            self._store.put("repeats", "recent", self._repeats.to_bytes())
+            self._store.commit()
+        self._outbox.deliver()
+        self._connection.acknowledge()
+
+    def _do_chores(self, now: float) -> None:
+        site = self._site
+        asked, self._reloading = self._reloading, False
+        for feed in site.feeds:
+            if model := feed.successor(asked):
+                site.swap(feed, model)
+        obey(self._store, site)
+        site.sweep()
+        self._checkpoints.save_some(now - self._progress.started)
+        if not site.changed:  # or else all goes into the one commit that follows
+            self._store.commit()
+        self._report(now)
+        systemd.notify("WATCHDOG=1")
+
+    def _report(self, now: float) -> None:
+        if not self._connection.connected or self._status_pending:
+            return
+        health = self.view.health()
+        if health.ok != self._was_healthy:
+            self._was_healthy, self._next_status = health.ok, now
+            log.warning("%s", "; ".join(health.problems) or "healthy again")
+        if now >= self._next_status:
+            self._next_status, self._status_pending = now + STATUS_EVERY, True
+            self._publish_status(online=True)
+
+    def _publish_status(self, online: bool) -> None:
+        def settled(_refusal: str | None) -> None:
+            self._status_pending = False
+
+        status = msgspec.json.encode(self.view.status(online))
+        self._connection.publish(self._status_topic, status, retain=True, outcome=settled)
+
+    def _wind_down(self) -> None:
+        for feed in self._site.feeds:
+            self._site.score(feed)
+        self._checkpoints.save_all()
+        self._store.put("repeats", "recent", self._repeats.to_bytes())
+        self._store.commit(insist=True)
+        connection, deadline = self._connection, time.monotonic() + FAREWELL_WITHIN
+        while connection.connected and time.monotonic() < deadline:
+            self._outbox.deliver()
+            if not connection.backlog:
+                break
+            connection.flush(0.1)
+        if connection.connected:
+            self._publish_status(online=False)
+            connection.flush(FAREWELL_WITHIN)
+        self._store.commit(insist=True)
+        log.info("stopped after %d messages", self._progress.messages)
