@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(edgead LANGUAGES C CXX)
 
+set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB FRAME_SOURCES CONFIGURE_DEPENDS firmware_bridge/src/*.c)

@@ -20,7 +20,7 @@ TOLERANCE = 0.1
 """The most that an int8 output's RMS error may be, as a share of the torch output's RMS."""
 
 _BLOCK_SIZE = 32
-_INT8_COMPUTE = 4
+_FLOAT_COMPUTE, _INT8_COMPUTE = 1, 4
 _OPSET = 20
 
 
@@ -29,6 +29,8 @@ def export_int8(
     example_inputs: Mapping[str, torch.Tensor],
     output_names: Sequence[str],
     dynamic_axes: Mapping[str, Mapping[int, str]],
+    *,
+    int8_compute: bool = True,
 ) -> bytes:
     """Export `module`, whose `forward` takes `example_inputs` by name, with 8-bit weights.
 
@@ -41,7 +43,10 @@ def export_int8(
     # Weight-only blocks scale each row by itself. Dynamic quantisation scales a whole batch
     # together, which would let one device's spike move its neighbours' scores.
     config = DefaultWeightOnlyQuantConfig(
-        block_size=_BLOCK_SIZE, is_symmetric=True, accuracy_level=_INT8_COMPUTE, bits=8
+        block_size=_BLOCK_SIZE,
+        is_symmetric=True,
+        accuracy_level=_INT8_COMPUTE if int8_compute else _FLOAT_COMPUTE,
+        bits=8,
     )
     with _quietly():
         float_model = export_float(module, inputs, output_names, dynamic_axes)

@@ -3,11 +3,12 @@
 import copy
 import math
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -18,6 +19,16 @@ from edgead.errors import ConfigError
 _CHECKS = 16
 _PATIENCE = 4
 _WARM_UP_SHARE = 0.05
+
+
+def as_sources(tables: object) -> list[object]:
+    """One table or several. A list of mappings is one table, whose rows they are."""
+    several = isinstance(tables, list | tuple) and not any(map(_is_row, tables[:1]))
+    return list(tables) if several else [tables]  # type: ignore[call-overload]
+
+
+def _is_row(item: object) -> bool:
+    return isinstance(item, Mapping) and not any(np.ndim(cell) for cell in item.values())
 
 
 def best_device() -> torch.device:

@@ -23,6 +23,7 @@ MAX_UNPACKED_BYTES = 1 << 30
 
 _MANIFEST = "manifest.json"
 _MANIFEST_DIGEST = "manifest.sha256"
+_LEARNED = (".onnx", ".npy")
 _REMEDY = "copy it again or train again"
 
 T = TypeVar("T")
@@ -54,6 +55,8 @@ class Group:
     stream: Encoder | None = None
     records: Encoder | None = None
     """Beside a stream encoder, this one names the broken pairs of anomalous samples."""
+    false_alarms: str | None = None
+    """A rate chosen after training, which takes the place of the trained one."""
 
 
 class _EncoderEntry(msgspec.Struct):
@@ -67,6 +70,7 @@ class _GroupEntry(msgspec.Struct):
     schema: Schema
     devices: tuple[str, ...]
     encoders: dict[Literal["stream", "records"], _EncoderEntry]
+    false_alarms: str | None
 
 
 class _Versioned(msgspec.Struct):
@@ -92,8 +96,12 @@ class Bundle:
 
     @cached_property
     def id(self) -> str:
-        """A short digest of the contents, which alerts carry as `model`."""
-        return _digest(self._members()[_MANIFEST])[:12]
+        """A short digest of what was learned, which alerts carry as `model`.
+
+        A new false-alarm rate leaves it as it is, so a gateway keeps its devices' state.
+        """
+        learned = (data for name, data in self._members().items() if name.endswith(_LEARNED))
+        return _digest(b"".join(learned))[:12]
 
     def group(self, name: str | None = None) -> Group:
         """The group of that name, or the one that was trained on the device of that name."""
@@ -137,7 +145,7 @@ class Bundle:
         members: dict[str, bytes] = {}
         entries = []
         for index, group in enumerate(self.groups):
-            entry = _GroupEntry(group.name, group.schema, group.devices, {})
+            entry = _GroupEntry(group.name, group.schema, group.devices, {}, group.false_alarms)
             for kind in ("stream", "records"):
                 if encoder := getattr(group, kind):
                     entry.encoders[kind] = _store(encoder, f"{index}/{kind}", members)
@@ -157,6 +165,7 @@ class Bundle:
                     entry.name,
                     entry.schema,
                     entry.devices,
+                    false_alarms=entry.false_alarms,
                     **{kind: _restore(part, members) for kind, part in entry.encoders.items()},
                 )
                 for entry in manifest.groups

@@ -46,6 +46,8 @@ class Condition(msgspec.Struct, frozen=True):
 
     kind: Literal["drift", "stuck"]
     column: str
+    observed: Value = None
+    """The reading when the condition began. A sensor stuck at None has stopped reporting."""
 
 
 class Result(msgspec.Struct, gc=False):

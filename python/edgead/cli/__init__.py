@@ -1,5 +1,6 @@
 """The `edgead` command. Commands are thin, and import what is heavy only when they run."""
 
+import io
 import logging
 import os
 import sys
@@ -65,6 +66,8 @@ def build_app() -> typer.Typer:
 
 def main(args: list[str] | None = None) -> None:
     """Results go to stdout and logs to stderr. Bad input exits with status 2 and one message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the terminal's codec
     logging.basicConfig(format="%(message)s")
     for package in ("edgead", "edgead_export"):
         logging.getLogger(package).setLevel(logging.INFO)

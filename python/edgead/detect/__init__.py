@@ -1,6 +1,7 @@
 """Rows in, results out."""
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from edgead.bundle import Bundle, Group
@@ -24,6 +25,7 @@ def load(
 
 
 def detector_for(group: Group, options: ScoreOptions) -> "StreamDetector | RecordDetector":
+    options = replace(options, false_alarms=options.false_alarms or group.false_alarms)
     if group.stream:
         from edgead.detect.stream import StreamDetector
 

@@ -7,7 +7,6 @@ from edgead.result import Cause, Condition, Value, Violation
 
 # A second cause is worth a reader's time only when it carries this much of the score.
 _MENTIONED_SHARE = 0.2
-_CONDITION_WORDS = {"drift": "has drifted from its trained level", "stuck": "is stuck"}
 
 
 def summarise(
@@ -17,7 +16,7 @@ def summarise(
     parts = [
         *map(_cause_text, mentioned),
         *map(_violation_text, violations[:1]),
-        *(f"{each.column} {_CONDITION_WORDS[each.kind]}" for each in conditions[:2]),
+        *map(_condition_text, conditions[:2]),
     ]
     if len(conditions) > 2:
         parts.append(f"{len(conditions) - 2} more drift or are stuck")
@@ -50,3 +49,11 @@ def _cause_text(cause: Cause) -> str:
 def _violation_text(violation: Violation) -> str:
     pairs = zip(violation.columns, violation.values, strict=True)
     return " does not go with ".join(f"{column}={_value_text(value)}" for column, value in pairs)
+
+
+def _condition_text(condition: Condition) -> str:
+    if condition.kind == "drift":
+        return f"{condition.column} has drifted from how it behaved in training"
+    if condition.observed is None:
+        return f"{condition.column} has stopped reporting"
+    return f"{condition.column} is stuck at {_value_text(condition.observed)}"

@@ -1,0 +1,311 @@
+// Normalises each device's residuals on two clocks and pools them into a score.
+//
+// The fast clock follows a residual's level and size, so that nothing alarms for ever. The slow
+// clock compares the same residual with training, and reports what was absorbed as drift.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "batch.hpp"
+
+namespace edgead {
+
+// One way of looking at a row, which gives a residual per channel.
+struct View {
+  bool forecast;              // of the forecast's errors; otherwise of the values
+  std::vector<float> matrix;  // symmetric and positive definite, or empty for the identity
+  float smoothing;            // 1 for none
+  float weight;               // in the pooled evidence
+  std::vector<float> centre, scale;
+  std::vector<float> extreme;  // the size at which one channel alone is evidence of 1
+  std::vector<float> mean_limit, size_limit;  // of the slow averages, beyond which it drifts
+};
+
+// Per row.
+struct Pace {
+  std::vector<float> level;
+  float habit, drift;
+};
+
+struct Thresholds {
+  float pooled, lone, lingering;
+};
+
+class Tracker {
+ public:
+  Tracker(std::vector<View> views, Pace pace, Thresholds thresholds)
+      : views_(std::move(views)),
+        pace_(std::move(pace)),
+        thresholds_(thresholds),
+        n_(pace_.level.size()),
+        state(kDeviceCells + n_ * (kChannelRows + kViewRows * views_.size())) {
+    require(n_ > 0 && !views_.empty(), "a channel and a view");
+    for (const View& view : views_) {
+      require(view.matrix.empty() || view.matrix.size() == n_ * n_, "a square matrix");
+      for (const auto* each :
+           {&view.centre, &view.scale, &view.extreme, &view.mean_limit, &view.size_limit}) {
+        require(each->size() == n_, "a view with one number per channel");
+      }
+    }
+    for (auto* each : {&gains_, &raw_, &noise_, &present_, &worn_, &wear_}) each->resize(n_);
+  }
+
+  void start(Slot slot) { std::fill_n(state[slot], state.cells(), 0.0f); }
+
+  // After a restart the stored forecast may be for a row long past.
+  void resume(Slot slot) { state[slot][kStaleRows] = 2; }
+
+  void run(Batch& batch, std::size_t rows) {
+    require(rows <= batch.capacity && batch.z.width == n_ &&
+                batch.residuals.width == n_ * views_.size(),
+            "a batch of this tracker's shape");
+    for (std::size_t row = 0; row < rows; ++row) {
+      float* device = state[batch.slots[row]];
+      if (batch.lessons[row] == 1) begin_calibration(device, batch.flags[row]);
+      if (batch.statuses[row] == kWarming) {
+        std::fill_n(batch.residuals[row], batch.residuals.width, 0.0f);
+        std::fill_n(batch.parts[row], batch.parts.width, 0.0f);
+        batch.scores[row] = std::numeric_limits<double>::quiet_NaN();
+      } else {
+        score(device, batch, row);
+      }
+      const float* drifting = channel_row(device, kDrifting);
+      std::copy_n(drifting, n_, batch.drifting[row]);
+      if (std::any_of(drifting, drifting + n_, [](float d) { return d > 0; })) {
+        batch.flags[row] |= kDrift;
+      }
+      std::copy_n(batch.forecasts[row], 2 * n_, channel_row(device, kCentre));
+      device[kStaleRows] = std::max(device[kStaleRows] - 1, 0.0f);
+    }
+  }
+
+ private:
+  enum { kLingering, kWasAnomalous, kStaleRows, kLesson, kDeviceCells };
+  enum { kCentre, kLogSpread, kDrifting, kChannelRows };
+  // Variances are kept as their excess over 1, so that a state of zeros is a device as trained.
+  enum { kOrigin, kVariance, kSmooth, kLevel, kHabit, kMean, kSize, kViewRows };
+
+  struct Evidence {
+    float pooled = 0, lone = 0, lasting = 0;
+  };
+
+  static constexpr float kSpreadFloor = 0.1f;
+  static constexpr float kClip = 3;            // standard deviations that one row may teach
+  static constexpr float kSaturation = 0.03f;  // many wrong channels outweigh one wild one
+  static constexpr float kLingeringCap = 0.8f;
+  static constexpr float kReturned = 0.6f;  // of the drift limits
+
+  float* channel_row(float* device, int row) const { return device + kDeviceCells + row * n_; }
+  float* view_state(float* device, std::size_t view) const {
+    return channel_row(device, kChannelRows) + view * kViewRows * n_;
+  }
+
+  static float clip(float value, float limit) { return std::min(std::max(value, -limit), limit); }
+  static float saturated(float square) { return square / std::sqrt(1 + kSaturation * square); }
+
+  void begin_calibration(float* device, std::uint8_t& flags) const {
+    std::fill(channel_row(device, kDrifting), device + state.cells(), 0.0f);
+    device[kLingering] = device[kLesson] = 0;
+    flags |= kChanged;
+  }
+
+  void score(float* device, Batch& batch, std::size_t row) {
+    const bool calibrating = batch.statuses[row] == kCalibrating;
+    device[kLesson] += calibrating;
+    std::fill(wear_.begin(), wear_.end(), 0.0f);
+    Evidence evidence;
+    for (std::size_t v = 0; v < views_.size(); ++v) {
+      float *cells = view_state(device, v), *scales = batch.scales[row] + v * n_;
+      measure(views_[v], device, batch.z[row], batch.rounding[row], scales);
+      if (views_[v].smoothing < 1) smooth(views_[v].smoothing, cells);
+      if (device[kLesson] > 0) personalise(cells, calibrating ? device[kLesson] : 0, scales);
+      if (!calibrating && watch(views_[v], device, cells)) batch.flags[row] |= kChanged;
+      follow(views_[v], cells, batch.residuals[row] + v * n_, scales, evidence);
+    }
+    if (release_returned(device)) batch.flags[row] |= kChanged;
+
+    // Evidence lingers: it rises at once and fades slowly, and stays under the threshold.
+    const float news = std::log(evidence.lasting + 0.1f) - device[kLingering];
+    device[kLingering] += (news > 0 ? 0.4f : 0.05f) * news;
+    const float lingering = std::exp(device[kLingering]);
+    const float score =
+        std::max({evidence.pooled / thresholds_.pooled, evidence.lone / thresholds_.lone,
+                  kLingeringCap * lingering / (lingering + thresholds_.lingering)});
+    device[kWasAnomalous] = score >= 1;
+    batch.scores[row] = score;
+    float* parts = batch.parts[row];
+    parts[0] = evidence.pooled, parts[1] = evidence.lone, parts[2] = lingering;
+  }
+
+  // Leaves in `raw_` the residuals against training, in its standard deviations.
+  void measure(const View& view, float* device, const float* z, const float* rounding,
+               float* scales) {
+    const float *centre = channel_row(device, kCentre), *spread = channel_row(device, kLogSpread);
+    const bool stale = view.forecast && device[kStaleRows] > 0;
+    for (std::size_t j = 0; j < n_; ++j) present_[j] = !std::isnan(z[j]) && !stale;
+    if (view.matrix.empty()) {
+      for (std::size_t j = 0; j < n_; ++j) {
+        // Half trust in the forecast spread: it says when to expect more, less well how much.
+        gains_[j] = view.forecast ? 1 / std::sqrt(std::exp(clip(spread[j], 8)) + kSpreadFloor) : 1;
+      }
+      for (std::size_t j = 0; j < n_; ++j) {
+        raw_[j] = (z[j] - (view.forecast ? centre[j] : 0)) * gains_[j];
+        noise_[j] = rounding[j] * rounding[j] * gains_[j] * gains_[j];
+      }
+    } else {
+      relate(view.matrix.data(), z, centre, rounding);
+    }
+    for (std::size_t j = 0; j < n_; ++j) {
+      // Twice the variance of rounding, whose errors persist while a value moves slowly.
+      const float scale = std::sqrt(view.scale[j] * view.scale[j] + noise_[j] / 6);
+      raw_[j] = present_[j] != 0 ? (raw_[j] - view.centre[j]) / scale : 0;
+      scales[j] = scale / gains_[j];
+    }
+  }
+
+  void relate(const float* matrix, const float* z, const float* forecast, const float* rounding) {
+    float *raw = raw_.data(), *noise = noise_.data();
+    const auto add = [&](std::size_t k, float amount) {
+      for (std::size_t j = 0; j < n_; ++j) raw[j] += amount * matrix[k * n_ + j];
+    };
+    std::fill_n(raw, n_, 0.0f);
+    std::fill_n(noise, n_, 0.0f);
+    bool complete = true;
+    for (std::size_t k = 0; k < n_; ++k) {
+      complete &= present_[k] != 0;
+      gains_[k] = matrix[k * n_ + k];
+      add(k, present_[k] != 0 ? z[k] : forecast[k]);
+      if (rounding[k] == 0) continue;
+      for (std::size_t j = 0; j < n_; ++j) {
+        const float step = rounding[k] * matrix[k * n_ + j];
+        noise[j] += step * step;
+      }
+    }
+    // Gauss-Seidel moves each missing value to what fits the others, so that it blames none.
+    for (int sweep = 0; sweep < 8 && !complete; ++sweep) {
+      for (std::size_t k = 0; k < n_; ++k) {
+        if (present_[k] == 0) add(k, -raw[k] / gains_[k]);
+      }
+    }
+  }
+
+  void smooth(float rate, float* cells) {
+    float* smoothed = cells + kSmooth * n_;
+    const float *origin = cells + kOrigin * n_, *variance = cells + kVariance * n_;
+    const float *level = cells + kLevel * n_, *habit = cells + kHabit * n_;
+    for (std::size_t j = 0; j < n_; ++j) {
+      // Bounded, or one wild value would take hundreds of rows to fade.
+      const float reach = std::abs(level[j]) + 20 * std::sqrt(1 + std::max(habit[j], 0.0f));
+      const float limit = std::abs(origin[j]) + reach * std::sqrt(1 + std::max(variance[j], 0.0f));
+      smoothed[j] += present_[j] * rate * (clip(raw_[j], limit) - smoothed[j]);
+      raw_[j] = present_[j] * smoothed[j];
+    }
+  }
+
+  // A device that calibrated itself has its own baseline. `lesson` is 0 once that is settled.
+  void personalise(float* cells, float lesson, float* scales) {
+    float *origin = cells + kOrigin * n_, *variance = cells + kVariance * n_;
+    const float rate = lesson > 0 ? 2 / (lesson + 1) : 0;
+    const float doubt = lesson > 0 ? 1 + 50 / lesson : 1;
+    for (std::size_t j = 0; j < n_; ++j) {
+      if (lesson == 1) origin[j] = raw_[j];
+      const float scale = std::sqrt((1 + std::max(variance[j], 0.0f)) * doubt);
+      const float deviation = present_[j] * (raw_[j] - origin[j]);
+      const float taught = clip(deviation, 10 * scale);
+      origin[j] += rate * taught;
+      variance[j] += present_[j] * rate * (taught * taught - 1 - variance[j]);
+      raw_[j] = deviation / scale;
+      scales[j] *= scale;
+    }
+  }
+
+  // The slow clock. Returns whether a channel began to drift.
+  bool watch(const View& view, float* device, float* cells) {
+    float *mean = cells + kMean * n_, *size = cells + kSize * n_;
+    const float* habit = cells + kHabit * n_;
+    // A fault that is alarming is not drift too, until the fast clock starts to absorb it.
+    const float least_habit = device[kWasAnomalous] != 0 ? 3 : -1;
+    for (std::size_t j = 0; j < n_; ++j) {
+      const float rate = habit[j] >= least_habit ? present_[j] * pace_.drift : 0;
+      mean[j] += rate * (clip(raw_[j], kClip * view.mean_limit[j]) - mean[j]);
+      size[j] += rate * (std::min(std::abs(raw_[j]), kClip * view.size_limit[j]) - size[j]);
+      worn_[j] = std::max(std::abs(mean[j]) / view.mean_limit[j], size[j] / view.size_limit[j]);
+      wear_[j] = std::max(wear_[j], worn_[j]);
+    }
+    if (*std::max_element(worn_.begin(), worn_.end()) < 1) return false;
+
+    // One drifting sensor also moves its neighbours' relations and forecasts, but its own most.
+    const bool coupled = view.forecast || !view.matrix.empty();
+    float largest = 0;
+    for (std::size_t j = 0; j < n_ && coupled; ++j) largest = std::max(largest, strain(cells, j));
+    float* drifting = channel_row(device, kDrifting);
+    bool began = false;
+    for (std::size_t j = 0; j < n_; ++j) {
+      if (worn_[j] >= 1 && drifting[j] == 0 && strain(cells, j) >= largest) {
+        drifting[j] = worn_[j];
+        began = true;
+      }
+    }
+    return began;
+  }
+
+  float strain(const float* cells, std::size_t j) const {
+    return cells[kSize * n_ + j] + std::abs(cells[kLevel * n_ + j]);
+  }
+
+  // A sensor that is back at its trained level is watched as closely as before.
+  bool release_returned(float* device) const {
+    float* drifting = channel_row(device, kDrifting);
+    bool released = false;
+    for (std::size_t j = 0; j < n_; ++j) {
+      if (drifting[j] == 0 || wear_[j] >= kReturned) continue;
+      drifting[j] = 0;
+      released = true;
+      for (std::size_t v = 0; v < views_.size(); ++v) view_state(device, v)[kHabit * n_ + j] = 0;
+    }
+    return released;
+  }
+
+  // The fast clock.
+  void follow(const View& view, float* cells, float* residuals, float* scales, Evidence& evidence) {
+    float *level = cells + kLevel * n_, *habit = cells + kHabit * n_;
+    for (std::size_t j = 0; j < n_; ++j) {
+      // Both the trained level and the recent one are normal, so a repair raises no alarm.
+      const float moved = present_[j] * (raw_[j] - level[j]);
+      const float residual = std::abs(moved) < std::abs(raw_[j]) ? moved : raw_[j];
+      const float variance = 1 + std::max(habit[j], 0.0f), scale = std::sqrt(variance);
+      const float square = residual * residual;
+      level[j] += pace_.level[j] * clip(moved, kClip * scale);
+      habit[j] +=
+          present_[j] * pace_.habit * (std::min(square, kClip * kClip * variance) - 1 - habit[j]);
+      residuals[j] = residual / scale;
+      scales[j] *= scale;
+      raw_[j] = square;
+    }
+    float lone = 0, pooled = 0, lasting = 0;
+    for (std::size_t j = 0; j < n_; ++j) {
+      lone = std::max(lone, std::abs(residuals[j]) / view.extreme[j]);
+    }
+    for (std::size_t j = 0; j < n_ && view.weight > 0; ++j) {
+      pooled += saturated(residuals[j] * residuals[j]);
+      lasting += saturated(raw_[j]);
+    }
+    evidence.lone = std::max(evidence.lone, lone);
+    evidence.pooled += view.weight * pooled;
+    evidence.lasting += view.weight * lasting;
+  }
+
+  std::vector<View> views_;
+  Pace pace_;
+  Thresholds thresholds_;
+  std::size_t n_;  // channels
+  std::vector<float> gains_, raw_, noise_, present_, worn_, wear_;
+
+ public:
+  Slots<float> state;
+};
+
+}  // namespace edgead

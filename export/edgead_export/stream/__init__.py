@@ -1,0 +1,1 @@
+"""Training a stream model: the forecaster, its export, and the calibration of its score."""

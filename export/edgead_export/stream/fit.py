@@ -1,0 +1,120 @@
+"""Training a stream model from sensor logs."""
+
+import logging
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from edgead import _core
+from edgead.bundle import Bundle, Group
+from edgead.detect.stream.model import Settings, Shape, StreamModel, Tracking, channel_owners
+from edgead.detect.threshold import Rate
+from edgead.errors import DataError
+from edgead.options import LabelOptions, ReadOptions, RoleOptions, split_options
+from edgead.parallel import ParallelOptions, run_tasks
+from edgead.rows import Rows
+from edgead.schema import Role
+from edgead.tables.training import DeviceGroup, read_streams
+from edgead_export.records.fit import fit_interpreter
+from edgead_export.stream.calibration import calibrate
+from edgead_export.stream.history import Flags, History, Normalised, normalise
+from edgead_export.stream.learning import learn
+from edgead_export.stream.screening import suspects
+from edgead_export.stream.settings import StreamSettings
+from edgead_export.training import as_sources, provenance
+
+MIN_ROWS = 100
+MAX_CHANNELS = 1_024
+
+logger = logging.getLogger(__name__)
+
+
+def fit_stream(tables: object, **options: Any) -> Bundle:
+    """Train on a table or a list of tables: paths, pandas, polars, Arrow or 2-D arrays.
+
+    `options` are those of `StreamSettings`, `ReadOptions`, `LabelOptions`, `RoleOptions` and
+    `ParallelOptions`. Devices that report the same columns share an encoder.
+    """
+    settings, parallel, *reading = split_options(
+        options, StreamSettings, ParallelOptions, ReadOptions, LabelOptions, RoleOptions
+    )
+    if settings.false_alarms is not None:
+        Rate.parse(settings.false_alarms)
+    groups = _trainable(read_streams(as_sources(tables), *reading))
+    trained = run_tasks(partial(fit_group, settings=settings), groups, parallel)
+    for group, notes in trained:
+        for note in notes:
+            logger.info("%s%s", f"{group.name!r}: " if len(trained) > 1 else "", note)
+    return Bundle(tuple(group for group, _ in trained), provenance(settings))
+
+
+def fit_group(group: DeviceGroup, settings: StreamSettings) -> tuple[Group, list[str]]:
+    """One group's model, and what its user should know about it."""
+    history = History.of(group.schema, group.series)
+    model, left_out = fit_model(history, settings)
+    normal = Rows(history.values[~left_out])
+    interpreter = None
+    if len(group.schema.inputs) > 1:
+        interpreter = fit_interpreter(group.schema, normal, settings.seed, settings.steps)
+    assert model.settings.alarms
+    notes = model.settings.alarms.describe()
+    if faults := np.count_nonzero(left_out & ~history.labels):
+        notes.insert(0, f"{faults:,} of {len(history):,} rows look like faults and were left out.")
+    return Group(group.name, group.schema, history.devices, model.encoder(), interpreter), notes
+
+
+def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, Flags]:
+    """The calibrated model, and the rows that it did not take as normal."""
+    history, seen, left_out = _screened(history)
+    shape = Shape(settings.window, settings.width, settings.layers, settings.heads)
+    graph, positions = learn(history, seen, _channels_of(history, Role.STATE), shape, settings)
+    arrays = {"centres": seen.centres, "scales": seen.scales, "positions": positions}
+    model = StreamModel(history.schema, graph, Settings(shape, seen.reading, Tracking([])), arrays)
+    return calibrate(model, history, seen.z, left_out, settings.false_alarms), left_out
+
+
+def _screened(history: History) -> tuple[History, Normalised, Flags]:
+    seen = normalise(history, ~history.labels)
+    scorable = (seen.ages == _core.WARM_UP_ROWS) & ~history.labels & ~np.isnan(seen.z).all(axis=1)
+    if np.count_nonzero(scorable) < MIN_ROWS // 2:
+        raise DataError(
+            "the log is broken into pieces too short to learn from: only "
+            f"{np.count_nonzero(scorable)} normal rows have {_core.WARM_UP_ROWS} others before them; "
+            "check --device and --time, or train on these rows as records"
+        )
+    faults = suspects(seen.z, ~_channels_of(history, Role.STATE), ~history.labels)
+    left_out = faults | history.labels
+    if faults.any():
+        history = history.without(faults)
+        seen = normalise(history, ~left_out)
+    return history, seen, left_out
+
+
+def _channels_of(history: History, role: Role) -> Flags:
+    columns = np.array([column.role is role for column in history.schema.inputs])
+    return np.asarray(columns[channel_owners(history.schema)])
+
+
+def _trainable(groups: list[DeviceGroup]) -> list[DeviceGroup]:
+    """A recording may hold a device that hardly spoke, which must not stop the others."""
+    for group in groups:
+        if (channels := len(channel_owners(group.schema))) > MAX_CHANNELS:
+            raise DataError(
+                f"the log has {channels:,} numbers and state values to a row, and a stream model "
+                f"takes at most {MAX_CHANNELS:,}; leave some columns out with --ignore"
+            )
+    rows = {group.name: sum(map(_normal_rows, group.series)) for group in groups}
+    if (most := max(rows.values())) < MIN_ROWS:
+        raise DataError(
+            f"the log is too short: it has {most} normal rows, and training needs {MIN_ROWS} "
+            "(a few thousand to do well); record for longer"
+        )
+    for name, count in rows.items():
+        if count < MIN_ROWS:
+            logger.info("left out %r: it has %d rows, and training needs %d", name, count, MIN_ROWS)
+    return [group for group in groups if rows[group.name] >= MIN_ROWS]
+
+
+def _normal_rows(rows: Rows) -> int:
+    return len(rows) if rows.labels is None else int(np.count_nonzero(~rows.labels))

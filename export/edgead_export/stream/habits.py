@@ -1,0 +1,44 @@
+"""How long a column may stay flat or missing, judged by what it did in training."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgead.detect.stream.model import Habits
+from edgead.rows import Floats
+from edgead.schema import Column, Role
+
+_MARGIN = 3
+_LEAST_LIMIT = 12
+_LEAST_CHANGES = 30
+"""With fewer, training says too little about how long a flat line can honestly last."""
+
+
+def learn_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> Habits:
+    values = np.where(np.isfinite(values), values, np.inf)  # unlike NaN, this equals itself
+    begins = np.ones(len(values), bool)
+    begins[1:] = (values[1:] != values[:-1]) | (series[1:] != series[:-1])
+    levels = values[begins]
+    lengths = np.diff(np.flatnonzero(begins), append=len(values))
+    missing = np.isinf(levels)
+    missing_limit = _limit(lengths[missing]) if missing.any() else _LEAST_LIMIT
+    levels, lengths = levels[~missing], lengths[~missing]
+    if column.role is not Role.MEASUREMENT or len(distinct := np.unique(levels)) < 2:
+        return Habits(missing_limit=missing_limit)
+
+    # A pump's zero: the one value on which the column rests far longer than on any other.
+    longest = levels[lengths.argmax()]
+    others = lengths[levels != longest]
+    rests = lengths.max() > _MARGIN * others.max() or (longest == 0 and lengths.max() > 2)
+    runs = others if rests else lengths
+    steps = np.abs(np.diff(levels))
+    return Habits(
+        resolution=float(np.diff(distinct).min()),
+        step=float(np.median(steps[steps > 0])),
+        rest=float(longest) if rests else None,
+        flat_limit=_limit(runs) if len(runs) >= _LEAST_CHANGES else None,
+        missing_limit=missing_limit,
+    )
+
+
+def _limit(lengths: NDArray[np.intp]) -> int:
+    return max(_LEAST_LIMIT, _MARGIN * int(lengths.max()))

@@ -1,0 +1,170 @@
+"""A group's training rows, end to end, and how the gateway's normaliser reads them."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgead import _core
+from edgead.detect.stream.model import Reading, channel_owners, normaliser_for
+from edgead.detect.stream.pipeline import BLOCK_ROWS, fill
+from edgead.detect.threshold import SECONDS
+from edgead.rows import DEFAULT_DEVICE, Floats, Rows
+from edgead.schema import Role, Schema
+from edgead_export.stream.habits import learn_habits
+
+Flags = NDArray[np.bool_]
+Singles = NDArray[np.float32]
+
+HELD_BACK = 0.2
+MAX_CELLS = 12_000_000
+"""Rows times channels. Of a longer log, training reads the latest rows."""
+
+_CYCLES_NEEDED = 3
+_CALIBRATION_ROWS = (200, 1_440)
+_FLEET_SCALE_FLOOR = 0.1
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class History:
+    schema: Schema
+    values: Floats
+    times: Floats
+    series: NDArray[np.int32]
+    """Each row's series: one device in one file."""
+    owners: NDArray[np.intp]
+    """Each series' device, as an index into `devices`."""
+    devices: tuple[str, ...]
+    labels: Flags
+    held_back: Flags
+    """The last rows of each series, which no gradient sees."""
+
+    @classmethod
+    def of(cls, schema: Schema, series: list[Rows]) -> "History":
+        share = MAX_CELLS / (len(channel_owners(schema)) * sum(map(len, series)))
+        if share < 1:
+            logger.info("the log is long, so training reads its latest %.0f%%", 100 * share)
+        sizes = [min(len(rows), max(1, int(share * len(rows)))) for rows in series]
+
+        def joined(field: str, absent: object) -> NDArray[np.generic]:
+            parts = zip((getattr(rows, field) for rows in series), sizes, strict=True)
+            return np.concatenate([np.full(n, absent) if p is None else p[-n:] for p, n in parts])
+
+        names = [str(rows.devices) for rows in series]
+        devices = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        return cls(
+            schema,
+            joined("values", None).astype(np.float64),
+            joined("times", np.nan).astype(np.float64),
+            np.repeat(np.arange(len(series), dtype=np.int32), sizes),
+            np.array([devices[name] for name in names]),
+            () if list(devices) == [DEFAULT_DEVICE] else tuple(devices),
+            joined("labels", False).astype(bool),
+            np.concatenate([np.arange(size) >= (1 - HELD_BACK) * size for size in sizes]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def without(self, rows: Flags) -> "History":
+        """The same history with those rows missing."""
+        return replace(self, values=np.where(rows[:, None], np.nan, self.values))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        bounds = np.searchsorted(self.series, np.arange(len(self.owners) + 1)).tolist()
+        return list(map(slice, bounds, bounds[1:]))
+
+
+@dataclass(frozen=True)
+class Normalised:
+    """A history as the encoder sees it, and the settings that make it so."""
+
+    reading: Reading
+    centres: Floats
+    scales: Floats
+    features: Singles
+    z: Singles
+    ages: NDArray[np.int32]
+
+
+def normalise(history: History, normal: Flags) -> Normalised:
+    """Fit each device's centres and scales to the `normal` rows, and apply them to all."""
+    reading = _reading(history, normal)
+    centres, scales = _first_guess(history)
+    z = _run(history, reading, centres, scales).z
+    devices = history.owners[history.series]
+    own = [_centre_and_spread(z[normal & (devices == d)]) for d in range(len(centres))]
+    centres, spreads = centres + scales * [c for c, _ in own], scales * [s for _, s in own]
+
+    # A sensor that sat still on one device may move there as it does on the others.
+    spreads = np.hypot(spreads, _FLEET_SCALE_FLOOR * (len(own) > 1) * spreads.mean(axis=0))
+    # One that never moved at all is kept, at a scale that makes its first real move count.
+    constant = spreads <= 1e-9 * np.abs(centres)
+    still = np.where(centres == 0, 0.01, 0.01 * np.abs(centres))
+    return _run(history, reading, centres, np.where(constant, still, spreads))
+
+
+def spread(deviations: NDArray[np.floating]) -> Floats:
+    """Each column's root mean square, passing over NaN. A wild value counts only so far."""
+    sizes = np.abs(deviations.astype(np.float64))
+    counts = np.maximum(np.isfinite(sizes).sum(axis=0), 1)
+    sizes = np.nan_to_num(sizes)
+    if len(sizes):
+        usual = np.quantile(sizes, 0.98, axis=0)
+        sizes = np.minimum(sizes, np.where(usual > 0, 100 * usual, np.inf))
+    return np.asarray(np.sqrt(np.square(sizes).sum(axis=0) / counts))
+
+
+def median(values: NDArray[np.floating]) -> Floats:
+    """Each column's median, passing over NaN; 0 where there is nothing else."""
+    known = (column[np.isfinite(column)] for column in values.T)
+    return np.array([np.median(column) if len(column) else 0.0 for column in known], np.float64)
+
+
+def _centre_and_spread(z: Singles) -> tuple[Floats, Floats]:
+    centre = median(z)
+    return centre, spread(z - centre)
+
+
+def _first_guess(history: History) -> tuple[Floats, Floats]:
+    """Near enough that z-scores lose no digits, whatever the units."""
+    owners = channel_owners(history.schema)
+    measured = np.array([c.role is Role.MEASUREMENT for c in history.schema.inputs])
+    centre = np.where(measured, median(history.values), 0)
+    scale = spread(history.values - centre)
+    shape = (history.owners.max() + 1, 1)
+    return np.tile(centre[owners], shape), np.tile(np.where(scale > 0, scale, 1)[owners], shape)
+
+
+def _reading(history: History, normal: Flags) -> Reading:
+    timing = history.schema.timing
+    covered = len(np.unique(history.times // timing.period)) * timing.period if timing else 0
+    daily, weekly = (
+        bool(timing and 4 * timing.period <= cycle and covered >= 0.95 * _CYCLES_NEEDED * cycle)
+        for cycle in (SECONDS["day"], SECONDS["week"])
+    )
+    habits = [
+        learn_habits(column, history.values[normal, index], history.series[normal])
+        for index, column in enumerate(history.schema.inputs)
+    ]
+    rows = np.clip(len(history) // len(history.owners), *_CALIBRATION_ROWS)
+    return Reading(habits, daily, weekly, int(rows))
+
+
+def _run(history: History, reading: Reading, centres: Floats, scales: Floats) -> Normalised:
+    normaliser = normaliser_for(history.schema, reading)
+    for slot, device in enumerate(history.owners):
+        normaliser.start(slot, centres[device], scales[device], _core.Acquaintance.KNOWN)
+    batch = _core.Batch(BLOCK_ROWS, history.values.shape[1], centres.shape[1], 1)
+    blocks = []
+    for span in fill(batch, history.values, history.series, history.times):
+        rows = span.stop - span.start
+        normaliser.run(batch, rows)
+        blocks.append([array[:rows].copy() for array in (batch.features, batch.z, batch.ages)])
+    features, z, ages = map(np.concatenate, zip(*blocks, strict=True))
+    return Normalised(reading, centres, scales, features, z, ages)

@@ -1,0 +1,135 @@
+"""Teaches the forecaster, on windows that never span two series or a gap, and exports it."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from edgead import _core
+from edgead.detect.stream.model import Shape
+from edgead_export.graph import export_int8
+from edgead_export.stream.forecaster import Forecaster
+from edgead_export.stream.history import Flags, History, Normalised
+from edgead_export.stream.settings import StreamSettings
+from edgead_export.training import best_device, seeded, train
+
+_BEYOND_WINDOW = 28
+"""Samples in a training window beyond the attention window, which see a full cache."""
+_VALIDATION_WINDOWS = 32
+_MOST_PASSES = 200
+_TARGET_LIMIT = 10
+_OFFSET_SHARE, _MISSING_SHARE, _NO_CLOCK_SHARE = 0.15, 0.03, 0.15
+
+
+class Lessons:
+    """Draws windows from a history and scores the forecaster on them."""
+
+    def __init__(self, history: History, seen: Normalised, states: Flags, samples: int) -> None:
+        device = best_device()
+        self._channels = seen.z.shape[1]
+        self._labelled = bool(history.labels.any())
+        self._features, self._labels, self._states = (
+            torch.from_numpy(array).to(device) for array in (seen.features, history.labels, states)
+        )
+        targets = np.where(history.labels[:, None], np.nan, seen.z)
+        self._targets = torch.from_numpy(targets).clamp(-_TARGET_LIMIT, _TARGET_LIMIT).to(device)
+
+        begins = np.flatnonzero((seen.ages == 0) | np.diff(history.held_back, prepend=False))
+        lengths = np.diff(begins, append=len(history))
+        self.samples = min(samples, int(lengths.max()))
+        first, stop = (np.repeat(bound, lengths) for bound in (begins, begins + lengths))
+        self._first, self._stop = (torch.from_numpy(bound).to(device) for bound in (first, stop))
+        self._steps = torch.arange(self.samples, device=device)
+        self.learning, self.faulty, self.held_back = (
+            torch.from_numpy(np.flatnonzero(rows)).to(device)
+            for rows in (~history.held_back, ~history.held_back & history.labels, history.held_back)
+        )
+
+    def windows_around(self, rows: Tensor, lead: Tensor | int) -> tuple[Tensor, Tensor]:
+        """The row numbers of a window about each of `rows`, and which of them are really in it."""
+        stop = self._stop[rows]
+        start = torch.maximum(torch.minimum(rows - lead, stop - self.samples), self._first[rows])
+        numbers = start[:, None] + self._steps
+        return torch.minimum(numbers, stop[:, None] - 1), numbers < stop[:, None]
+
+    def training_loss(self, model: Forecaster, windows: int) -> Tensor:
+        rows = _drawn(self.learning, windows)
+        if len(self.faulty):  # labelled faults are rare, and half the windows should hold one
+            rows[: windows // 2] = _drawn(self.faulty, windows // 2)
+        numbers, inside = self.windows_around(rows, _drawn(self._steps, windows))
+        return self._loss(model, self._disturbed(self._features[numbers]), numbers, inside)
+
+    def validation_loss(self, model: Forecaster) -> Tensor:
+        rows = self.held_back if len(self.held_back) else self.learning
+        picks = torch.linspace(0, len(rows) - 1, _VALIDATION_WINDOWS).long()
+        numbers, inside = self.windows_around(rows[picks], self.samples // 2)
+        return self._loss(model, self._features[numbers], numbers, inside)
+
+    def example(self) -> Tensor:
+        return self._features[self.windows_around(self.learning[[0, -1]], 0)[0]].repeat(1, 2, 1)
+
+    def _disturbed(self, features: Tensor) -> Tensor:
+        """Sensors that go wrong part of the way through, so the forecast learns not to follow one."""
+        windows, samples, _ = features.shape
+        values, missing, clock = features.split(
+            [self._channels] * 2 + [_core.CLOCK_FEATURES], dim=2
+        )
+
+        def chance(width: int = self._channels) -> Tensor:
+            return torch.rand(windows, 1, width, device=features.device)
+
+        def onset() -> Tensor:
+            return self._steps[:, None] >= (2 * chance() - 1) * samples
+
+        offsets = 2 * torch.randn_like(values[:, :1]) * (chance() < _OFFSET_SHARE) * onset()
+        missing = torch.maximum(missing, (chance() < _MISSING_SHARE) * onset())
+        clock = clock * (chance(1) >= _NO_CLOCK_SHARE)
+        return torch.cat([(values + offsets) * (1 - missing), missing, clock], dim=2)
+
+    def _loss(self, model: Forecaster, features: Tensor, numbers: Tensor, inside: Tensor) -> Tensor:
+        outputs, _ = model(**model.from_start(features))
+        centres, log_spreads = outputs[:, :-1, : 2 * self._channels].chunk(2, dim=2)
+        targets = self._targets[numbers[:, 1:]]
+        counted = inside[:, 1:, None] & targets.isfinite()
+        errors = targets.nan_to_num() - centres
+        # Laplace likelihood; a state's centre learns by squared error, which makes it a probability.
+        log_spreads = log_spreads.clamp(min=-5)
+        sizes = torch.where(self._states, errors.detach(), errors).abs()
+        losses = sizes * (-log_spreads).exp() + log_spreads + self._states * errors.square()
+        loss = (losses * counted).sum() / counted.sum().clamp(min=1)
+        if not self._labelled:
+            return loss
+        labels = self._labels[numbers].float()
+        return loss + nn.functional.binary_cross_entropy_with_logits(
+            outputs[..., -1], labels, weight=inside.float()
+        )
+
+
+def _drawn(rows: Tensor, count: int) -> Tensor:
+    return rows[torch.randint(len(rows), (count,), device=rows.device)]
+
+
+def learn(
+    history: History, seen: Normalised, states: Flags, shape: Shape, settings: StreamSettings
+) -> tuple[bytes, np.ndarray]:
+    """The trained int8 graph and its table of relative positions."""
+    lessons = Lessons(history, seen, states, shape.window + _BEYOND_WINDOW)
+    rows_a_step = settings.batch_size * lessons.samples
+    with seeded(settings.seed):
+        model = Forecaster(shape, seen.features.shape[1]).to(best_device())
+        train(
+            model,
+            lambda: lessons.training_loss(model, settings.batch_size),
+            lambda: lessons.validation_loss(model),
+            steps=min(settings.steps, 50 + _MOST_PASSES * len(lessons.learning) // rows_a_step),
+            learning_rate=settings.learning_rate,
+            title="Forecaster",
+        )
+    with torch.no_grad():
+        example = model.from_start(lessons.example())
+        positions = model.positions.cpu().numpy()
+    axes = {
+        "features": {0: "devices", 1: "samples"},
+        "past": {0: "devices"},
+        "bias": {0: "queries", 1: "keys"},
+    }
+    return export_int8(model, example, ("forecasts", "entries"), axes), positions

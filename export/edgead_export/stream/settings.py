@@ -1,0 +1,39 @@
+"""The choices of stream training. Light enough for `edgead --help`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from edgead.errors import ConfigError
+
+_LIMITS = {"window": (2, 2048), "width": (4, 1024), "layers": (1, 24), "heads": (1, 64)}
+_LIMITS |= {"batch_size": (1, 4096), "steps": (1, 10**7), "seed": (0, 2**32 - 1)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamSettings:
+    """The size of a stream encoder and how it is trained."""
+
+    window: Annotated[int, "The samples that attention looks back over."] = 100
+    width: Annotated[int, "The size of a sample's vector."] = 32
+    layers: Annotated[int, "The number of encoder layers."] = 1
+    heads: Annotated[int, "The number of attention heads. It must divide the width."] = 4
+    learning_rate: Annotated[float, "The peak learning rate."] = 0.008
+    batch_size: Annotated[int, "The windows in each training step."] = 8
+    steps: Annotated[int, "The most training steps."] = 1000
+    seed: Annotated[int, "The same seed and data give the same model."] = 0
+    false_alarms: Annotated[
+        str | None,
+        "The false alarms to allow each device, such as 1/week or 0.5% of rows. "
+        "Default: 1/week, or 0.5% without a clock.",
+    ] = None
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _LIMITS.items():
+            if not least <= getattr(self, name) <= most:
+                raise ConfigError(f"{name} is {getattr(self, name)}; use {least} to {most}")
+        if not self.learning_rate > 0:
+            raise ConfigError(f"learning_rate is {self.learning_rate}; use a number above 0")
+        if self.width % self.heads:
+            raise ConfigError(
+                f"{self.heads} heads do not divide a width of {self.width}; change either"
+            )

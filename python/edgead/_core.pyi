@@ -1,0 +1,171 @@
+"""The compiled core. Its headers in cpp/ describe each array and each step."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+WARM_UP_ROWS: int
+CLOCK_FEATURES: int
+
+class Batch:
+    """Work space for `rows` rows. Each property is a view that the stages write in place."""
+
+    def __init__(self, rows: int, columns: int, channels: int, views: int) -> None: ...
+    @property
+    def values(self) -> NDArray[np.float64]: ...
+    @property
+    def times(self) -> NDArray[np.float64]: ...
+    @property
+    def slots(self) -> NDArray[np.int32]: ...
+    @property
+    def z(self) -> NDArray[np.float32]: ...
+    @property
+    def rounding(self) -> NDArray[np.float32]: ...
+    @property
+    def origins(self) -> NDArray[np.float64]: ...
+    @property
+    def units(self) -> NDArray[np.float64]: ...
+    @property
+    def features(self) -> NDArray[np.float32]: ...
+    @property
+    def stuck(self) -> NDArray[np.uint8]: ...
+    @property
+    def ages(self) -> NDArray[np.int32]: ...
+    @property
+    def lessons(self) -> NDArray[np.int32]: ...
+    @property
+    def statuses(self) -> NDArray[np.uint8]: ...
+    @property
+    def flags(self) -> NDArray[np.uint8]: ...
+    @property
+    def forecasts(self) -> NDArray[np.float32]: ...
+    @property
+    def residuals(self) -> NDArray[np.float32]: ...
+    @property
+    def scales(self) -> NDArray[np.float32]: ...
+    @property
+    def drifting(self) -> NDArray[np.float32]: ...
+    @property
+    def parts(self) -> NDArray[np.float32]: ...
+    @property
+    def scores(self) -> NDArray[np.float64]: ...
+    def verdict(self, row: int) -> tuple[float, int, int]:
+        """A row's score, status and flags."""
+
+class ColumnRule:
+    def __init__(
+        self,
+        *,
+        states: int,
+        counter: bool,
+        speaks_on_change: bool,
+        resolution: float,
+        step: float,
+        rest: float,
+        flat_limit: float,
+        missing_limit: float,
+    ) -> None: ...
+
+class Clock:
+    def __init__(self, period: float, gap: float, daily: bool, weekly: bool) -> None: ...
+
+class Acquaintance:
+    KNOWN: ClassVar[Acquaintance]
+    PRESUMED: ClassVar[Acquaintance]
+    UNKNOWN: ClassVar[Acquaintance]
+
+class Normaliser:
+    def __init__(
+        self, rules: Sequence[ColumnRule], clock: Clock, calibration_rows: int
+    ) -> None: ...
+    def start(
+        self,
+        slot: int,
+        centre: Sequence[float] | NDArray[np.float64],
+        scale: Sequence[float] | NDArray[np.float64],
+        acquaintance: Acquaintance,
+    ) -> None: ...
+    def accept(self, slot: int) -> None: ...
+    def run(self, batch: Batch, rows: int) -> None: ...
+    def state(self, slot: int) -> NDArray[np.float64]: ...
+    def resume(self, slot: int, state: NDArray[np.float64]) -> None: ...
+
+class Ring:
+    def __init__(self, length: int, width: int) -> None: ...
+    @property
+    def length(self) -> int: ...
+    @property
+    def width(self) -> int: ...
+    def read(
+        self, slots: NDArray[np.int32], ages: NDArray[np.int32], out: NDArray[np.float32]
+    ) -> None:
+        """Fill (devices, length, width), oldest first. A slot whose age is 0 is emptied first."""
+
+    def append(self, slots: NDArray[np.int32], entries: NDArray[np.float32]) -> None: ...
+
+class View:
+    def __init__(
+        self,
+        *,
+        forecast: bool,
+        matrix: Sequence[float],
+        smoothing: float,
+        weight: float,
+        centre: Sequence[float],
+        scale: Sequence[float],
+        extreme: Sequence[float],
+        mean_limit: Sequence[float],
+        size_limit: Sequence[float],
+    ) -> None: ...
+
+class Pace:
+    def __init__(self, level: Sequence[float], habit: float, drift: float) -> None: ...
+
+class Thresholds:
+    def __init__(self, pooled: float, lone: float, lingering: float) -> None: ...
+
+class Tracker:
+    def __init__(self, views: Sequence[View], pace: Pace, thresholds: Thresholds) -> None: ...
+    def start(self, slot: int) -> None: ...
+    def run(self, batch: Batch, rows: int) -> None: ...
+    def state(self, slot: int) -> NDArray[np.float32]: ...
+    def resume(self, slot: int, state: NDArray[np.float32]) -> None: ...
+
+class Vocabulary:
+    def __init__(self, known: Sequence[Sequence[float]], tolerances: Sequence[float]) -> None: ...
+    @property
+    def offsets(self) -> list[int]: ...
+    def lookup(self, values: NDArray[np.float64]) -> NDArray[np.int64]:
+        """Each cell's token: that of the nearest known value, or its column's OOV or blank."""
+
+FRAME_MAGIC: int
+FRAME_MAX_BYTES: int
+FRAME_MAX_COLUMNS: int
+
+def frame_header(frame: bytes) -> tuple[int, str, int, bool]:
+    """Check a frame and give its schema id, device, sequence number and whether it is an alert."""
+
+def unpack_readings(frame: bytes) -> tuple[int, str, float | None, list[int | float | None]]:
+    """The schema id, device, time and values. An int is a state's index; None is absent."""
+
+def frame_to_wire(frame: bytes) -> bytes: ...
+def frame_from_wire(between_zeros: bytes) -> bytes:
+    """Undo COBS. Empty if the bytes are not COBS or are too many for a frame."""
+
+class FrameNode:
+    """One end of a link, which numbers the frames that it packs."""
+
+    def __init__(self, device: str, schema: int, columns: int = 0) -> None: ...
+    def pack_readings(
+        self,
+        values: Sequence[int | float | tuple[int, int] | None],
+        time: tuple[int, int] | None = None,
+    ) -> bytes:
+        """An int is a state and a pair is (digits, places). `time` is (seconds, milliseconds)."""
+
+    def pack_alert(self, alert: tuple[int, int, int, int, float]) -> bytes:
+        """`alert` is (event, kind, open, cause, score)."""
+
+    def unpack_alert(self, frame: bytes) -> tuple[int, int, int, int, float]: ...

@@ -1,0 +1,68 @@
+"""`edgead train stream` and `edgead train records`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from edgead.atomic import check_writable
+from edgead.cli.flags import with_flags
+from edgead.errors import ConfigError
+from edgead.options import LabelOptions, ReadOptions, RoleOptions
+from edgead.parallel import ParallelOptions
+from edgead_export.records.settings import RecordSettings
+from edgead_export.stream.settings import StreamSettings
+
+app = typer.Typer()
+train = typer.Typer(help="Learn what is normal from a site's own data.", no_args_is_help=True)
+app.add_typer(train, name="train")
+
+Sources = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Tables or recordings.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
+
+
+@train.command()
+@with_flags
+def stream(
+    data: Sources,
+    output: Output,
+    *,
+    reading: ReadOptions,
+    labels: LabelOptions,
+    roles: RoleOptions,
+    settings: StreamSettings,
+    parallel: ParallelOptions,
+) -> None:
+    """Train on sensor logs, whose rows follow one another in time."""
+    _check_output(output, data)
+    from edgead_export.stream.fit import fit_stream
+
+    fit_stream(data, **_merged(reading, labels, roles, settings, parallel)).save(output)
+
+
+@train.command()
+@with_flags
+def records(
+    data: Sources,
+    output: Output,
+    *,
+    reading: ReadOptions,
+    labels: LabelOptions,
+    roles: RoleOptions,
+    settings: RecordSettings,
+) -> None:
+    """Train on tables whose rows stand each by itself."""
+    _check_output(output, data)
+    from edgead_export.records.fit import fit_records
+
+    fit_records(data, **_merged(reading, labels, roles, settings)).save(output)
+
+
+def _check_output(output: Path, data: list[Path]) -> None:
+    if check_writable(output) in (path.resolve() for path in data):
+        raise ConfigError(f"{output} is training data; name another file for the model")
+
+
+def _merged(*options: Any) -> dict[str, Any]:
+    return {name: value for each in options for name, value in asdict(each).items()}

@@ -1,0 +1,62 @@
+"""Checks on what programs hand to `update` and `update_many`, made before any state changes."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgead import cells
+from edgead.errors import DataError
+from edgead.rows import Floats, Rows
+
+# The years 1 to 5138. Greater numbers are milliseconds or finer.
+_PLAIN_SECONDS = (-6.2e10, 1e11)
+
+
+def seconds(time: object) -> float:
+    if isinstance(time, float | int) and _PLAIN_SECONDS[0] < time < _PLAIN_SECONDS[1]:
+        return float(time)
+    if cells.is_missing(time):
+        return math.nan
+    if (parsed := cells.time(time)) is None:
+        raise DataError(
+            f"cannot read {time!r} as a time; give seconds since 1970, a datetime or ISO 8601 text"
+        )
+    return parsed
+
+
+def time_within(values: Mapping[str, object], columns: Sequence[str]) -> float:
+    """The time that a sample carries in the model's time column, or NaN."""
+    stamp = values.get(columns[0]) if len(columns) == 1 else None
+    parsed = None if stamp is None else cells.time(stamp)
+    return math.nan if parsed is None else parsed
+
+
+def rows(
+    columns: Sequence[str], values: ArrayLike, devices: Sequence[str] | str, times: ArrayLike | None
+) -> Rows:
+    if list(getattr(values, "columns", columns)) != list(columns):
+        raise DataError(f"the frame's columns must be, in this order, {cells.listing(columns)}")
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"values must be numbers, with each state as its index ({error})") from None
+    if array.ndim != 2 or array.shape[1] != len(columns):
+        raise DataError(f"values has shape {array.shape}; expected (rows, {len(columns)})")
+    if not isinstance(devices, str):
+        devices = devices.tolist() if isinstance(devices, np.ndarray) else list(devices)
+        if len(devices) != len(array):
+            raise DataError(f"there are {len(array)} rows but {len(devices)} devices")
+    return Rows(array, devices, None if times is None else _times(np.asarray(times), len(array)))
+
+
+def _times(times: np.ndarray, count: int) -> Floats:
+    if times.shape not in ((), (count,)):
+        raise DataError(f"times has shape {times.shape}; expected one time, or {count}")
+    times = np.broadcast_to(times, count)
+    if times.dtype.kind == "M":
+        return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)
+    if times.dtype.kind in "fiu" and np.all(np.abs(times) < -_PLAIN_SECONDS[0]):
+        return times.astype(np.float64)
+    return np.array([seconds(time) for time in times.tolist()], np.float64)

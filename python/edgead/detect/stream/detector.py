@@ -1,0 +1,223 @@
+"""The stream detector that users hold."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgead import _core
+from edgead.bundle import Group
+from edgead.detect.base import Detector
+from edgead.detect.session import Session, open_session
+from edgead.detect.stream import arguments, snapshots
+from edgead.detect.stream.explanation import Details, Witness
+from edgead.detect.stream.forecaster import Slots
+from edgead.detect.stream.model import StreamModel
+from edgead.detect.stream.pipeline import Pipeline
+from edgead.errors import DataError, ModelError
+from edgead.options import ScoreOptions
+from edgead.result import Result, Results, Violation
+from edgead.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
+
+if TYPE_CHECKING:
+    from edgead.detect.records import RecordDetector
+
+
+class StreamDetector(Detector):
+    """Scores each device's samples against its own past. Higher is more anomalous.
+
+    A device has no score for its first 8 samples, nor for 8 after a gap in its times.
+    """
+
+    def __init__(self, group: Group, options: ScoreOptions, session: Session | None = None) -> None:
+        super().__init__(group, options)
+        self.model = _model_of(group, options)
+        self._session = session or open_session(self.model.graph)
+        self._pipeline = Pipeline(self.model, self._session)
+        self._witness = Witness(self.model, self._pipeline.batch, options)
+        self._encoder = RowEncoder(self.schema)
+        self._trained = {name: number for number, name in enumerate(group.devices)}
+        self._slots: dict[str, int] = {}
+        self._free_slots: list[int] = []
+        self._rows_seen = 0
+        batch = self._pipeline.batch
+        self._first_row = (batch.values[0], batch.times, batch.slots)
+
+    def update(
+        self,
+        values: Mapping[str, object],
+        device: str = DEFAULT_DEVICE,
+        time: float | str | datetime | None = None,
+    ) -> Result:
+        """Score a device's next sample. Absent columns are missing; extra ones are passed over.
+
+        `time` is seconds since 1970, a datetime or ISO text; else the sample's time column serves.
+        """
+        if not isinstance(values, dict) and not isinstance(values, Mapping):
+            raise DataError(f"expected a mapping of columns to values, not {type(values).__name__}")
+        if time is None and self.schema.time:
+            seconds = arguments.time_within(values, self.schema.time)
+        else:
+            seconds = math.nan if time is None else arguments.seconds(time)
+        cells, times, slots = self._first_row
+        unseen = self._encoder.encode(values, cells)
+        times[0] = seconds if self.schema.timing else math.nan
+        slots[0] = self._slot(device)
+
+        self._pipeline.run(1)
+        score, status, flags = self._pipeline.batch.verdict(0)
+        result = Result.unexplained(self._rows_seen, seconds, device, score, status)
+        self._rows_seen += 1
+        if self._witness.has_details(score, flags):
+            details = self._details({(0, column): text for column, text in unseen.items()})
+            self._witness.record(slice(0, 1), details)
+            details.explain(0, result)
+        return result
+
+    def update_many(
+        self, values: ArrayLike, devices: Sequence[str] | str, times: ArrayLike | None = None
+    ) -> Results:
+        """Score a sample for each row of `values`, whose columns are in the order of `columns`.
+
+        A state is its index in `states[column]` and NaN is missing. A device that repeats is
+        applied in order.
+        """
+        return self.score_rows(arguments.rows(self.columns, values, devices, times))
+
+    def score_rows(self, rows: Rows) -> Results:
+        count = len(rows)
+        devices = [rows.devices] * count if isinstance(rows.devices, str) else list(rows.devices)
+        times = np.full(count, np.nan) if rows.times is None else rows.times.copy()
+        scores, detailed = np.empty(count), np.zeros(count, bool)
+        statuses, flags = np.empty(count, np.uint8), np.empty(count, np.uint8)
+        details, batch = self._details(rows.unseen), self._pipeline.batch
+        for span in self._blocks(rows):
+            size = span.stop - span.start
+            scores[span], statuses[span] = batch.scores[:size], batch.statuses[:size]
+            flags[span] = batch.flags[:size]
+            self._witness.record(span, details)
+        detailed[[*details.conditions, *details.evidence]] = True
+        numbers = np.arange(self._rows_seen, self._rows_seen + count)
+        self._rows_seen += count
+        return Results(scores, statuses, flags, numbers, times, devices, detailed, details.explain)
+
+    def forecast(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        """The expected value and its range for each cell of one series, from the rows before it.
+
+        NaN while warming up, and for states and missing cells. Changes no state.
+        """
+        twin = self.fresh()
+        bands = np.full((3, *rows.values.shape), np.nan)
+        for span in twin._blocks(rows):
+            evidence = twin._witness.evidence(np.arange(span.stop - span.start))
+            ready = ~np.isnan(twin._pipeline.batch.scores[: span.stop - span.start, None])
+            bands[:, span] = np.where(ready, evidence.forecast_band(self.schema), np.nan)
+        return bands[0], bands[1], bands[2]
+
+    def fresh(self) -> Self:
+        return type(self)(self.group, self.options, self._session)
+
+    @property
+    def devices(self) -> list[str]:
+        """The devices whose state is held."""
+        return list(self._slots)
+
+    @property
+    def false_alarms_per_day(self) -> float | None:
+        """The false incidents to expect of one device, if the model has a clock."""
+        assert self.model.settings.alarms
+        return self.model.settings.alarms.incidents_per_day()
+
+    def accept(self, device: str) -> None:
+        """Take what `device` does from now on as normal. It calibrates, and says so."""
+        self._pipeline.normaliser.accept(self._slot(device))
+
+    def forget(self, device: str) -> None:
+        """Drop a device's state. If it reports again, it warms up again."""
+        if (slot := self._slots.pop(device, None)) is not None:
+            self._witness.conditions.pop(slot, None)
+            self._free_slots.append(slot)
+
+    def snapshot(self, device: str) -> bytes:
+        """A device's levels, calibration and recent context, for `restore` under this model."""
+        slot = self._slot(device)
+        return snapshots.save(self._pipeline, slot, self._witness.conditions.get(slot, []))
+
+    def restore(self, device: str, snapshot: bytes) -> None:
+        slot = self._slot(device)
+        try:
+            self._witness.conditions[slot] = snapshots.restore(self._pipeline, slot, snapshot)
+        except DataError:
+            self.forget(device)
+            raise
+
+    def describe(self) -> list[str]:
+        settings = self.model.settings
+        shape, reading = settings.shape, settings.reading
+        cycles = [name for name, used in (("day", reading.daily), ("week", reading.weekly)) if used]
+        return [
+            f"Stream encoder: window {shape.window}, width {shape.width}, layers {shape.layers}, "
+            f"heads {shape.heads}; {len(self.model.graph) / 1000:.0f} KB of int8 ONNX.",
+            *([f"It knows the time of {' and '.join(cycles)}."] if cycles else []),
+            *(
+                ["It has learned labelled anomalies too."]
+                if settings.label_logit is not None
+                else []
+            ),
+            *self.expectation(),
+        ]
+
+    def expectation(self) -> list[str]:
+        assert self.model.settings.alarms
+        return self.model.settings.alarms.describe()
+
+    def _blocks(self, rows: Rows) -> Iterator[slice]:
+        times = rows.times
+        if times is None or not self.schema.timing:
+            times = np.full(len(rows), np.nan)
+        return self._pipeline.blocks(rows.values, self._slots_of(rows), times)
+
+    def _slots_of(self, rows: Rows) -> Slots:
+        if isinstance(rows.devices, str):
+            return np.full(len(rows), self._slot(rows.devices), np.int32)
+        try:
+            return np.fromiter(map(self._slots.__getitem__, rows.devices), np.int32, len(rows))
+        except KeyError:
+            return np.fromiter(map(self._slot, rows.devices), np.int32, len(rows))
+
+    def _slot(self, device: str) -> int:
+        if (slot := self._slots.get(device)) is not None:
+            return slot
+        slot = self._free_slots.pop() if self._free_slots else len(self._slots)
+        if device in self._trained:
+            acquaintance = _core.Acquaintance.KNOWN
+        elif not self._trained or (device == DEFAULT_DEVICE and len(self._trained) == 1):
+            acquaintance = _core.Acquaintance.PRESUMED
+        else:
+            acquaintance = _core.Acquaintance.UNKNOWN
+        self._pipeline.start(slot, self._trained.get(device, 0), acquaintance)
+        self._slots[device] = slot
+        return slot
+
+    def _details(self, unseen: dict[tuple[int, int], str]) -> Details:
+        return Details(self.schema, self.options.top, self._violations, unseen=unseen)
+
+    def _violations(self, rows: Rows, shares: Floats) -> list[list[Violation]]:
+        return self._interpreter.violations(rows, shares) if self.group.records else [[]]
+
+    @cached_property
+    def _interpreter(self) -> "RecordDetector":
+        from edgead.detect.records import RecordDetector
+
+        return RecordDetector(self.group, self.options)
+
+
+def _model_of(group: Group, options: ScoreOptions) -> StreamModel:
+    if group.stream is None:
+        raise ModelError("this model scores records, not streams")
+    model = StreamModel.of(group.schema, group.stream)
+    return model.allowing(options.false_alarms) if options.false_alarms else model

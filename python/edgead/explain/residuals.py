@@ -1,0 +1,105 @@
+"""From a stream sample's residuals to its causes: which columns, and what was expected of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgead.explain.words import rounded_range
+from edgead.result import Cause
+from edgead.rows import Floats, Rows
+from edgead.schema import Role, Schema
+
+Singles = NDArray[np.float32]
+
+_DEVIATIONS = 3.0
+"""Half the width of an expected range, in standard deviations."""
+_FORECAST = 0
+"""The view that holds the forecast's errors."""
+_LIKELY = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Arrays with a row per sample. Ranges are by channel, in the user's units."""
+
+    values: Floats
+    shares: Floats
+    """By column."""
+    expected: Floats
+    """By the view that finds the channel most wrong."""
+    reach: Floats
+    forecast: Floats
+    """By the forecast alone. For a state's channel, its probability."""
+    forecast_reach: Floats
+    first_channels: NDArray[np.intp]
+
+    def forecast_band(self, schema: Schema) -> Floats:
+        """(centre, low, high) by sample and column; NaN for states."""
+        centre = self.forecast[:, self.first_channels]
+        centre[:, [column.role is Role.STATE for column in schema.inputs]] = np.nan
+        reach = self.forecast_reach[:, self.first_channels]
+        return np.stack([centre, centre - reach, centre + reach])
+
+
+def weigh(
+    *,
+    values: Floats,
+    z: Singles,
+    residuals: Singles,
+    scales: Singles,
+    origins: Floats,
+    units: Floats,
+    owners: NDArray[np.intp],
+) -> Evidence:
+    """`residuals` and `scales` are (samples, views, channels); `owners` is each channel's column."""
+    sizes = np.abs(residuals)
+    first_channels = np.searchsorted(owners, np.arange(values.shape[1]))
+    blame = np.maximum.reduceat(_blame(sizes), first_channels, axis=1).astype(np.float64)
+    shares = blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-12)
+
+    # The value that would have left a view no residual, had the other columns stayed as they are.
+    centres = origins[:, None] + units[:, None] * (z[:, None] - residuals * scales)
+    reaches = _DEVIATIONS * units[:, None] * scales
+    worst = (np.arange(len(z))[:, None], sizes.argmax(axis=1), np.arange(len(owners)))
+    forecast = (centres[:, _FORECAST].copy(), reaches[:, _FORECAST].copy())
+    return Evidence(values, shares, centres[worst], reaches[worst], *forecast, first_channels)
+
+
+def _blame(sizes: Singles) -> Singles:
+    return np.square(sizes.max(axis=1))
+
+
+def rank_causes(schema: Schema, cells: Rows, evidence: Evidence, row: int, top: int) -> list[Cause]:
+    """The columns most to blame for sample `row` of the evidence, whose values are `cells`."""
+    shares = evidence.shares[row]
+    causes = []
+    for index in np.argsort(-shares, kind="stable")[:top].tolist():
+        column, channel = schema.inputs[index], evidence.first_channels[index]
+        observed = cells.cell(schema, 0, index)
+        if not shares[index] > 0:
+            break
+        expected: list[float] | list[str]
+        if column.role is Role.STATE:
+            channels = slice(channel, channel + len(column.states))
+            expected = _likely_states(column.states, observed, evidence, row, channels)
+        else:
+            centre, reach = (
+                float(evidence.expected[row, channel]),
+                float(evidence.reach[row, channel]),
+            )
+            expected = rounded_range(centre - reach, centre + reach)
+        causes.append(Cause(column.name, observed, expected, round(float(shares[index]), 4)))
+    return causes
+
+
+def _likely_states(
+    states: tuple[str, ...], observed: object, evidence: Evidence, row: int, channels: slice
+) -> list[str]:
+    chances = dict(zip(states, evidence.forecast[row, channels].tolist(), strict=True))
+    if observed in states and len(states) > 1:
+        channel = channels.start + states.index(observed)
+        if abs(1 - evidence.expected[row, channel]) > evidence.reach[row, channel]:
+            del chances[states[channel - channels.start]]
+    ranked = sorted(chances, key=chances.__getitem__, reverse=True)
+    return [ranked[0], *(state for state in ranked[1:3] if chances[state] >= _LIKELY)]
