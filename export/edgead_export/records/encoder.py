@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from edgead_export.records.settings import RecordSettings
 
 _EVIDENCE = 3
+_TOKEN_DROPOUT = 0.4
 
 
 class Outputs(NamedTuple):
@@ -30,6 +31,8 @@ class Outputs(NamedTuple):
     """(rows, modes, 1, columns): each number's distance from what the rest suggests, in spreads."""
     evidence: Tensor
     """(rows, columns, 3): how much better the row fits without a cell, its deviation, its number."""
+    sizes: Tensor
+    """(rows, 3): the length of each kind of evidence over the columns."""
 
 
 class Layer(nn.Module):
@@ -93,18 +96,22 @@ class RecordEncoder(nn.Module):
         relief = (0.5 * deviations * deviations - chances + log_shares).amax(dim=1, keepdim=True)
         deviation = (log_shares.exp() * deviations).sum(dim=1, keepdim=True)
         evidence = torch.cat([relief, deviation, numbers], dim=1)
-        evidence = evidence.view(-1, _EVIDENCE, columns).transpose(1, 2)
+        evidence = evidence.view(-1, _EVIDENCE, columns)
+        sizes = torch.linalg.vector_norm(evidence, dim=2)
+        evidence = evidence.transpose(1, 2)
 
-        cells = (
-            nn.functional.embedding(tokens, self.token_vectors)
-            + numbers.view(-1, columns, 1) * self.number_vectors
-            + self.evidence(torch.asinh(evidence))
-        )
+        numbers = numbers.view(-1, columns, 1)
+        cells = nn.functional.embedding(tokens, self.token_vectors)
+        if self.training:  # numbers' tokens would let a small table be learned by heart
+            cells = cells * ((numbers == 0) | (torch.rand_like(numbers) > _TOKEN_DROPOUT))
+        cells = cells + numbers * self.number_vectors + self.evidence(torch.asinh(evidence))
         # The first of `column_vectors` is [CLS].
         hidden = nn.functional.pad(cells, (0, 0, 1, 0)) + self.column_vectors
         for layer in self.layers:
             hidden, attention = layer(hidden)
-        return Outputs(likelihood, self.head(hidden), hidden, attention, fits, deviations, evidence)
+        return Outputs(
+            likelihood, self.head(hidden), hidden, attention, fits, deviations, evidence, sizes
+        )
 
 
 def _pulls(offsets: Tensor, precisions: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from edgead.schema import Schema
 from edgead.tables.training import read_records
 from edgead.tokenizer import Numbers, Tokens
 from edgead_export.graph import export_int8
-from edgead_export.records.calibration import calibrate
+from edgead_export.records.calibration import calibrate, rarity_floors
 from edgead_export.records.encoder import Outputs, RecordEncoder
 from edgead_export.records.forest import Forest
 from edgead_export.records.knowledge import build_associations, build_expectations
@@ -29,9 +29,11 @@ from edgead_export.records.learning import Fold, train_encoder
 from edgead_export.records.mixture import fit_mixture, plan
 from edgead_export.records.settings import RecordSettings
 from edgead_export.records.vocabulary import fit_tokenizer
-from edgead_export.training import provenance
+from edgead_export.training import provenance, seeded
 
 Labels = NDArray[np.bool_]
+FoldSessions = Sequence[tuple[EncoderSession, NDArray[np.intp]]]
+"""The int8 graph with each fold's mixture, and the rows which that mixture has not seen."""
 
 MAX_COLUMNS = 500
 MIN_ROWS = 10
@@ -96,8 +98,8 @@ def _check(rows: Rows) -> None:
     normal = values if labels is None else values[~labels]
     if len(normal) < MIN_ROWS:
         raise DataError(
-            f"there {'is only one normal row' if len(normal) == 1 else f'are {len(normal)} normal rows'}"
-            f" to learn from; training needs at least {MIN_ROWS} rows, and a few hundred to do well"
+            f"too few rows: training needs at least {MIN_ROWS} normal rows, and a few hundred to do "
+            f"well, but has {len(normal)}; add more"
         )
     if not (np.fmin.reduce(values) < np.fmax.reduce(values)).any():
         raise DataError("every column is constant, so there is nothing to learn; add varied rows")
@@ -122,18 +124,23 @@ def _fit(
         for kept in [*(normal & (turns != turn) for turn in np.unique(turns)), normal]
     )
     folds = [Fold(np.flatnonzero(turns == turn), each) for turn, each in enumerate(held_out)]
-    encoder = train_encoder(tokenizer, values, labels, folds, settings)
+    with seeded(settings.seed):
+        encoder = train_encoder(tokenizer, values, labels, folds, settings)
     graph = _export(encoder, tokens, numbers, folds[0])
 
     session = EncoderSession(graph, mixture)
     associations = build_associations(session, tokenizer, tokens[normal], numbers[normal])
-    signals, evidence = _out_of_fold(graph, folds, tokens, numbers, with_evidence=labels.any())
+    sessions = [(EncoderSession(graph, fold.mixture), fold.rows) for fold in folds]
+    signals = _out_of_fold_signals(sessions, tokens, numbers)
     if labels.any():
+        evidence = _out_of_fold_evidence(sessions, tokens, numbers)
         forest = Forest(tokenizer, tokens, evidence, labels, settings.seed)
         graph, signals = forest.join(graph), signals._replace(forest=forest.held_out_votes)
+    calibration = calibrate(signals, labels, settings)
     return RecordModel(
         graph,
-        calibrate(signals, labels, settings),
+        calibration,
+        rarity_floors(tokenizer, tokens[normal], calibration.tail),
         tokenizer,
         mixture,
         associations,
@@ -149,22 +156,19 @@ def _export(encoder: RecordEncoder, tokens: Tokens, numbers: Numbers, fold: Fold
         {name: torch.from_numpy(array) for name, array in inputs.items()},
         Outputs._fields,
         {"tokens": {0: "rows"}, "numbers": {0: "rows"}},
+        int8_compute=False,
     )
 
 
-def _out_of_fold(
-    graph: bytes, folds: Sequence[Fold], tokens: Tokens, numbers: Numbers, *, with_evidence: object
-) -> tuple[Signals, Numbers]:
-    """Each row through the int8 graph, with the mixture that had not seen it."""
-    signals = np.zeros((len(Signals._fields), len(tokens)))
+def _out_of_fold_signals(sessions: FoldSessions, tokens: Tokens, numbers: Numbers) -> Signals:
+    parts = [session.signals(tokens[rows], numbers[rows]) for session, rows in sessions]
+    order = np.concatenate([rows for _, rows in sessions]).argsort()
+    return Signals(*(np.hstack(signal)[..., order] for signal in zip(*parts, strict=True)))
+
+
+def _out_of_fold_evidence(sessions: FoldSessions, tokens: Tokens, numbers: Numbers) -> Numbers:
     evidence = np.zeros((*tokens.shape, 3), np.float32)
-    for fold in folds:
-        session, inputs = (
-            EncoderSession(graph, fold.mixture),
-            (tokens[fold.rows], numbers[fold.rows]),
-        )
-        signals[:, fold.rows] = session.signals(*inputs)
-        if with_evidence:
-            for part, outputs in session.run(*inputs, ["evidence"]):
-                evidence[fold.rows[part]] = outputs["evidence"]
-    return Signals(*signals), evidence
+    for session, rows in sessions:
+        for part, outputs in session.run(tokens[rows], numbers[rows], ["evidence"]):
+            evidence[rows[part]] = outputs["evidence"]
+    return evidence

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from edgead.tokenizer import Tokenizer, Tokens
 from edgead.rows import Floats
@@ -38,16 +38,24 @@ class Forest:
         self._columns = tokens.shape[1]
         self._codes = _token_codes(tokenizer, tokens, labels)
         features = (evidence + self._codes[tokens])[:, :, 1:].reshape(len(tokens), -1)
-        self._model = RandomForestClassifier(
-            _TREES,
-            max_features=0.3,
-            max_leaf_nodes=_MOST_LEAVES,
-            max_samples=min(len(labels), _MOST_ROWS_PER_TREE),
-            class_weight={False: 1.0, True: anomaly_weight(labels)},
-            oob_score=True,
-            random_state=seed,
-        ).fit(features, labels)
-        self.held_out_votes: Floats = self._model.oob_decision_function_[:, 1]
+        self._trees = []
+        rng, rows = np.random.default_rng(seed), len(labels)
+        weights = np.where(labels, anomaly_weight(labels), 1.0)
+        votes, voters = np.zeros(rows), np.zeros(rows)
+        # Bagged here: scikit-learn's forests draw rows by weight, so no rare row is left out of bag.
+        for splitter in ["best", "random"] * (_TREES // 2):
+            bag = rng.integers(rows, size=min(rows, _MOST_ROWS_PER_TREE))
+            tree = DecisionTreeClassifier(
+                splitter=splitter,
+                max_features=0.4,
+                max_leaf_nodes=_MOST_LEAVES,
+                random_state=int(rng.integers(2**32)),
+            ).fit(features[bag], labels[bag], weights[bag])
+            self._trees.append(tree)
+            left_out = np.bincount(bag, minlength=rows) == 0
+            votes += left_out * _votes(tree)[tree.apply(features)]
+            voters += left_out
+        self.held_out_votes: Floats = votes / np.maximum(voters, 1)
 
     def join(self, graph: bytes) -> bytes:
         """Add the output `votes`, (rows, 1 + columns): the vote, then each column's part in it."""
@@ -81,7 +89,7 @@ class Forest:
 
     def _attributes(self) -> dict[str, Any]:
         lists: dict[str, list[Any]] = defaultdict(list)
-        for index, estimator in enumerate(self._model.estimators_):
+        for index, estimator in enumerate(self._trees):
             tree = estimator.tree_
             is_leaf = tree.children_left < 0
             columns, feature = np.divmod(np.maximum(tree.feature, 0), 2)
@@ -92,7 +100,7 @@ class Forest:
             lists["nodes_values"] += tree.threshold.tolist()
             lists["nodes_truenodeids"] += np.maximum(tree.children_left, 0).tolist()
             lists["nodes_falsenodeids"] += np.maximum(tree.children_right, 0).tolist()
-            targets = self._targets(tree, columns)
+            targets = self._targets(estimator, columns)
             nodes, places = np.nonzero(is_leaf[:, None] & (targets != 0))
             lists["target_treeids"] += [index] * len(nodes)
             lists["target_nodeids"] += nodes.tolist()
@@ -100,15 +108,22 @@ class Forest:
             lists["target_weights"] += targets[nodes, places].tolist()
         return lists
 
-    def _targets(self, tree: Any, columns: NDArray[np.intp]) -> Floats:
+    def _targets(self, estimator: DecisionTreeClassifier, columns: NDArray[np.intp]) -> Floats:
         """Each node's vote, then how far the splits on each column moved it on the way there."""
+        tree = estimator.tree_
         targets = np.zeros((tree.node_count, 1 + self._columns))
-        targets[:, 0] = votes = tree.value[:, 0, 1]
+        targets[:, 0] = votes = _votes(estimator)
         for parent in np.flatnonzero(tree.children_left >= 0):  # parents come before children
             for child in (tree.children_left[parent], tree.children_right[parent]):
                 targets[child, 1:] = targets[parent, 1:]
                 targets[child, 1 + columns[parent]] += votes[child] - votes[parent]
         return targets
+
+
+def _votes(estimator: DecisionTreeClassifier) -> Floats:
+    """Each node's share of anomalous rows. A bag may have held one class only."""
+    votes: Floats = estimator.tree_.value[:, 0] @ estimator.classes_
+    return votes
 
 
 def _token_codes(

@@ -15,7 +15,7 @@ from edgead.rows import Floats
 from edgead_export.records.corruption import Corrupter
 from edgead_export.records.encoder import Outputs, RecordEncoder
 from edgead_export.records.settings import RecordSettings
-from edgead_export.training import best_device, seeded, train
+from edgead_export.training import best_device, train
 
 Indices = NDArray[np.intp]
 
@@ -24,6 +24,7 @@ _VALIDATION_BATCHES = 2
 _MOST_ATTENTION = 1 << 20
 """Per batch. Very wide tables train on fewer rows at a time."""
 _STATE_WEIGHT = 0.2
+_LABEL_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ def train_encoder(
     settings: RecordSettings,
 ) -> RecordEncoder:
     rng = np.random.default_rng(settings.seed)
-    with seeded(settings.seed):
-        model = RecordEncoder(values.shape[1], len(tokenizer.known), settings).to(best_device())
+    model = RecordEncoder(values.shape[1], len(tokenizer.known), settings).to(best_device())
     size = min(settings.batch_size, max(4, _MOST_ATTENTION // values.shape[1] ** 2))
     task = _Task(model, tokenizer, values, labels, folds, size, rng)
     checks = [
@@ -134,7 +134,9 @@ class _Task:
             loss = loss + _STATE_WEIGHT * functional.cross_entropy(logits, batch.true_states)
         if len(batch.labels):
             rows = outputs.heads[size:, 0, 0]
-            loss = loss + functional.binary_cross_entropy_with_logits(rows, batch.labels)
+            loss = loss + _LABEL_WEIGHT * functional.binary_cross_entropy_with_logits(
+                rows, batch.labels
+            )
         return loss
 
 

@@ -54,7 +54,8 @@ def paper_rules(matrix: Singles, mean: float, tokens: Integers, attention: Singl
 def avoidance(support: Counts, rows: int, first: int, second: int) -> float:
     """From 0 to 1: how much rarer two tokens are together than they would be by chance."""
     by_chance = float(support[first, first]) * float(support[second, second]) / rows
-    return max(0.0, (by_chance - float(support[first, second])) / (by_chance + 2))
+    shortfall = by_chance - float(support[first, second])
+    return max(0.0, shortfall - np.sqrt(by_chance)) / (by_chance + 1)
 
 
 @kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,:,::1], f8[::1], i8)")

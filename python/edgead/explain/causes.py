@@ -10,18 +10,14 @@ import numpy as np
 from edgead.explain.associations import Counts, Doubles, Integers, Singles, avoidance
 from edgead.explain.jit import kernel
 
-SUSPECTS = 6
-"""How many of the cell head's first choices are examined."""
-
+_SUSPECTS = 8
 _NEGLIGIBLE = 12.0
 """In log-likelihood, below the best explanation."""
-_SECOND_FAULT = -1.0
-"""The log-odds, beforehand, of a further cell being at fault too."""
 _RANGE_SPREADS = 2.5
 
 
-@kernel("i8[::1](f4[::1], i8)")
-def largest(values: Singles, count: int) -> Integers:
+@kernel("i8[::1](f8[::1], i8)")
+def largest(values: Doubles, count: int) -> Integers:
     """The places of the `count` largest values, largest first."""
     places = np.zeros(min(count, len(values)) + 1, np.int64)
     for index in range(len(values)):
@@ -31,6 +27,15 @@ def largest(values: Singles, count: int) -> Integers:
             place -= 1
         places[place] = index
     return places[:-1]
+
+
+@kernel("i8[::1](f4[::1], f4[:,::1])")
+def choose_suspects(logits: Singles, evidence: Singles) -> Integers:
+    """The few cells worth a closer look, by the cell head and by how the row fits without each."""
+    hints = np.empty(len(logits))
+    for column in range(len(logits)):
+        hints[column] = logits[column] + math.sqrt(max(evidence[column, 0], 0.0))
+    return largest(hints, _SUSPECTS)
 
 
 @kernel("f8[::1](i8[::1], i8[::1], f4[::1], f4[:,::1], f4[:,:,::1], f4[:,::1], f4[:,::1], f4[::1])")
@@ -49,7 +54,7 @@ def fault_chances(
     An explanation's weight is the likelihood of the row without those cells, times that of a fault
     showing their values. Two faults hide each other from a search by single cells.
     """
-    count = len(suspects)
+    count, second_fault = len(suspects), math.log(2 / len(tokens))
     logs = np.empty((len(fits), count, count))
     lones = np.empty((len(fits), count))
     for mode in range(len(fits)):
@@ -64,7 +69,7 @@ def fault_chances(
                 tie = float(precisions[mode, i, j]) * spreads[mode, i] * spreads[mode, j]
                 free = max(1 - tie * tie, 1e-6)
                 gain = (first * first + second * second - 2 * tie * first * second) / (2 * free)
-                logs[mode, a, b] = fits[mode] + lone + lones[mode, b] + gain + _SECOND_FAULT
+                logs[mode, a, b] = fits[mode] + lone + lones[mode, b] + gain + second_fault
                 logs[mode, b, a] = -np.inf
     best = logs.max()
     chances, total = np.zeros(count), 0.0
@@ -103,11 +108,23 @@ def blame_cells(
         for j in range(len(tokens)):
             avoided = max(avoided, avoidance(support, rows, tokens[i], tokens[j]))
         odds = math.log((chances[place] + 0.002) / (1.002 - chances[place]))
-        blame[i] = 1 / (1 + math.exp(-0.5 * odds - 0.5 * logits[i] - support_weight * avoided))
+        blame[i] = 1 / (1 + math.exp(-0.6 * odds - 0.4 * logits[i] - support_weight * avoided))
         total += blame[i]
     for i in suspects:
         blame[i] /= total
     return blame
+
+
+@kernel("f8[::1](f8[::1], f8, f4[::1])")
+def blend(blame: Doubles, kept: float, parts: Singles) -> Doubles:
+    """`kept` of the blame, and the rest in proportion to the positive `parts`, if there are any."""
+    blended, total = np.empty(len(blame)), 0.0
+    for part in parts:
+        total += max(part, 0.0)
+    for column in range(len(blame)):
+        share = max(parts[column], 0.0) / total if total else blame[column]
+        blended[column] = kept * blame[column] + (1 - kept) * share
+    return blended
 
 
 @kernel("UniTuple(f8, 2)(i8, f8, f4[::1], f4[:,::1], f4[:,::1], f4[::1])")
@@ -148,12 +165,12 @@ def expected_range(
 def expected_states(
     own: int, fits: Singles, log_chances: Singles, hidden: Singles, head: Singles
 ) -> Doubles:
-    """The chance of each of a column's tokens given the rest of the row; the cell has `own`.
+    """Each of a column's tokens' chance, as a share of the best. The cell's token is `own`.
 
-    The mean of the mixture's answer and the state head's, whose last column is its bias.
+    The geometric mean of the mixture's answer and the state head's, whose last column is its bias.
     """
     size, modes = log_chances.shape
-    by_mixture, by_head, logs = np.zeros(size), np.zeros(size), np.empty(modes)
+    by_mixture, logs = np.zeros(size), np.empty(modes)
     for mode in range(modes):
         logs[mode] = fits[mode] - log_chances[own, mode]
     best = logs.max()
@@ -161,14 +178,13 @@ def expected_states(
         if logs[mode] > best - _NEGLIGIBLE:
             for token in range(size):
                 by_mixture[token] += math.exp(logs[mode] - best + log_chances[token, mode])
+    joined = np.empty(size)
     for token in range(size):
-        by_head[token] = head[token, -1]
+        by_head = float(head[token, -1])
         for place in range(len(hidden)):
-            by_head[token] += head[token, place] * hidden[place]
-    most = by_head.max()
+            by_head += head[token, place] * hidden[place]
+        joined[token] = (by_head + math.log(by_mixture[token])) / 2
+    most = joined.max()
     for token in range(size):
-        by_head[token] = math.exp(by_head[token] - most)
-    mixture_total, head_total = by_mixture.sum(), by_head.sum()
-    for token in range(size):
-        by_head[token] = (by_head[token] / head_total + by_mixture[token] / mixture_total) / 2
-    return by_head
+        joined[token] = math.exp(joined[token] - most)
+    return joined

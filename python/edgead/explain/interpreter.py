@@ -28,7 +28,7 @@ _MOST_STATES = 3
 class Interpreter:
     """Explains whichever row the arrays in `view` hold: the encoder's inputs and outputs."""
 
-    support_weight = 1.5
+    support_weight = 1.0
     """The log-odds that M adds against a cell whose token is in a pair that normal rows avoid."""
 
     def __init__(
@@ -53,12 +53,13 @@ class Interpreter:
         self._tokens, self._numbers = view["tokens"][0], view["numbers"][0]
         self._fits, self._deviations = view["fits"].reshape(-1), view["deviations"][0, :, 0]
         self._logits, self._hidden = view["heads"].reshape(-1)[1:], view["hidden"][0, 1:]
-        self._attention = view["attention"][0]
+        self._attention, self._evidence = view["attention"][0], view["evidence"][0]
+        self._votes = view["votes"][0, 1:] if "votes" in view else np.zeros(0, np.float32)
 
     def blame(self) -> Floats:
         """Each column's share in the row's being unlike normal ones."""
         mixture, tokens = self._mixture, self._tokens
-        suspects = cells.largest(self._logits, cells.SUSPECTS)
+        suspects = cells.choose_suspects(self._logits, self._evidence)
         chances = cells.fault_chances(
             suspects,
             tokens,
@@ -73,9 +74,13 @@ class Interpreter:
             suspects, chances, self._logits, tokens, self._support, self._rows, self.support_weight
         )
 
+    def with_votes(self, blame: Floats, kept: float) -> Floats:
+        """Keep that much of `blame`, and share the rest by the columns' parts in the forest's vote."""
+        return cells.blend(blame, kept, self._votes)
+
     def causes(self, blame: Floats, observed: Observed, top: int) -> list[Cause]:
         found: list[Cause] = []
-        for column in (-blame).argsort(kind="stable")[:top].tolist():
+        for column in cells.largest(blame, top).tolist():
             share = blame.item(column)
             if share < _LEAST_SHARE and len(found) >= 2:
                 break

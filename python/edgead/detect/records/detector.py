@@ -15,7 +15,7 @@ from edgead.detect.records.model import RecordModel
 from edgead.errors import ModelError
 from edgead.explain.words import summarise
 from edgead.options import ScoreOptions
-from edgead.result import READY, THRESHOLD, Result, Results, Violation
+from edgead.result import READY, THRESHOLD, Cause, Result, Results, Violation
 from edgead.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.schema import Role, Schema
 
@@ -40,7 +40,6 @@ class RecordDetector(Detector):
         self._asked = None if group.stream else options.false_alarms
         self._threshold = self.model.calibration.threshold(self._asked)
         self._session = EncoderSession(self.model.graph, self.model.mixture)
-        self._cell_logits = self._session.view["heads"].reshape(-1)[1:]
         self._row_encoder = RowEncoder(self.schema)
         self._row = Rows(np.empty((1, len(self.columns))))
 
@@ -121,33 +120,47 @@ class RecordDetector(Detector):
 
     def _run_one(self, values: Floats) -> tuple[float, float]:
         """The novelty and the vote of one row, whose outputs stay in the session's view."""
-        view, logits = self._session.view, self._cell_logits
-        self._session.run_one(*self.model.tokenizer.encode(values))
-        novelty = self._scoring.novelty(view["likelihood"].item(), logits.item(logits.argmax()))
+        tokens, numbers = self.model.tokenizer.encode(values)
+        novelty = self._scoring.novelty(self._session.run_one(tokens, numbers))
+        floors = self.model.floors.take(tokens)
+        novelty = max(novelty, floors.item(floors.argmax()))
         if self._scoring.vote_level is None:
             return novelty, 0.0
-        return novelty, self._scoring.vote(view["votes"].item(0), view["heads"].item(0))
+        view = self._session.view
+        return novelty, float(self._scoring.vote(view["votes"].item(0), view["heads"].item(0)))
 
     def _raw_scores(self, values: Floats) -> Floats:
         if len(values) == 1:
             return np.array([max(self._run_one(values))])
-        signals = self._session.signals(*self.model.tokenizer.encode(values))
-        return self._scoring.raw(signals)
+        tokens, numbers = self.model.tokenizer.encode(values)
+        raw = self._scoring.raw(self._session.signals(tokens, numbers))
+        floored: Floats = np.maximum(raw, self.model.floors[tokens].max(axis=1))
+        return floored
 
     def _explain(self, result: Result, observed: "Observed", novelty: float, vote: float) -> None:
         blame = self.interpreter.blame()
         if vote > novelty:
-            parts = np.maximum(self._session.view["votes"][0, 1:], 0)
-            weight = min(1.0, (novelty / vote) ** 2) / 2
-            blame = weight * blame + parts * ((1 - weight) / (parts.sum() + 1e-9))
-        result.causes = self.interpreter.causes(blame, observed, self.options.top)
+            blame = self.interpreter.with_votes(blame, (novelty / vote) ** 2 / 2)
+        result.causes = causes = self.interpreter.causes(blame, observed, self.options.top)
         result.violations = self._violations(blame, observed, _LEAST_STRENGTH)
-        result.summary = summarise(result.causes, result.violations)
+        # A labelled kind of anomaly may be made of values that are each as expected.
+        if vote > novelty and _is_expected(causes[0]):
+            bare = [Cause(cause.column, cause.observed, [], cause.share) for cause in causes[:2]]
+            result.summary = f"like the labelled anomalies: {summarise(bare, result.violations)}"
+        else:
+            result.summary = summarise(causes, result.violations)
 
     def _violations(self, blame: Floats, observed: "Observed", least: float) -> list[Violation]:
         if self.options.rules == "paper":
             return self.interpreter.paper_violations(observed)
         return self.interpreter.ranked_violations(blame, observed, self.options.top, least)
+
+
+def _is_expected(cause: Cause) -> bool:
+    match cause.observed, cause.expected:
+        case float(value), [float(low), float(high)]:
+            return low <= value <= high
+    return cause.observed in cause.expected
 
 
 def without_counters(schema: Schema, values: Floats) -> Floats:

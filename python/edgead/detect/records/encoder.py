@@ -35,10 +35,15 @@ class EncoderSession:
             self._binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
         self.view: Arrays = inputs | outputs
         """The inputs and outputs of the last `run_one`, which writes these arrays in place."""
+        self._likelihood, self._sizes = outputs["likelihood"], outputs["sizes"][0]
+        self._cell_logits = outputs["heads"].reshape(-1)[1:]
 
-    def run_one(self, tokens: Tokens, numbers: Numbers) -> None:
+    def run_one(self, tokens: Tokens, numbers: Numbers) -> list[float]:
+        """Fill `view` for one row, and return its novelty signals."""
         self._tokens[:], self._numbers[:] = tokens, numbers
         self._session.run_with_iobinding(self._binding)
+        logits = self._cell_logits
+        return [self._likelihood.item(), logits.item(logits.argmax()), *self._sizes.tolist()]
 
     def run(
         self, tokens: Tokens, numbers: Numbers, names: Sequence[str]
@@ -51,12 +56,14 @@ class EncoderSession:
             yield part, dict(zip(names, self._session.run(names, inputs), strict=True))
 
     def signals(self, tokens: Tokens, numbers: Numbers) -> Signals:
-        signals = Signals(*np.zeros((len(Signals._fields), len(tokens))))
-        names = [name for name in ("likelihood", "heads", "votes") if name in self.view]
+        rows = len(tokens)
+        novelty, forest, logit = signals = Signals(np.zeros((5, rows)), *np.zeros((2, rows)))
+        names = [name for name in ("likelihood", "heads", "sizes", "votes") if name in self.view]
         for part, outputs in self.run(tokens, numbers, names):
-            signals.likelihood[part] = outputs["likelihood"].ravel()
-            signals.suspicion[part] = outputs["heads"][:, 1:, 0].max(axis=1)
-            signals.logit[part] = outputs["heads"][:, 0, 0]
+            novelty[0, part] = outputs["likelihood"].ravel()
+            novelty[1, part] = outputs["heads"][:, 1:, 0].max(axis=1)
+            novelty[2:, part] = outputs["sizes"].T
+            logit[part] = outputs["heads"][:, 0, 0]
             if "votes" in outputs:
-                signals.forest[part] = outputs["votes"][:, 0]
+                forest[part] = outputs["votes"][:, 0]
         return signals

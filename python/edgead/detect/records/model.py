@@ -9,6 +9,7 @@ from edgead.bundle import Encoder
 from edgead.detect.records.scoring import Calibration
 from edgead.errors import ModelError
 from edgead.explain.knowledge import Associations, Expectations, Mixture
+from edgead.rows import Floats
 from edgead.tokenizer import Tokenizer
 
 _TOKENIZER_FIELDS = tuple(field.name for field in fields(Tokenizer))
@@ -18,6 +19,8 @@ _TOKENIZER_FIELDS = tuple(field.name for field in fields(Tokenizer))
 class RecordModel:
     graph: bytes
     calibration: Calibration
+    floors: Floats
+    """(tokens,): the least raw score of a row that holds the token."""
     tokenizer: Tokenizer
     mixture: Mixture
     associations: Associations
@@ -25,6 +28,7 @@ class RecordModel:
 
     def pack(self) -> Encoder:
         arrays = {name: getattr(self.tokenizer, name) for name in _TOKENIZER_FIELDS}
+        arrays["floors"] = self.floors
         for part in (self.mixture, self.associations, self.expectations):
             arrays.update(part._asdict())
         return Encoder(self.graph, msgspec.to_builtins(self.calibration), arrays)
@@ -36,6 +40,7 @@ class RecordModel:
             return cls(
                 encoder.graph,
                 encoder.settings_as(Calibration),
+                take("floors"),
                 Tokenizer(*map(take, _TOKENIZER_FIELDS)),
                 Mixture(*map(take, Mixture._fields)),
                 Associations(*map(take, Associations._fields)),

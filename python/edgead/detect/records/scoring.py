@@ -1,7 +1,8 @@
 """From the encoder's outputs to a score of which 1.0 is the threshold."""
 
-import math
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from operator import mul
+from typing import NamedTuple, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -14,54 +15,43 @@ from edgead.rows import Floats
 T = TypeVar("T", float, Floats)
 
 DEFAULT_FALSE_ALARMS = "0.5%"
-FOREST_SHARE = 2 / 3
+FOREST_SHARE = 0.75
 
 
 class Signals(NamedTuple):
     """What the graph says about each row of a batch."""
 
-    likelihood: Floats
-    suspicion: Floats
-    """The cell head's largest logit."""
+    novelty: Floats
+    """(5, rows): the log-likelihood, the cell head's largest logit, and the evidence's three sizes."""
     forest: Floats
     logit: Floats
     """Of [CLS]."""
 
 
-class Ruler(msgspec.Struct, frozen=True):
-    """Puts a signal on the common scale: 0 at the median of normal rows, 1 at their 95th centile."""
-
-    zero: float
-    unit: float
-
-    def __call__(self, signal: T) -> T:
-        return (signal - self.zero) / self.unit
-
-
 class Scoring(msgspec.Struct, frozen=True):
-    surprise: Ruler
-    suspicion: Ruler
+    weights: tuple[float, ...]
+    """Of the novelty signals."""
+    offset: float
     novelty_level: float = 1.0
     vote_level: float | None = None
     """The vote from which a row counts as one of the labelled kind. None without labels."""
 
     def raw(self, signals: Signals) -> Floats:
         """The score before it is divided by the threshold."""
-        novelty = self.novelty(signals.likelihood, signals.suspicion)
+        novelty = self.novelty(list(signals.novelty))
         if self.vote_level is None:
             return novelty
         return np.maximum(novelty, self.vote(signals.forest, signals.logit))
 
-    def novelty(self, likelihood: T, suspicion: T) -> T:
-        """How unlike the normal rows a row is, by the mixture and by its most suspect cell."""
-        level = _larger(self.surprise(-likelihood), self.suspicion(suspicion))
+    def novelty(self, signals: Sequence[T]) -> T:
+        """How unlike the normal rows a row is. Above 0, and in order however ordinary the row."""
+        level: T = sum(map(mul, self.weights, signals), self.offset)
         positive: T = (level + (level * level + 1) ** 0.5) / 2
         return positive / self.novelty_level
 
     def vote(self, forest: T, logit: T) -> T:
         """How like the labelled anomalies a row is, by the forest and by [CLS]."""
-        bounded = _larger(logit, -50.0)
-        chance: T = 1 / (1 + math.e**-bounded)
+        chance = (1 + cast(T, np.tanh(logit / 2))) / 2
         return (FOREST_SHARE * forest + (1 - FOREST_SHARE) * chance) / (self.vote_level or 1.0)
 
 
@@ -90,7 +80,3 @@ def share_of_rows(false_alarms: str) -> float:
             "give a share of rows, such as 0.5%"
         )
     return rate.value
-
-
-def _larger(first: T, second: T | float) -> T:
-    return (first + second + abs(first - second)) / 2
