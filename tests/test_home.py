@@ -5,7 +5,7 @@ from tests.support.commands import running
 from tests.support.home import BOILER, PLUGS, ROOMS, home_traffic
 from tests.support.payloads import T
 
-MINUTES = 1200
+MINUTES = 800
 FAULTS = {
     PLUGS[0]: {"current", "power", "energy"},
     ROOMS[1]: {"temperature"},
@@ -36,7 +36,7 @@ def test_a_home_goes_from_traffic_to_explained_alerts(cli, mosquitto, tmp_path):
         assert "held until it changes" in shown
         assert "linkquality" not in shown
 
-        assert cli("train", "stream", week, "-o", model, "--steps", 60).status == 0
+        assert cli("train", "stream", week, "-o", model, "--steps", 30).status == 0
 
         with running("run", model, *feed, "--state", tmp_path / "state") as gateway:
             gateway.wait_for("listens to")

@@ -100,6 +100,12 @@ def test_damage_in_the_middle_names_the_line(stored, path):
         read(path)
 
 
+def test_another_encoding_is_refused_rather_than_garbled(stored, path):
+    path.write_bytes(stored.read_text().encode("cp1252"))
+    with pytest.raises(DataError, match="save the file as UTF-8"):
+        read(path)
+
+
 def test_a_newer_version_is_refused(stored, path):
     path.write_bytes(stored.read_bytes().replace(b":1}", b":2}").replace(b",1\n", b",2\n"))
     with pytest.raises(DataError, match="upgrade edgead"):

@@ -32,6 +32,7 @@ CSV_HEADER = "time,device,field,value,recording"
 _LONGEST_LINE = 1 << 23
 _LONGEST_TEXT = 1000
 _LINE_BREAKS = re.compile(r"[\r\n\0]")
+_NOT_UTF8 = re.compile(r"[\\udc80-\\udcff]")
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error)
 _DAMAGED = (ValueError, msgspec.DecodeError, csv.Error, PayloadError, RecursionError)
 
@@ -159,7 +160,7 @@ def _readings(file: TextIO, name: str) -> Iterator[Reading]:
 def _open(path: str | os.PathLike[str]) -> TextIO:
     opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
     # A kill can cut a character in two, which must spoil no more than its line.
-    return opener(path, "rt", encoding="utf-8-sig", errors="replace")
+    return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
 
 
 def _first_line(path: str | os.PathLike[str]) -> str:
@@ -193,6 +194,8 @@ def _is_whole(text: str, separator: str | None) -> bool:
 
 
 def _parse(text: str, separator: str | None) -> _Line:
+    if not text.isascii() and _NOT_UTF8.search(text):
+        raise ValueError("it is not UTF-8; save the file as UTF-8")
     if separator is None:
         try:
             return _parse_json(text)
