@@ -32,7 +32,7 @@ CSV_HEADER = "time,device,field,value,recording"
 _LONGEST_LINE = 1 << 23
 _LONGEST_TEXT = 1000
 _LINE_BREAKS = re.compile(r"[\r\n\0]")
-_NOT_UTF8 = re.compile(r"[\\udc80-\\udcff]")
+_NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error)
 _DAMAGED = (ValueError, msgspec.DecodeError, csv.Error, PayloadError, RecursionError)
 
