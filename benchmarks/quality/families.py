@@ -1,11 +1,13 @@
 """Five families of public streams, without labels: edgead and its peers."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 import edgead
 from benchmarks.quality.harness import Run, markdown
-from benchmarks.quality.peers import PEERS, Scored, peer_scores
+from benchmarks.quality.peers import CLASSICAL, PEERS, Scored, peer_scores, tracked_scores
 from benchmarks.quality.streams import FAMILIES, Stream, streams
 from edgead.result import DRIFT, STUCK
 from edgead_export.evaluation.incidents import Timeline
@@ -47,9 +49,12 @@ def _measure(run: Run, stream: Stream) -> list[Figures]:
         "unscored": np.isnan(results.scores).sum(),
     }
     peers = {
-        name: run.peer(f"{stream.key}/{name}", lambda name=name: peer_scores(name, train, test))
+        name: run.peer(f"{stream.key}/{name}", partial(peer_scores, name, train, test))
         for name in PEERS
     }
+    for name in CLASSICAL:
+        key, compute = f"{stream.key}/{name} tracked", partial(tracked_scores, name, train, test)
+        peers[f"{name}, tracked"] = run.ours(key, compute)
     return [ours, *(_figures(name, stream, labels, scored) for name, scored in peers.items())]
 
 

@@ -46,14 +46,16 @@ class Run:
         """What a peer gives, computed once. Delete its file to compute it again."""
         return self._kept(f"peers/{key}", compute, since=0)
 
-    def model(self, key: str, fit: Callable[[], Bundle]) -> Trained:
-        """An edgead model, trained if there is none, or once a run under `retrain`."""
+    def ours(self, key: str, compute: Callable[[], T]) -> T:
+        """What changes with edgead: computed if it is absent, or once a run under `retrain`."""
+        return self._kept(f"models/{key}", compute, since=self.started if self.retrain else 0)
 
+    def model(self, key: str, fit: Callable[[], Bundle]) -> Trained:
         def train() -> tuple[bytes, float]:
             bundle, seconds = timed(fit)
             return bundle.to_bytes(), seconds
 
-        data, seconds = self._kept(f"models/{key}", train, self.started if self.retrain else 0)
+        data, seconds = self.ours(key, train)
         return Trained(Bundle.from_bytes(data), seconds)
 
     def _kept(self, key: str, compute: Callable[[], T], since: float) -> T:

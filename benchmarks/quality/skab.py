@@ -1,5 +1,6 @@
 """SKAB by its own protocol: each run's first 400 rows train, and all other rows are pooled."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,5 @@ def _score(run: Run, path: Path) -> tuple[Mask, dict[str, Floats]]:
     detector = edgead.load(trained(run, key, train).bundle, explain="none")
     scores = {"edgead": detector.score(test).scores}
     for name in PEERS:
-        scored = run.peer(f"{key}/{name}", lambda name=name: peer_scores(name, train, test))
-        scores[name] = scored.scores
+        scores[name] = run.peer(f"{key}/{name}", partial(peer_scores, name, train, test)).scores
     return labels[TRAINING_ROWS:], scores

@@ -243,7 +243,8 @@ def _inject(fault: Fault, values: Floats, random: np.random.Generator) -> None:
             jump = random.uniform(0.5, 1) * sensor.span
             readings += -jump if random.random() < 0.5 and readings.min() > jump else jump
         case "drift":
-            readings += sensor.span * np.arange(1, len(readings) + 1) / len(readings)
+            ramp = np.arange(1, len(readings) + 1) / len(readings)
+            readings += sensor.span * ramp * (readings != 0)  # at rest, a meter still reads zero
         case "zero":
             readings[:] = 0
         case "frozen":

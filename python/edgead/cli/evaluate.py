@@ -43,17 +43,14 @@ def evaluate(
     from edgead_export.evaluation import summary
 
     bundle = Bundle.read(model)
-    if mutations and bundle.kind == "stream":
-        raise ConfigError(f"--mutations needs a records model, and {model} is a stream model")
     groups = bundle.groups if group is None else (bundle.group(group),)
-    scoring = ScoreOptions(explain="none", false_alarms=false_alarms)
+    scoring = ScoreOptions(explain="anomalies" if mutations else "none", false_alarms=false_alarms)
     detectors = [detector_for(each, scoring) for each in groups]
-    figures = summary.evaluate(detectors, data, reading, labelling) if labelling.label else {}
+    figures = {}
     if mutations:
         from edgead_export.mutations import mutation_analysis
 
-        from edgead.detect.records import RecordDetector
-
-        explaining = RecordDetector(groups[0], ScoreOptions(false_alarms=false_alarms))
-        figures["mutations"] = mutation_analysis(explaining, data, reading, labelling, seed)
+        figures["mutations"] = mutation_analysis(detectors[0], data, reading, labelling, seed)
+    if labelling.label is not None:
+        figures = summary.evaluate(detectors, data, reading, labelling) | figures
     print(msgspec.json.encode(figures).decode() if as_json else summary.as_text(figures))
