@@ -4,19 +4,16 @@ A device is saved at each change of its incidents, when its status first moves o
 and at a clean stop. Never per message: the disk may be an SD card.
 """
 
-import logging
 from contextlib import suppress
 
 import msgspec
 
 from edgead.errors import DataError
 from edgead.gateway.devices import Device
-from edgead.gateway.feed import Feed
+from edgead.gateway.feed import Feed, Snapshot
 from edgead.gateway.site import Site
 from edgead.gateway.store import Store
 from edgead.result import WARMING
-
-log = logging.getLogger(__name__)
 
 _PER_CALL = 50
 """Few enough that an alert behind them is not held up."""
@@ -32,8 +29,7 @@ class _Saved(msgspec.Struct):
     usual: float
     status: int
     seen_at: float
-    aligner: bytes = b""
-    detector: bytes = b""
+    snapshot: Snapshot = (b"", b"")
 
 
 class Checkpoints:
@@ -107,10 +103,7 @@ class Checkpoints:
             device.seen_at,
         )
         if device.group is not None:
-            lane = feed.model.lanes[device.group]
-            saved.aligner = lane.aligner.snapshot(name)
-            if lane.stream:
-                saved.detector = lane.stream.snapshot(name)
+            saved.snapshot = feed.model.lanes[device.group].snapshot(name)
         self._store.put("devices", name, saved)
         self._site.ledger.save(name)
         device.saved_readings = device.readings
@@ -133,16 +126,9 @@ def _restored(name: str, saved: _Saved, feed: Feed) -> Device:
     device = Device(name, feed, None, saved.established, saved.readings, usual=saved.usual)
     device.seen_at, device.rows, device.saved_readings = saved.seen_at, saved.rows, saved.readings
     device.counted_from = (0.0, saved.rows)
-    if saved.model != feed.model.id or saved.group not in range(len(feed.model.lanes)):
-        return device
-    assert saved.group is not None
-    device.group, lane = saved.group, feed.model.lanes[saved.group]
-    try:
-        lane.aligner.restore(name, saved.aligner)
-        if lane.stream:
-            lane.stream.restore(name, saved.detector)
-        device.status = device.saved_status = saved.status
-    except DataError as error:
-        log.warning("%s; the device warms up again", error)
-        device.status = WARMING
+    group, lanes = saved.group, feed.model.lanes
+    if saved.model == feed.model.id and group is not None and group < len(lanes):
+        device.group = group
+        if lanes[group].restore(name, saved.snapshot):
+            device.status = device.saved_status = saved.status
     return device

@@ -4,8 +4,8 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -15,13 +15,16 @@ from msgspec import Meta
 
 from edgead.detect.threshold import Rate
 from edgead.errors import ConfigError
+from edgead.feeds.decoder import Decoder
 from edgead.feeds.options import FeedOptions, Limits
 from edgead.feeds.preset import Preset
 from edgead.feeds.topics import check_filter
 from edgead.gateway.options import BrokerOptions
 from edgead.gateway.store import default_home
 from edgead.gateway.topics import PREFIX, digest, level, overlap
+from edgead.schema import Schema
 
+Publish = Callable[[str, bytes], None]
 Seconds = Annotated[float, Meta(gt=0)]
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -93,6 +96,23 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     @property
     def state_folder(self) -> Path:
         return Path(self.state) if self.state else default_home() / level(self.label)
+
+    def decoders(
+        self, feed: FeedConfig, schemas: Sequence[Schema], publish: Publish
+    ) -> dict[str, Decoder]:
+        """One for each of a feed's filters. `publish` sends Sparkplug's rebirth requests."""
+        return {
+            topic_filter: Decoder(
+                topic_filter,
+                FeedOptions(dialect=feed.dialect, device_name=feed.device_name),
+                presets=self.presets,
+                limits=self.limits,
+                schemas=schemas,
+                own_prefix=self.prefix,
+                rebirth=publish if feed.rebirth else None,
+            )
+            for topic_filter in feed.filters
+        }
 
     @classmethod
     def single(
@@ -172,7 +192,7 @@ def _anchored(config: Config, folder: Path) -> Config:
     def anchor(path: str) -> str:
         return str(folder / os.path.expanduser(path))  # noqa: PTH111  (pathlib's raises on ~nobody)
 
-    login: dict[str, Any] = dict(vars(config.broker))
+    login: dict[str, Any] = asdict(config.broker)
     login.update({key: anchor(login[key]) for key in _BROKER_PATHS if login[key]})
     return msgspec.structs.replace(
         config,

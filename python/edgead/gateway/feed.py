@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,14 +13,13 @@ from edgead.bundle import Bundle, Group
 from edgead.detect import detector_for
 from edgead.detect.base import Detector
 from edgead.detect.stream import StreamDetector
-from edgead.errors import EdgeadError
+from edgead.errors import DataError, EdgeadError
 from edgead.explain import warm_up
 from edgead.feeds.aligner import Aligner
-from edgead.feeds.decoder import Decoder
-from edgead.feeds.options import FeedOptions
 from edgead.feeds.readings import Reading
 from edgead.feeds.routing import Router
-from edgead.gateway.config import Config, FeedConfig
+from edgead.gateway.config import Config, FeedConfig, Publish
+from edgead.gateway.drops import one_line
 from edgead.options import ScoreOptions
 from edgead.rows import Rows
 from edgead.schema import Timing
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _TRIAL_ROWS = 24
 
-Publish = Callable[[str, bytes], None]
+Snapshot = tuple[bytes, bytes]
 
 
 class Lane(NamedTuple):
@@ -43,6 +42,25 @@ class Lane(NamedTuple):
         """The detector, if it keeps anything for a device."""
         return self.detector if isinstance(self.detector, StreamDetector) else None
 
+    def snapshot(self, device: str) -> Snapshot:
+        return self.aligner.snapshot(device), self.stream.snapshot(device) if self.stream else b""
+
+    def restore(self, device: str, snapshot: Snapshot) -> bool:
+        """Under a model of the same id. False if the device must warm up again after all."""
+        try:
+            self.aligner.restore(device, snapshot[0])
+            if self.stream:
+                self.stream.restore(device, snapshot[1])
+        except DataError as error:
+            log.warning("%s; it warms up again", one_line(str(error)))
+            return False
+        return True
+
+    def forget(self, device: str) -> None:
+        self.aligner.forget(device)
+        if self.stream:
+            self.stream.forget(device)
+
 
 class Model:
     """A model file, loaded and tried out."""
@@ -51,6 +69,8 @@ class Model:
         bundle = Bundle.read(feed.model)
         options = ScoreOptions(top=feed.top, false_alarms=feed.false_alarms)
         self.id = bundle.id
+        self.identity = (bundle.id, [(g.schema, g.devices, g.false_alarms) for g in bundle.groups])
+        """`edgead calibrate` changes this, and keeps the id."""
         self.kind = bundle.kind
         self.groups = bundle.groups
         self.schemas = [group.schema for group in bundle.groups]
@@ -96,18 +116,7 @@ class Feed:
         self._tried = self._last_seen = _stamp(config.model)
         self._retired_drops: Counter[str] = Counter()
         self.model = Model(config)
-        self.decoders = {
-            topic_filter: Decoder(
-                topic_filter,
-                FeedOptions(dialect=config.dialect, device_name=config.device_name),
-                presets=site.presets,
-                limits=site.limits,
-                schemas=self.model.schemas,
-                own_prefix=site.prefix,
-                rebirth=offer if config.rebirth else None,
-            )
-            for topic_filter in config.filters
-        }
+        self.decoders = site.decoders(config, self.model.schemas, offer)
 
     def timing(self, group: int | None) -> Timing | None:
         return None if group is None else self.model.schemas[group].timing
@@ -136,7 +145,7 @@ class Feed:
             log.error("%s", self.refusal, exc_info=not isinstance(error, EdgeadError))
             return None
         self.refusal = None
-        return model if model.id != self.model.id else None
+        return model if model.identity != self.model.identity else None
 
     def adopt(self, model: Model) -> None:
         log.info("%s: model %s takes over from %s", self.name, model.id, self.model.id)

@@ -15,10 +15,10 @@ from edgead.errors import EdgeadError
 from edgead.gateway import systemd, web
 from edgead.gateway.alerts import VERSION
 from edgead.gateway.checkpoints import Checkpoints
-from edgead.gateway.config import Config
+from edgead.gateway.config import Config, Publish
 from edgead.gateway.control import obey
 from edgead.gateway.endpoint import Endpoint, Link
-from edgead.gateway.feed import Feed, Publish
+from edgead.gateway.feed import Feed
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
 from edgead.gateway.mqtt import BATCH_BYTES, BrokerError, Connection, Message, Will

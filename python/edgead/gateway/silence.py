@@ -53,6 +53,8 @@ def expected_within(feed: Feed, devices: Iterable[Device], quiet: float) -> floa
     """How long a whole feed may be quiet. Returns early where `quiet` is plainly short enough."""
     if quiet <= SHORTEST:
         return SHORTEST
+    if not isinstance(setting := feed.config.silent_after, bool):
+        return setting
     own = [device for device in devices if device.feed is feed]
     if (keenest := min(map(patience, own), default=math.inf)) < math.inf:
         return max(SHORTEST, keenest)

@@ -87,11 +87,16 @@ class Site:
                 self.forget(device, "the device has been silent for 30 days and is forgotten")
 
     def swap(self, feed: Feed, model: Model) -> None:
-        """Devices keep their incidents and rhythm, and warm up again on the new model."""
+        """Devices keep their incidents and rhythm. They warm up again unless the id is the same."""
         self.score(feed)
-        for device in self.devices.values():
-            if device.feed is feed:
-                device.group, device.status = None, WARMING
+        for name, device in self.devices.items():
+            if device.feed is not feed or (group := device.group) is None:
+                continue
+            is_same = model.id == feed.model.id
+            if not (
+                is_same and model.lanes[group].restore(name, feed.model.lanes[group].snapshot(name))
+            ):
+                device.group, device.status, device.saved_status = None, WARMING, WARMING
         feed.adopt(model)
 
     def accept(self, name: str) -> bool:
@@ -116,10 +121,7 @@ class Site:
         self._clear_scored(name, why)
         self.silence.release(device, why)
         if device.group is not None:
-            lane = device.feed.model.lanes[device.group]
-            lane.aligner.forget(name)
-            if lane.stream:
-                lane.stream.forget(name)
+            device.feed.model.lanes[device.group].forget(name)
         self.registry.remove(device)
         if device.established or device.saved_readings:
             self.changed.add(name)
