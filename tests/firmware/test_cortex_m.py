@@ -9,6 +9,7 @@ from tests.support.commands import Command, running
 from tests.support.firmware import EXAMPLES, build_example, need
 
 HEALTHY_FRAMES = 200
+TRAINING = ("--device", "device", "--false-alarms", "0.0001%", "--steps", 60)
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def test_a_fault_in_its_readings_comes_back_as_an_alert(cli, mosquitto, tmp_path
     firmware, log = build_example(tmp_path, "pump.elf"), build_example(tmp_path, "log.csv")
     broker, model = mosquitto(), tmp_path / "pump.edgead"
     with emulating(firmware) as (port, console), Peer(broker, "plant/#", "edgead/#") as peer:
-        trained = cli("train", "stream", log, "--device", "device", "--steps", 60, "-o", model)
+        trained = cli("train", "stream", log, *TRAINING, "-o", model)
         assert trained.status == 0, trained.err
         header = (EXAMPLES / "cortex_m/pump_model.h").read_text()
         assert cli("inspect", model, "--c-header").out == header

@@ -17,8 +17,9 @@ $(BUILD)/log.csv: print_log.c pump.c pump.h
 	$(CC) $(WARNINGS) $(filter %.c,$^) -o $(BUILD)/print_log
 	$(BUILD)/print_log > $@
 
+# At 50 rows a second, the default of 0.5% would be a false alarm every few seconds.
 model: $(BUILD)/log.csv
-	edgead train stream $< --device device -o $(BUILD)/pump.edgead
+	edgead train stream $< --device device --false-alarms 0.0001% -o $(BUILD)/pump.edgead
 	edgead inspect $(BUILD)/pump.edgead --c-header > $(BUILD)/pump_model.h
 	cp $(BUILD)/pump_model.h .
 
