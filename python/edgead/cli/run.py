@@ -1,7 +1,10 @@
 """`edgead run`."""
 
+import gc
 import logging
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from signal import SIGHUP, SIGINT, SIGTERM, Signals, signal
 from typing import TYPE_CHECKING, Annotated
@@ -44,7 +47,9 @@ def run(
             print(f"{filters}: {loaded.kind} model {loaded.id}, with the groups {groups}")
         print(f"The settings are usable. State is kept in {settings.state_folder}.")
         return
-    service = Gateway(settings)
+    with _without_scipy():
+        service = Gateway(settings)
+    gc.freeze()  # or each full collection would walk all of numba, and hold up an alert
     if service.http_url:
         log.info("serving HTTP on %s", service.http_url)
     actions = {SIGTERM: service.stop, SIGINT: service.stop, SIGHUP: service.reload}
@@ -53,6 +58,17 @@ def run(
             previous = signal(number, lambda caught, _frame: actions[Signals(caught)]())
             handlers.callback(signal, number, previous)
         service.run()
+
+
+@contextmanager
+def _without_scipy() -> Iterator[None]:
+    """Where SciPy is installed, numba loads 15 MB of it for linear algebra that no kernel uses."""
+    is_hidden = sys.modules.setdefault("scipy", None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if is_hidden:
+            del sys.modules["scipy"]
 
 
 def _settings(

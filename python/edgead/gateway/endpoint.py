@@ -1,20 +1,19 @@
 """From broker options to a client that the broker has accepted: URL, TLS, login and version."""
 
 import os
-import select
 import ssl
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edgead.errors import ConfigError, EdgeadError
+from edgead.gateway.client import BatchingClient
 from edgead.gateway.options import PASSWORD_VARIABLE, BrokerOptions
 
 KEEPALIVE = 30
@@ -56,7 +55,7 @@ class Will:
 class Link:
     """One accepted connection, with the terms that the broker set."""
 
-    client: Client
+    client: BatchingClient
     version: str
     resumed: bool
     """Whether the broker still had our session."""
@@ -126,7 +125,9 @@ class Endpoint:
         window = getattr(terms, "ReceiveMaximum", 20)
         return Link(client, version, resumed, window, getattr(terms, "MaximumPacketSize", 1 << 28))
 
-    def _log_in(self, client: Client, persistent: bool, asked: Properties | None) -> list[_Answer]:
+    def _log_in(
+        self, client: BatchingClient, persistent: bool, asked: Properties | None
+    ) -> list[_Answer]:
         answers: list[_Answer] = []
         client.on_connect = lambda _client, _data, flags, reason, terms: answers.append(
             (flags.session_present, reason, terms)
@@ -147,9 +148,9 @@ class Endpoint:
         client.disconnect()
         return bool(answers) and str(answers[0][1]) == _VERSION_REFUSAL
 
-    def _client(self, version: str, client_id: str, persistent: bool) -> Client:
+    def _client(self, version: str, client_id: str, persistent: bool) -> BatchingClient:
         websockets = self._url.scheme in ("ws", "wss")
-        client = Client(
+        client = BatchingClient(
             CallbackAPIVersion.VERSION2,
             client_id,
             clean_session=None if version == "5" else not persistent,
@@ -178,21 +179,10 @@ class Endpoint:
         return kind(f"{self.name} refused MQTT {version} ({reason.lower()}); see the broker's log")
 
 
-def wait_for(client: Client, timeout: float) -> bool:
-    """Sleep until the client can make progress. Returns whether there is something to read."""
-    socket = client.socket()
-    if socket is None:
-        return False
-    if hasattr(socket, "pending") and socket.pending():  # TLS holds bytes that select cannot see
-        return True
-    readable, _, _ = select.select([socket], [socket] if client.want_write() else [], [], timeout)
-    return bool(readable)
-
-
-def _await_answer(client: Client, answers: list[_Answer], timeout: float) -> None:
+def _await_answer(client: BatchingClient, answers: list[_Answer], timeout: float) -> None:
     deadline = time.monotonic() + timeout
     while not answers and client.socket() and time.monotonic() < deadline:
-        wait_for(client, 0.1)
+        client.wait(0.1)
         client.loop_write()
         client.loop_read()
 

@@ -13,11 +13,10 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Self
 
-import msgspec
-from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edgead.feeds.topics import check_filter
+from edgead.gateway.client import BatchingClient, Message
 from edgead.gateway.endpoint import (
     HANDSHAKE_TIMEOUT,
     RECEIVE_MAXIMUM,
@@ -26,7 +25,6 @@ from edgead.gateway.endpoint import (
     Endpoint,
     Link,
     Will,
-    wait_for,
 )
 from edgead.gateway.options import BrokerOptions
 
@@ -44,14 +42,6 @@ _HANGUPS_TO_REFUSE = 3
 
 Outcome = Callable[[str | None], None]
 """Told None once the broker has taken a message, or its reason for refusing."""
-
-
-class Message(msgspec.Struct, gc=False):
-    topic: str
-    payload: bytes
-    retained: bool
-    packet_id: int = 0
-    """0 at QoS 0."""
 
 
 @dataclass(slots=True)
@@ -143,9 +133,7 @@ class Connection:
         """Tell the broker that it may forget the messages that `poll` has returned."""
         packet_ids, self._delivered_ids = self._delivered_ids, []
         if self.link:
-            acknowledge = self.link.client.ack
-            for packet_id in packet_ids:
-                acknowledge(packet_id, 1)
+            self.link.client.acknowledge(packet_ids)
 
     def publish(
         self, topic: str, payload: bytes | str, retain: bool = False, outcome: Outcome | None = None
@@ -177,7 +165,7 @@ class Connection:
             self._redial(timeout)
             return
         client = self.link.client
-        if wait_for(client, timeout):
+        if client.wait(timeout):
             self._drain(client)
         self._send()
         if client.want_write():
@@ -188,14 +176,14 @@ class Connection:
         if isinstance(self.problem, BrokerRefusal) and not self.connections:
             raise self.problem
 
-    def _drain(self, client: Client) -> None:
+    def _drain(self, client: BatchingClient) -> None:
         # loop_read() takes one packet and also reports success when there was none.
         inbox = self._inbox
         for _ in range(RECEIVE_MAXIMUM):
             before = len(inbox)
             if client.loop_read() or self._inbox_bytes > BATCH_BYTES:
                 return
-            if len(inbox) == before and not wait_for(client, 0):
+            if len(inbox) == before and not client.wait(0):
                 return
 
     def _redial(self, timeout: float) -> None:
@@ -224,7 +212,7 @@ class Connection:
     def _adopt(self, link: Link) -> None:
         self.link = link
         client = link.client
-        client.on_message = self._on_message
+        client.receive = self._receive
         client.on_publish = lambda _client, _data, sent, reason, _: self._on_answer(sent, reason)
         client.on_subscribe = lambda _client, _data, _id, reasons, _: self._on_subscribed(reasons)
         if self._stale_filters:
@@ -254,16 +242,11 @@ class Connection:
         if message := self._in_flight.pop(packet_id, None):
             self._settle(message, str(reason) if reason.is_failure else None)
 
-    def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
-        if message.qos:
-            self._unread_ids.append(message.mid)
-        try:
-            topic = message.topic
-        except UnicodeDecodeError:  # brokers should refuse these, but not all do
-            return
-        payload = bytes(message.payload)
-        self._inbox_bytes += len(payload)
-        self._inbox.append(Message(topic, payload, message.retain, message.mid))
+    def _receive(self, message: Message) -> None:
+        if message.packet_id:
+            self._unread_ids.append(message.packet_id)
+        self._inbox_bytes += len(message.payload)
+        self._inbox.append(message)
 
     def _fail(self, problem: BrokerError) -> None:
         if self.connected and time.monotonic() >= self._steady_at:

@@ -32,7 +32,7 @@ from edgead.gateway.view import Progress, View
 
 log = logging.getLogger(__name__)
 
-IDLE_WAIT = 0.1
+IDLE_WAIT = 0.2
 CHORES_EVERY = 0.5
 STATUS_EVERY = 10.0
 FAREWELL_WITHIN = 1.5
@@ -147,6 +147,7 @@ class Gateway:
         self._site.silence.advance(now - progress.turned, connection.connected, self._pace.behind)
         progress.turned = now
         self._site.take(self._new(messages, now), time.time())
+        progress.messages += len(messages)
         if now >= self._next_chores:
             self._next_chores = now + CHORES_EVERY
             self._do_chores(now)
@@ -167,7 +168,6 @@ class Gateway:
             self._greet(connection.link)
         if not messages:
             return messages
-        self._progress.messages += len(messages)
         self._progress.last_message = now
         new = self._repeats.sift(messages)
         if len(new) < len(messages):
@@ -210,7 +210,7 @@ class Gateway:
         site.sweep()
         self._checkpoints.save_some(now - self._progress.started)
         if not site.changed:  # or else all goes into the one commit that follows
-            self._store.commit()
+            self._store.commit(durable=False)
         self._report(now)
         systemd.notify("WATCHDOG=1")
 

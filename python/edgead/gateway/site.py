@@ -92,10 +92,8 @@ class Site:
         for name, device in self.devices.items():
             if device.feed is not feed or (group := device.group) is None:
                 continue
-            is_same = model.id == feed.model.id
-            if not (
-                is_same and model.lanes[group].restore(name, feed.model.lanes[group].snapshot(name))
-            ):
+            snapshot = feed.model.lanes[group].snapshot(name) if model.id == feed.model.id else None
+            if not (snapshot and model.lanes[group].restore(name, snapshot)):
                 device.group, device.status, device.saved_status = None, WARMING, WARMING
         feed.adopt(model)
 

@@ -49,7 +49,6 @@ def connect(path: Path, timeout: float = _BUSY_TIMEOUT) -> sqlite3.Connection:
     try:
         version = _version(database, path)
         database.execute("PRAGMA journal_mode = WAL")
-        database.execute("PRAGMA synchronous = FULL")
         database.execute(f"PRAGMA journal_size_limit = {_LOG_LIMIT_BYTES}")
         if version == 0:
             for table in TABLES:
@@ -127,12 +126,16 @@ class Store:
         else:
             self._pending.pop((table, key), None)
 
-    def commit(self, insist: bool = False) -> None:
-        """Write all changes or none. After a failure, tries only now and then unless told to."""
+    def commit(self, durable: bool = True, insist: bool = False) -> None:
+        """Write all changes or none. After a failure, it tries only now and then unless told to.
+
+        Any commit outlives the process. A `durable` one waits for the disk, and outlives its power.
+        """
         if not self._pending or (time.monotonic() < self._retry_at and not insist):
             return
         try:
             database = self._database or self._open()
+            database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             with database:
                 for (table, key), value in self._pending.items():
                     if value is None:
