@@ -7,16 +7,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead._core import Vocabulary
+from edgead._core import KNEE, Vocabulary, tokenise
 from edgead.rows import Floats
 
 Tokens = NDArray[np.int64]
 Numbers = NDArray[np.float32]
-
-KNEE = 3.0
-"""Numbers are linear within this many spreads of their column's centre, and logarithmic beyond."""
-
-_LARGEST = 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +37,19 @@ class Tokenizer:
         return Vocabulary([run[:-2].tolist() for run in runs], self.tolerances.tolist())
 
     def encode(self, values: Floats) -> tuple[Tokens, Numbers]:
-        numbers = self.squash(values)
-        return self.vocabulary.lookup(values), numbers.astype(np.float32)
+        tokens, numbers = np.empty(values.shape, np.int64), np.empty(values.shape, np.float32)
+        self.encode_into(values, tokens, numbers)
+        return tokens, numbers
 
-    def squash(self, values: Floats) -> Floats:
-        """Finite numbers near 0. A blank becomes what the rest of its row suggests."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            numbers: Floats = KNEE * np.arcsinh((values - self.centres) * self.gains)
-        if not np.vdot(numbers, numbers) < _LARGEST**2:  # one cheap test for NaN and huge values
-            np.clip(numbers, -_LARGEST, _LARGEST, out=numbers)
+    def encode_into(self, values: Floats, tokens: Tokens, numbers: Numbers) -> None:
+        """A number is KNEE * asinh(z / KNEE). A blank's is what the rest of its row suggests."""
+        if tokenise(self.vocabulary, self.centres, self.gains, values, tokens, numbers):
             self._fill(numbers)
-        return numbers
 
     def unsquash(self, column: int, number: float) -> float:
         return self.centres.item(column) + math.sinh(number / KNEE) / self.gains.item(column)
 
-    def _fill(self, numbers: Floats) -> None:
-        numbers[:, self.gains == 0] = 0.0
+    def _fill(self, numbers: Numbers) -> None:
         blank = np.isnan(numbers)
         counts = blank.sum(axis=1)
         # Rows with equally many blanks share one batched solve.

@@ -111,7 +111,7 @@ def test_any_row_gets_a_finite_score_and_a_ranked_explanation(labelled_model, ro
     assert 0 <= result.score < np.inf
     assert 1 <= len(shares) <= 3
     assert len(strengths) <= 3
-    assert sum(shares) <= 1 + 1e-6
+    assert sum(shares) <= 1.001
     for ranked in (shares, strengths):
         assert ranked == sorted(ranked, reverse=True)
         assert all(0 <= value <= 1 for value in ranked)

@@ -1,4 +1,4 @@
-"""Each numba kernel against a slow, obvious twin, and the paper's equations on a worked case."""
+"""Each compiled kernel against a slow, obvious twin, and the paper's equations on a worked case."""
 
 import itertools
 import os
@@ -7,12 +7,14 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import multivariate_normal
 
+from edgead._core import Modes
+from edgead.detect.records.encoder import graph_inputs
 from edgead.explain import associations, causes
 
-COLUMNS, CHOICES, HEADS, MODES = 4, 3, 2, 3
+COLUMNS, CHOICES, MODES = 4, 3, 3
 SIZE = COLUMNS * CHOICES
 
 
@@ -28,8 +30,8 @@ def rng(request):
 def random_rows(rng, rows):
     tokens = rng.integers(CHOICES, size=(rows, COLUMNS)) + CHOICES * np.arange(COLUMNS)
     tokens[:, 1] = tokens[:, 0] + CHOICES  # a rule, so that some pairs are never seen
-    logits = rng.normal(size=(rows, HEADS, COLUMNS + 1, COLUMNS + 1))
-    return tokens, singles(softmax(logits, axis=3))
+    logits = rng.normal(size=(rows, COLUMNS + 1, COLUMNS + 1))
+    return tokens, singles(softmax(logits, axis=2))
 
 
 def build(tokens, attention, size=SIZE):
@@ -47,9 +49,8 @@ def test_the_papers_equations_on_a_case_worked_by_hand():
     male, female, not_pregnant, pregnant = range(4)
 
     def attention(forward, back):
-        """Two heads whose mean is as given, after [CLS]."""
-        mean = np.array([[1, 0, 0], [0, 1 - forward, forward], [0, back, 1 - back]])
-        return singles([0.5 * mean, 1.5 * mean])
+        """[CLS] comes first."""
+        return singles([[1, 0, 0], [0, 1 - forward, forward], [0, back, 1 - back]])
 
     tokens = np.array([[male, not_pregnant], [male, not_pregnant], [female, pregnant]])
     weights = np.stack([attention(0.5, 0.9), attention(0.7, 0.7), attention(0.2, 0.6)])
@@ -72,7 +73,7 @@ def test_m_is_the_mean_attention_of_each_token_pair(rng):
     matrix, support = build(tokens, attention)
     for a, b in itertools.product(range(SIZE), repeat=2):
         i, j = a // CHOICES, b // CHOICES
-        seen = attention[(tokens[:, i] == a) & (tokens[:, j] == b), :, i + 1, j + 1]
+        seen = attention[(tokens[:, i] == a) & (tokens[:, j] == b), i + 1, j + 1]
         assert support[a, b] == len(seen)
         assert matrix[a, b] == pytest.approx(seen.mean() if len(seen) else 0, abs=1e-6)
 
@@ -91,7 +92,7 @@ def test_rank_pairs(rng):
     (tokens,), (attention,) = random_rows(rng, 1)
     tokens[1] = CHOICES + (tokens[0] + 1) % CHOICES
     blame, dependence = rng.dirichlet(np.ones(COLUMNS)), rng.random((COLUMNS, COLUMNS))
-    weights, relative, slow = attention.mean(axis=0)[1:, 1:], blame / blame.max(), []
+    weights, relative, slow = attention[1:, 1:], blame / blame.max(), []
     for i, j in itertools.permutations(range(COLUMNS), 2):
         a, b = tokens[i], tokens[j]
         if relative[i] > max(0.1, relative[j]):
@@ -130,11 +131,11 @@ def test_largest(rng, count):
 
 def test_choose_suspects(rng):
     logits, evidence = singles(rng.normal(size=20)), singles(rng.normal(size=(20, 3)))
-    hints = logits + np.maximum(evidence[:, 0], 0) ** 0.5
+    hints = logits + evidence[:, 0]
     assert causes.choose_suspects(logits, evidence).tolist() == np.argsort(-hints)[:8].tolist()
 
 
-class Modes:
+class Gaussians:
     """A random mixture of Gaussians, and its view of one row."""
 
     def __init__(self, rng, count=MODES):
@@ -157,8 +158,29 @@ class Modes:
         )
 
 
+def test_the_cores_evidence(rng):
+    modes, log_chances = Gaussians(rng), singles(-rng.random((SIZE, MODES)))
+    log_weights = singles(-np.linalg.slogdet(modes.covariances)[1] / 2)
+    core = Modes(log_weights, singles(modes.means), modes.precisions, log_chances)
+    tokens, _ = random_rows(rng, 1)
+    inputs, signals = graph_inputs(core, tokens, singles([modes.row]))
+    chances = log_chances[tokens[0]].T
+    fits = modes.fits + chances.sum(axis=1)
+    reliefs = (log_softmax(fits)[:, None] + modes.deviations**2 / 2 - chances).max(axis=0)
+    slow = np.c_[reliefs, softmax(fits) @ modes.deviations, modes.row]
+    np.testing.assert_allclose(inputs["evidence"][0], np.arcsinh(slow), atol=1e-4)
+    np.testing.assert_allclose(
+        signals[0], [-logsumexp(fits), *np.linalg.norm(slow, axis=0)], rtol=1e-4
+    )
+    np.testing.assert_allclose(core.deviations, modes.deviations.ravel(), atol=1e-4)
+    with pytest.raises(IndexError):
+        graph_inputs(core, tokens + SIZE, singles([modes.row]))
+    with pytest.raises(ValueError, match="shape"):
+        graph_inputs(core, tokens, singles([modes.row[1:]]))
+
+
 def test_fault_chances_are_the_posterior_over_one_or_two_faults(rng):
-    modes, faults, columns = Modes(rng), rng.uniform(0.1, 1, COLUMNS), np.arange(COLUMNS)
+    modes, faults, columns = Gaussians(rng), rng.uniform(0.1, 1, COLUMNS), np.arange(COLUMNS)
     weights = {
         gone: modes.without(*gone).sum() * faults[list(gone)].prod() * (2 / COLUMNS) ** len(gone)
         for size in (1, 2)
@@ -200,7 +222,7 @@ def test_blend(parts, blended):
 
 
 def test_expected_range_is_the_gaussian_given_the_rest(rng):
-    modes = Modes(rng, count=1)
+    modes = Gaussians(rng, count=1)
     (mean,), (covariance,) = modes.means, modes.covariances
     slope = np.linalg.solve(covariance[1:, 1:], covariance[0, 1:])
     centre = mean[0] + slope @ (modes.row - mean)[1:]

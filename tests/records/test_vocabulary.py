@@ -58,14 +58,23 @@ def test_the_vocabulary_stays_small_at_any_size_of_table():
     assert len(tokenizer_of(codes, tuple(map(str, range(1000)))).known) <= MAX_TOKENS
 
 
+@given(st.lists(VALUES.filter(lambda value: value == value), min_size=1))
+def test_numbers_are_squashed_z_scores(values):
+    tokenizer, values = tokenizer_of(np.arange(50.0)[:, None]), np.array(values)[:, None]
+    slow = np.clip(3 * np.arcsinh((values - tokenizer.centres) * tokenizer.gains), -60, 60)
+    tokens, numbers = tokenizer.encode(values)
+    np.testing.assert_allclose(numbers, slow, rtol=1e-6)
+    assert (tokens == tokenizer.vocabulary.lookup(values)).all()
+
+
 def test_a_stray_huge_value_does_not_flatten_its_column():
     values = np.random.default_rng(0).normal(20, 1, (1000, 1))
     values[0] = 1e38
-    assert tokenizer_of(values).squash(np.array([[22.0]])).item() == pytest.approx(2, abs=0.3)
+    assert tokenizer_of(values).encode(np.array([[22.0]]))[1].item() == pytest.approx(2, abs=0.3)
 
 
 def test_a_blank_is_filled_from_the_rest_of_its_row():
     x = np.random.default_rng(0).normal(size=(500, 1))
     tokenizer = tokenizer_of(np.hstack([x, 2 * x, -x]))
-    numbers = tokenizer.squash(np.array([[1, np.nan, -1], [1, np.nan, np.nan]]))
+    _, numbers = tokenizer.encode(np.array([[1, np.nan, -1], [1, np.nan, np.nan]]))
     assert [tokenizer.unsquash(1, row[1]) for row in numbers] == pytest.approx([2, 2], abs=0.1)

@@ -1,17 +1,17 @@
 """Training a record model from tables, and the quick one that a stream model carries."""
 
 import logging
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from edgead._core import Modes
 from edgead.bundle import Bundle, Encoder, Group
 from edgead.detect.records.description import expected_alarms
 from edgead.detect.records.detector import without_counters
-from edgead.detect.records.encoder import EncoderSession
+from edgead.detect.records.encoder import Arrays, EncoderSession, graph_inputs
 from edgead.detect.records.model import RecordModel
 from edgead.detect.records.scoring import Signals, share_of_rows
 from edgead.errors import DataError
@@ -19,7 +19,6 @@ from edgead.options import LabelOptions, ReadOptions, RoleOptions, split_options
 from edgead.rows import Floats, Rows
 from edgead.schema import Schema
 from edgead.tables.training import read_records
-from edgead.tokenizer import Numbers, Tokens
 from edgead_export.graph import export_int8
 from edgead_export.records.calibration import calibrate, rarity_floors
 from edgead_export.records.encoder import Outputs, RecordEncoder
@@ -29,11 +28,9 @@ from edgead_export.records.learning import Fold, train_encoder
 from edgead_export.records.mixture import fit_mixture, plan
 from edgead_export.records.settings import RecordSettings
 from edgead_export.records.vocabulary import fit_tokenizer
-from edgead_export.training import provenance, seeded
+from edgead_export.training import as_sources, provenance, seeded
 
 Labels = NDArray[np.bool_]
-FoldSessions = Sequence[tuple[EncoderSession, NDArray[np.intp]]]
-"""The int8 graph with each fold's mixture, and the rows which that mixture has not seen."""
 
 MAX_COLUMNS = 500
 MIN_ROWS = 10
@@ -59,14 +56,7 @@ def fit_records(tables: object, **options: Any) -> Bundle:
     )
     if settings.false_alarms is not None:
         share_of_rows(settings.false_alarms)
-    is_list = isinstance(tables, list | tuple) and not any(
-        isinstance(t, Mapping) for t in tables[:1]
-    )
-    schema, rows = read_records(tables if is_list else [tables], *reading)  # type: ignore[arg-type]
-    return fit_rows(schema, rows, settings)
-
-
-def fit_rows(schema: Schema, rows: Rows, settings: RecordSettings) -> Bundle:
+    schema, rows = read_records(as_sources(tables), *reading)
     _check(rows)
     labels = np.zeros(len(rows), bool) if rows.labels is None else rows.labels
     model = _fit(schema, rows.values, labels, settings, quick=False)
@@ -126,17 +116,20 @@ def _fit(
     folds = [Fold(np.flatnonzero(turns == turn), each) for turn, each in enumerate(held_out)]
     with seeded(settings.seed):
         encoder = train_encoder(tokenizer, values, labels, folds, settings)
-    graph = _export(encoder, tokens, numbers, folds[0])
+    inputs = [graph_inputs(Modes(*f.mixture), tokens[f.rows], numbers[f.rows])[0] for f in folds]
+    graph = _export(encoder, inputs[0])
+    session = EncoderSession(graph, tokenizer, mixture)
+    associations = build_associations(session, tokenizer, values[normal])
 
-    session = EncoderSession(graph, mixture)
-    associations = build_associations(session, tokenizer, tokens[normal], numbers[normal])
-    sessions = [(EncoderSession(graph, fold.mixture), fold.rows) for fold in folds]
-    signals = _out_of_fold_signals(sessions, tokens, numbers)
+    # The threshold comes from the int8 graph, with mixtures that had not seen the rows.
+    dealt = np.concatenate([fold.rows for fold in folds])
+    parts = [EncoderSession(graph, tokenizer, f.mixture).signals(values[f.rows]) for f in folds]
+    signals = Signals(*map(np.hstack, zip(*parts, strict=True)))
     if labels.any():
-        evidence = _out_of_fold_evidence(sessions, tokens, numbers)
-        forest = Forest(tokenizer, tokens, evidence, labels, settings.seed)
+        evidence = np.concatenate([each["evidence"] for each in inputs])
+        forest = Forest(tokenizer, tokens[dealt], evidence, labels[dealt], settings.seed)
         graph, signals = forest.join(graph), signals._replace(forest=forest.held_out_votes)
-    calibration = calibrate(signals, labels, settings)
+    calibration = calibrate(signals, labels[dealt], settings)
     return RecordModel(
         graph,
         calibration,
@@ -148,27 +141,8 @@ def _fit(
     )
 
 
-def _export(encoder: RecordEncoder, tokens: Tokens, numbers: Numbers, fold: Fold) -> bytes:
-    rows = fold.rows[:_EXAMPLE_ROWS]
-    inputs = {"tokens": tokens[rows], "numbers": numbers[rows], **fold.mixture._asdict()}
-    return export_int8(
-        encoder,
-        {name: torch.from_numpy(array) for name, array in inputs.items()},
-        Outputs._fields,
-        {"tokens": {0: "rows"}, "numbers": {0: "rows"}},
-        int8_compute=False,
-    )
-
-
-def _out_of_fold_signals(sessions: FoldSessions, tokens: Tokens, numbers: Numbers) -> Signals:
-    parts = [session.signals(tokens[rows], numbers[rows]) for session, rows in sessions]
-    order = np.concatenate([rows for _, rows in sessions]).argsort()
-    return Signals(*(np.hstack(signal)[..., order] for signal in zip(*parts, strict=True)))
-
-
-def _out_of_fold_evidence(sessions: FoldSessions, tokens: Tokens, numbers: Numbers) -> Numbers:
-    evidence = np.zeros((*tokens.shape, 3), np.float32)
-    for session, rows in sessions:
-        for part, outputs in session.run(tokens[rows], numbers[rows], ["evidence"]):
-            evidence[rows[part]] = outputs["evidence"]
-    return evidence
+def _export(encoder: RecordEncoder, inputs: Arrays) -> bytes:
+    examples = {name: torch.from_numpy(array[:_EXAMPLE_ROWS]) for name, array in inputs.items()}
+    axes = {name: {0: "rows"} for name in inputs}
+    # Rounding the activations of so small a graph to 8 bits costs more time than it saves.
+    return export_int8(encoder, examples, Outputs._fields, axes, int8_compute=False)

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from sklearn.tree import DecisionTreeClassifier
 
-from edgead.tokenizer import Tokenizer, Tokens
 from edgead.rows import Floats
+from edgead.tokenizer import Tokenizer, Tokens
 from edgead_export.records.learning import anomaly_weight
 
 _TREES = 64

@@ -3,11 +3,12 @@
 import numpy as np
 import torch
 
+from edgead._core import KNEE
 from edgead.detect.records.encoder import EncoderSession
 from edgead.explain.associations import accumulate
 from edgead.explain.knowledge import Associations, Expectations
 from edgead.rows import Floats
-from edgead.tokenizer import KNEE, Numbers, Tokenizer, Tokens
+from edgead.tokenizer import Tokenizer
 from edgead_export.records.encoder import RecordEncoder
 
 _MOST_ROWS = np.iinfo(np.uint16).max
@@ -20,17 +21,16 @@ _ODD_FAULT = 0.05
 
 
 def build_associations(
-    session: EncoderSession, tokenizer: Tokenizer, tokens: Tokens, numbers: Numbers
+    session: EncoderSession, tokenizer: Tokenizer, normal: Floats
 ) -> Associations:
     """Eq. 1, over normal rows and through the int8 graph."""
-    step = -(-len(tokens) // min(_MOST_ROWS, _MOST_PAIRS // tokens.shape[1] ** 2))
-    tokens, numbers = np.ascontiguousarray(tokens[::step]), np.ascontiguousarray(numbers[::step])
+    normal = normal[:: -(-len(normal) // min(_MOST_ROWS, _MOST_PAIRS // normal.shape[1] ** 2))]
     size = len(tokenizer.known)
     sums, support = np.zeros((size, size)), np.zeros((size, size), np.uint16)
-    for part, outputs in session.run(tokens, numbers, ["attention"]):
-        accumulate(sums, support, tokens[part], outputs["attention"])
+    for _, found in session.run(normal, ["attention"]):
+        accumulate(sums, support, found["tokens"], found["attention"])
     matrix = (sums / np.maximum(support, 1)).astype(np.float16)
-    return Associations(matrix, support, _dependence(support / len(tokens), tokenizer, len(tokens)))
+    return Associations(matrix, support, _dependence(support / len(normal), tokenizer, len(normal)))
 
 
 def _dependence(joint: Floats, tokenizer: Tokenizer, rows: int) -> Floats:

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from edgead.tokenizer import Tokenizer
+from edgead._core import Modes
+from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.knowledge import Mixture
 from edgead.rows import Floats
+from edgead.tokenizer import Tokenizer
 from edgead_export.records.corruption import Corrupter
 from edgead_export.records.encoder import Outputs, RecordEncoder
 from edgead_export.records.settings import RecordSettings
@@ -71,7 +73,7 @@ def train_encoder(
 class _Batch:
     """Corrupted normal rows, then any labelled rows as they are."""
 
-    inputs: list[Tensor]
+    inputs: dict[str, Tensor]
     changed: Tensor
     drawn_states: tuple[Tensor, ...]
     """The rows and columns of the state cells that were drawn for corruption."""
@@ -93,7 +95,7 @@ class _Task:
         self._model, self._tokenizer, self._rng = model, tokenizer, rng
         self._values, self._labels, self._size = values, labels, size
         self._corrupt = Corrupter(tokenizer, values[~labels], rng)
-        self._mixtures = [[_tensor(array) for array in fold.mixture] for fold in folds]
+        self._modes = [Modes(*fold.mixture) for fold in folds]
         self._normal = [_split(fold.rows[~labels[fold.rows]], rng) for fold in folds]
         self._anomalous = [fold.rows[labels[fold.rows]] for fold in folds]
         owners = np.repeat(np.arange(values.shape[1]), np.diff(tokenizer.offsets))
@@ -114,9 +116,10 @@ class _Task:
             picks = [rng.choice(rows, len(is_anomalous)) for rows in (anomalous, normal)]
             labelled = np.where(is_anomalous, *picks)
         encoded = self._tokenizer.encode(np.vstack([corrupted, self._values[labelled]]))
+        inputs, _ = graph_inputs(self._modes[fold], *encoded)
         states = np.nonzero(drawn & (self._tokenizer.gains == 0))
         return _Batch(
-            [*map(_tensor, encoded), *self._mixtures[fold]],
+            {name: _tensor(array) for name, array in inputs.items()},
             _tensor(changed).float(),
             tuple(map(_tensor, states)),
             _tensor(self._tokenizer.vocabulary.lookup(clean)[states]),
@@ -124,7 +127,7 @@ class _Task:
         )
 
     def loss(self, batch: _Batch) -> Tensor:
-        outputs: Outputs = self._model(*batch.inputs)
+        outputs: Outputs = self._model(**batch.inputs)
         size, columns = batch.changed.shape
         cells = outputs.heads[:size, 1:, 0]
         loss = functional.binary_cross_entropy_with_logits(cells, batch.changed) * columns

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 
-from edgead.tokenizer import Numbers, Tokenizer, Tokens
 from edgead.explain.knowledge import Mixture
 from edgead.rows import Floats
+from edgead.tokenizer import Numbers, Tokenizer, Tokens
 
 _MOST_MODES = 16
 _ROWS_PER_MODE = 30
@@ -44,14 +44,7 @@ def fit_mixture(
         ]
         fits.append(_fit_once(tokenizer, kinds[tokens[rows]], numbers[rows], modes, rng))
     log_weights, means, precisions, log_chances = map(np.concatenate, zip(*fits, strict=True))
-    spreads = np.einsum("kii->ki", precisions) ** -0.5
-    arrays = (
-        log_weights[:, None, None],
-        means[:, None],
-        precisions,
-        spreads[:, None],
-        log_chances.T[kinds],
-    )
+    arrays = (log_weights, means, precisions, log_chances.T[kinds])
     return Mixture(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgead.tokenizer import KNEE, Tokenizer
+from edgead._core import KNEE
 from edgead.rows import Floats
 from edgead.schema import Role, Schema
+from edgead.tokenizer import Tokenizer
 
 MAX_TOKENS = 2048
 """M has the square of this many entries. Past it, each column keeps fewer values."""
@@ -48,7 +49,7 @@ def fit_tokenizer(schema: Schema, values: Floats, normal: Floats) -> Tokenizer:
         fill_precision=np.eye(len(known)),
     )
     for _ in range(_FILL_ROUNDS):
-        numbers = tokenizer.squash(normal[:_FILL_ROWS])
+        numbers = tokenizer.encode(normal[:_FILL_ROWS])[1].astype(np.float64)
         covariance = np.cov(numbers, rowvar=False) + 0.01 * np.eye(len(known))
         tokenizer = replace(
             tokenizer, fill_means=numbers.mean(axis=0), fill_precision=np.linalg.inv(covariance)

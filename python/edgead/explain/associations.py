@@ -1,7 +1,7 @@
 """M, the normal attention between each pair of tokens, and a row's comparison with it.
 
 Equation numbers are those of Homayouni et al., "Anomaly Detection and Interpretation from Tabular
-Data Using Transformer Architecture". A row's attention is (heads, 1 + columns, 1 + columns), with
+Data Using Transformer Architecture". A row's attention is (1 + columns, 1 + columns), with
 [CLS] first.
 """
 
@@ -16,28 +16,18 @@ Integers = NDArray[np.int64]
 Counts = NDArray[np.uint16]
 
 
-@kernel("f8(f4[:,:,::1], i8, i8)")
-def attention_between(attention: Singles, first: int, second: int) -> float:
-    """Eq. 2: from one column to another, averaged over the heads."""
-    total = 0.0
-    for head in range(len(attention)):
-        total += attention[head, first + 1, second + 1]
-    return total / len(attention)
-
-
-@kernel("void(f8[:,::1], u2[:,::1], i8[:,::1], f4[:,:,:,::1])")
+@kernel("void(f8[:,::1], u2[:,::1], i8[:,::1], f4[:,:,::1])")
 def accumulate(sums: Doubles, support: Counts, tokens: Integers, attention: Singles) -> None:
     """Eq. 1 before its division: add normal rows to each token pair's attention and support."""
     rows, columns = tokens.shape
     for row in range(rows):
-        weights = attention[row]
         for i in range(columns):
             for j in range(columns):
-                sums[tokens[row, i], tokens[row, j]] += attention_between(weights, i, j)
+                sums[tokens[row, i], tokens[row, j]] += attention[row, i + 1, j + 1]
                 support[tokens[row, i], tokens[row, j]] += 1
 
 
-@kernel("f8[:,::1](f4[:,::1], f8, i8[::1], f4[:,:,::1])")
+@kernel("f8[:,::1](f4[:,::1], f8, i8[::1], f4[:,::1])")
 def paper_rules(matrix: Singles, mean: float, tokens: Integers, attention: Singles) -> Doubles:
     """Eq. 3 and 4: above 0 for the attended pairs whose M is below its mean, by how far below."""
     columns = len(tokens)
@@ -45,7 +35,7 @@ def paper_rules(matrix: Singles, mean: float, tokens: Integers, attention: Singl
     for i in range(columns):
         for j in range(columns):
             usual = matrix[tokens[i], tokens[j]]
-            if i != j and attention_between(attention, i, j) > 0 and usual < mean:
+            if i != j and attention[i + 1, j + 1] > 0 and usual < mean:
                 strengths[i, j] = 1 - usual / mean
     return strengths
 
@@ -58,7 +48,7 @@ def avoidance(support: Counts, rows: int, first: int, second: int) -> float:
     return max(0.0, shortfall - np.sqrt(by_chance)) / (by_chance + 1)
 
 
-@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,:,::1], f8[::1], i8)")
+@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,::1], f8[::1], i8)")
 def rank_pairs(
     matrix: Singles,
     support: Counts,
@@ -86,7 +76,7 @@ def rank_pairs(
             unseen = dependence[i, j] / (1 + float(support[a, b]))
             both = blame[j] / most * (0.2 + 0.6 * dependence[i, j])
             broken = 1 - (1 - avoidance(support, rows, a, b)) * (1 - unseen) * (1 - both)
-            drawn = attention_between(attention, i, j) + attention_between(attention, j, i) + 1e-9
+            drawn = attention[i + 1, j + 1] + attention[j + 1, i + 1] + 1e-9
             excess = drawn / (drawn + matrix[a, b] + matrix[b, a])
             strength = np.sqrt(blame[i] / most) * broken * (0.6 + 0.4 * excess)
             place = top

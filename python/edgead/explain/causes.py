@@ -34,7 +34,7 @@ def choose_suspects(logits: Singles, evidence: Singles) -> Integers:
     """The few cells worth a closer look, by the cell head and by how the row fits without each."""
     hints = np.empty(len(logits))
     for column in range(len(logits)):
-        hints[column] = logits[column] + math.sqrt(max(evidence[column, 0], 0.0))
+        hints[column] = logits[column] + evidence[column, 0]
     return largest(hints, _SUSPECTS)
 
 

@@ -18,7 +18,7 @@ from edgead.tokenizer import Tokenizer
 Observed = Callable[[int], Value]
 """A column's value in the row, as the user knows it."""
 
-_LEAST_SHARE = 0.03
+_LEAST_SHARE = 0.08
 """Of a cause after the second."""
 _LIKELY_STATE = 0.2
 """Of the likeliest state's chance."""
@@ -43,18 +43,18 @@ class Interpreter:
         self._columns, self._names = schema.inputs, schema.names
         self._tokenizer, self._mixture, self._expectations = tokenizer, mixture, expectations
         self._offsets, self._bounds = tokenizer.offsets.tolist(), expectations.bounds.tolist()
-        self._spreads = mixture.spreads[:, 0]
 
         self._matrix = associations.matrix.astype(np.float32)
         self._support, self._dependence = associations.support, associations.dependence
         self._mean = float(self._matrix[self._support > 0].mean())
         self._rows = int(self._support.diagonal()[: self._offsets[1]].sum())
 
-        self._tokens, self._numbers = view["tokens"][0], view["numbers"][0]
-        self._fits, self._deviations = view["fits"].reshape(-1), view["deviations"][0, :, 0]
-        self._logits, self._hidden = view["heads"].reshape(-1)[1:], view["hidden"][0, 1:]
-        self._attention, self._evidence = view["attention"][0], view["evidence"][0]
-        self._votes = view["votes"][0, 1:] if "votes" in view else np.zeros(0, np.float32)
+        self._tokens, self._numbers = view["tokens"], view["numbers"]
+        self._fits, self._deviations = view["fits"], view["deviations"]
+        self._spreads, self._evidence = view["spreads"], view["evidence"]
+        self._logits, self._hidden = view["heads"].reshape(-1)[1:], view["hidden"][1:]
+        self._attention = view["attention"]
+        self._votes = view["votes"][1:] if "votes" in view else np.zeros(0, np.float32)
 
     def blame(self) -> Floats:
         """Each column's share in the row's being unlike normal ones."""
@@ -86,7 +86,7 @@ class Interpreter:
                 break
             is_state = self._columns[column].role is Role.STATE
             expected = self._likely_states(column) if is_state else self._likely_range(column)
-            found.append(Cause(self._names[column], observed(column), expected, share))
+            found.append(Cause(self._names[column], observed(column), expected, _rounded(share)))
         return found
 
     def ranked_violations(
@@ -119,7 +119,9 @@ class Interpreter:
         return sorted(found, key=lambda violation: -violation.strength)
 
     def _violation(self, i: int, j: int, strength: float, observed: Observed) -> Violation:
-        return Violation([self._names[i], self._names[j]], [observed(i), observed(j)], strength)
+        return Violation(
+            [self._names[i], self._names[j]], [observed(i), observed(j)], _rounded(strength)
+        )
 
     def _likely_range(self, column: int) -> list[float]:
         low, high = cells.expected_range(
@@ -151,3 +153,8 @@ class Interpreter:
         )
         states, known = self._columns[column].states, self._tokenizer.known
         return [states[int(known.item(token))] for _, token in likely[:_MOST_STATES]]
+
+
+def _rounded(share: float) -> float:
+    """To four places, several times faster than `round`."""
+    return int(share * 1e4 + 0.5) / 1e4

@@ -10,20 +10,14 @@ Singles = NDArray[np.float32]
 
 
 class Mixture(NamedTuple):
-    """Operating modes. In each, numbers are one Gaussian and states have their own frequencies.
-
-    The graph takes these arrays as inputs. They stay in float32 that way, and training can run
-    the exported graph with a mixture that has not seen the rows it scores.
-    """
+    """Operating modes. In each, numbers are one Gaussian and states have their own frequencies."""
 
     log_weights: Singles
-    """(modes, 1, 1), with each Gaussian's normalising constant."""
+    """(modes,), with each Gaussian's normalising constant."""
     means: Singles
-    """(modes, 1, columns)"""
+    """(modes, columns)"""
     precisions: Singles
     """(modes, columns, columns)"""
-    spreads: Singles
-    """(modes, 1, columns): a number's standard deviation given the rest of its row."""
     log_chances: Singles
     """(tokens, modes): of a state, or of a number being there or blank."""
 

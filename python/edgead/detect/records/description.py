@@ -37,8 +37,11 @@ def describe(
 
 
 def expected_alarms(calibration: Calibration, false_alarms: str | None = None) -> str:
-    rate = calibration.tail.rate(calibration.threshold(false_alarms))
-    text = f"expect about {100 * rate:.2g}% of normal rows to be flagged"
+    levels, votes = calibration.levels(false_alarms), calibration.votes
+    rate = calibration.rate(levels)
+    text = f"expect about {float(f'{100 * rate:.2g}'):g}% of normal rows to be flagged"
+    if votes and levels.vote == votes.best_level:
+        text += f", and {votes.recall:.0%} of anomalies like the labelled ones"
     if rate * calibration.normal_rows < 1:
         text += f" (extrapolated: {calibration.normal_rows:,} rows are too few to show that rate)"
     return text

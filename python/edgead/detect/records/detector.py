@@ -9,9 +9,10 @@ import numpy as np
 
 from edgead.bundle import Group
 from edgead.detect.base import Detector
-from edgead.detect.records.description import describe
+from edgead.detect.records.description import describe, expected_alarms
 from edgead.detect.records.encoder import EncoderSession
 from edgead.detect.records.model import RecordModel
+from edgead.detect.records.scoring import vote
 from edgead.errors import ModelError
 from edgead.explain.words import summarise
 from edgead.options import ScoreOptions
@@ -35,11 +36,11 @@ class RecordDetector(Detector):
         if group.records is None:
             raise ModelError(f"the group {group.name!r} has no record encoder; train again")
         self.model = RecordModel.unpack(group.records)
-        self._scoring = self.model.calibration.scoring
+        self._novelty = self.model.calibration.novelty
         # Beside a stream encoder, the false-alarm rate is the stream detector's.
         self._asked = None if group.stream else options.false_alarms
-        self._threshold = self.model.calibration.threshold(self._asked)
-        self._session = EncoderSession(self.model.graph, self.model.mixture)
+        self._levels = self.model.calibration.levels(self._asked)
+        self._session = EncoderSession(self.model.graph, self.model.tokenizer, self.model.mixture)
         self._row_encoder = RowEncoder(self.schema)
         self._row = Rows(np.empty((1, len(self.columns))))
 
@@ -47,18 +48,18 @@ class RecordDetector(Detector):
         """Score a mapping of column names to values. Absent columns count as blank."""
         row = self._row
         unseen = self._row_encoder.encode(values, row.values[0])
-        novelty, vote = self._run_one(row.values)
-        score = max(novelty, vote) / self._threshold
+        parts = self._run_one(row.values)
+        score = max(parts)
         result = Result(0, None, None, score, score >= THRESHOLD, "ready")
         explain = self.options.explain
         if explain == "all" or (result.anomaly and explain == "anomalies"):
             row.unseen = {(0, column): text for column, text in unseen.items()}
-            self._explain(result, partial(row.cell, self.schema, 0), novelty, vote)
+            self._explain(result, partial(row.cell, self.schema, 0), *parts)
         return result
 
     def score_rows(self, rows: Rows) -> Results:
         count = len(rows)
-        scores = self._raw_scores(rows.values) / self._threshold
+        scores = self._scores(rows.values)
         explain = self.options.explain
         detailed = (
             scores >= THRESHOLD if explain == "anomalies" else np.full(count, explain == "all")
@@ -67,8 +68,8 @@ class RecordDetector(Detector):
 
         def explainer(index: int, result: Result) -> None:
             assert kept is not None
-            signals = self._run_one(kept.values[index : index + 1])
-            self._explain(result, partial(kept.cell, self.schema, index), *signals)
+            parts = self._run_one(kept.values[index : index + 1])
+            self._explain(result, partial(kept.cell, self.schema, index), *parts)
 
         device = None if rows.devices == DEFAULT_DEVICE else rows.devices
         return Results(
@@ -83,14 +84,16 @@ class RecordDetector(Detector):
         )
 
     def violations(self, rows: Rows, blame: Floats) -> list[list[Violation]]:
-        """Each row's broken pairs, given the share of the blame that each of its columns bears."""
+        """Each row's broken pairs, given its columns' shares of the blame. The most blamed leads."""
         values = without_counters(self.schema, rows.values)
         blame = np.ascontiguousarray(np.where(self._is_counter, 0.0, blame), np.float64)
         found = []
         for index in range(len(rows)):
             self._run_one(values[index : index + 1])
             observed = partial(rows.cell, self.schema, index)
-            found.append(self._violations(blame[index], observed, _LEAST_STRENGTH_IN_STREAMS))
+            pairs = self._violations(blame[index], observed, _LEAST_STRENGTH_IN_STREAMS)
+            first = self.columns[blame[index].argmax()]
+            found.append(sorted(pairs, key=lambda pair: first not in pair.columns))
         return found
 
     def fresh(self) -> Self:
@@ -98,6 +101,9 @@ class RecordDetector(Detector):
 
     def describe(self) -> list[str]:
         return describe(self.schema, self.model, self._asked, scores=self.group.stream is None)
+
+    def expectation(self) -> list[str]:
+        return [expected_alarms(self.model.calibration, self._asked)]
 
     @cached_property
     def interpreter(self) -> "Interpreter":
@@ -120,31 +126,32 @@ class RecordDetector(Detector):
 
     def _run_one(self, values: Floats) -> tuple[float, float]:
         """The novelty and the vote of one row, whose outputs stay in the session's view."""
-        tokens, numbers = self.model.tokenizer.encode(values)
-        novelty = self._scoring.novelty(self._session.run_one(tokens, numbers))
-        floors = self.model.floors.take(tokens)
-        novelty = max(novelty, floors.item(floors.argmax()))
-        if self._scoring.vote_level is None:
+        view, levels = self._session.view, self._levels
+        novelty = self._novelty(self._session.run_one(values))
+        floors = self.model.floors.take(view["tokens"])
+        novelty = max(novelty, floors.item(floors.argmax())) / levels.novelty
+        if levels.vote is None:
             return novelty, 0.0
-        view = self._session.view
-        return novelty, float(self._scoring.vote(view["votes"].item(0), view["heads"].item(0)))
+        return novelty, float(vote(view["votes"].item(0), view["heads"].item(0))) / levels.vote
 
-    def _raw_scores(self, values: Floats) -> Floats:
+    def _scores(self, values: Floats) -> Floats:
         if len(values) == 1:
             return np.array([max(self._run_one(values))])
-        tokens, numbers = self.model.tokenizer.encode(values)
-        raw = self._scoring.raw(self._session.signals(tokens, numbers))
-        floored: Floats = np.maximum(raw, self.model.floors[tokens].max(axis=1))
-        return floored
+        signals, levels = self._session.signals(values, self.model.floors), self._levels
+        scores: Floats = np.maximum(self._novelty(list(signals.novelty)), signals.floor)
+        scores /= levels.novelty
+        if levels.vote is not None:
+            np.maximum(scores, vote(signals.forest, signals.logit) / levels.vote, out=scores)
+        return scores
 
-    def _explain(self, result: Result, observed: "Observed", novelty: float, vote: float) -> None:
+    def _explain(self, result: Result, observed: "Observed", novelty: float, votes: float) -> None:
         blame = self.interpreter.blame()
-        if vote > novelty:
-            blame = self.interpreter.with_votes(blame, (novelty / vote) ** 2 / 2)
+        if votes > novelty:
+            blame = self.interpreter.with_votes(blame, (novelty / votes) ** 2 / 2)
         result.causes = causes = self.interpreter.causes(blame, observed, self.options.top)
         result.violations = self._violations(blame, observed, _LEAST_STRENGTH)
         # A labelled kind of anomaly may be made of values that are each as expected.
-        if vote > novelty and _is_expected(causes[0]):
+        if votes > novelty and _is_expected(causes[0]):
             bare = [Cause(cause.column, cause.observed, [], cause.share) for cause in causes[:2]]
             result.summary = f"like the labelled anomalies: {summarise(bare, result.violations)}"
         else:

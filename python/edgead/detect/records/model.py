@@ -20,7 +20,7 @@ class RecordModel:
     graph: bytes
     calibration: Calibration
     floors: Floats
-    """(tokens,): the least raw score of a row that holds the token."""
+    """(tokens,): the least novelty of a row that holds the token."""
     tokenizer: Tokenizer
     mixture: Mixture
     associations: Associations

@@ -1,4 +1,8 @@
-"""From the encoder's outputs to a score of which 1.0 is the threshold."""
+"""From the encoder's outputs to a score of which 1.0 is the threshold.
+
+The score is the larger of two: novelty, how unlike the normal rows a row is, and with labels the
+vote, how like the labelled anomalies it is.
+"""
 
 from collections.abc import Sequence
 from operator import mul
@@ -14,62 +18,80 @@ from edgead.rows import Floats
 # Plain arithmetic serves one row's floats and a batch's arrays alike.
 T = TypeVar("T", float, Floats)
 
-DEFAULT_FALSE_ALARMS = "0.5%"
-FOREST_SHARE = 0.75
+_DEFAULT_RATE = 0.005
+_NOVELTY_RATE_WITH_LABELS = 0.0005
+"""The false alarms spent on faults of kinds that the labels did not show."""
+_FOREST_SHARE = 0.75
 
 
 class Signals(NamedTuple):
-    """What the graph says about each row of a batch."""
+    """What the encoder says about each row of a batch."""
 
     novelty: Floats
-    """(5, rows): the log-likelihood, the cell head's largest logit, and the evidence's three sizes."""
+    """(5, rows): the largest logit of the cell head, then the signals of the mixture."""
+    floor: Floats
+    """The least novelty, by the row's rarest token."""
     forest: Floats
     logit: Floats
     """Of [CLS]."""
 
 
-class Scoring(msgspec.Struct, frozen=True):
+class Novelty(msgspec.Struct, frozen=True):
+    """A weighted sum of the signals, bent to stay above 0 and still rank ordinary rows."""
+
     weights: tuple[float, ...]
-    """Of the novelty signals."""
     offset: float
-    novelty_level: float = 1.0
-    vote_level: float | None = None
-    """The vote from which a row counts as one of the labelled kind. None without labels."""
 
-    def raw(self, signals: Signals) -> Floats:
-        """The score before it is divided by the threshold."""
-        novelty = self.novelty(list(signals.novelty))
-        if self.vote_level is None:
-            return novelty
-        return np.maximum(novelty, self.vote(signals.forest, signals.logit))
-
-    def novelty(self, signals: Sequence[T]) -> T:
-        """How unlike the normal rows a row is. Above 0, and in order however ordinary the row."""
+    def __call__(self, signals: Sequence[T]) -> T:
         level: T = sum(map(mul, self.weights, signals), self.offset)
-        positive: T = (level + (level * level + 1) ** 0.5) / 2
-        return positive / self.novelty_level
+        return cast(T, (level + (level * level + 1) ** 0.5) / 2)
 
-    def vote(self, forest: T, logit: T) -> T:
-        """How like the labelled anomalies a row is, by the forest and by [CLS]."""
-        chance = (1 + cast(T, np.tanh(logit / 2))) / 2
-        return (FOREST_SHARE * forest + (1 - FOREST_SHARE) * chance) / (self.vote_level or 1.0)
+
+def vote(forest: T, logit: T) -> T:
+    sigmoid = (1 + cast(T, np.tanh(logit / 2))) / 2
+    return _FOREST_SHARE * forest + (1 - _FOREST_SHARE) * sigmoid
+
+
+class Votes(msgspec.Struct, frozen=True):
+    tail: Tail
+    best_level: float
+    """By F1."""
+    recall: float
+    """At that level."""
+
+
+class Levels(NamedTuple):
+    """The novelty and the vote that score 1.0."""
+
+    novelty: float
+    vote: float | None
 
 
 class Calibration(msgspec.Struct, frozen=True):
-    """A record encoder's settings in the model file."""
+    """A record encoder's settings in the model file. The tails are of held-out normal rows."""
 
-    scoring: Scoring
+    novelty: Novelty
     tail: Tail
-    """Of the larger of novelty and vote, on normal rows that the models had not seen."""
+    votes: Votes | None
     false_alarms: str | None
-    """None where labels set the threshold."""
     normal_rows: int
-    anomalous_rows: int
     layers: int
 
-    def threshold(self, false_alarms: str | None = None) -> float:
+    def levels(self, false_alarms: str | None) -> Levels:
         asked = false_alarms or self.false_alarms
-        return 1.0 if asked is None else self.tail.level(share_of_rows(asked))
+        rate = share_of_rows(asked) if asked else _DEFAULT_RATE
+        if self.votes is None:
+            return Levels(self.tail.level(rate), None)
+        if not asked:
+            return Levels(self.tail.level(_NOVELTY_RATE_WITH_LABELS), self.votes.best_level)
+        # Up to the rate that suits the labels best, nine in ten false alarms go to the vote.
+        for_votes = min(0.9 * rate, self.votes.tail.rate(self.votes.best_level) + rate / 10)
+        return Levels(self.tail.level(rate - for_votes), self.votes.tail.level(for_votes))
+
+    def rate(self, levels: Levels) -> float:
+        """The share of normal rows that reach either level, at most."""
+        by_votes = self.votes.tail.rate(levels.vote) if self.votes and levels.vote else 0.0
+        return self.tail.rate(levels.novelty) + by_votes
 
 
 def share_of_rows(false_alarms: str) -> float:

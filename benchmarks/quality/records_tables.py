@@ -1,0 +1,75 @@
+"""The public tables, and edgead's models of them, which the record sections share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pandas as pd
+from sklearn.model_selection import StratifiedKFold
+
+from benchmarks.data import DATA
+from benchmarks.quality.harness import Run, Trained, markdown
+from edgead_export import fit_records
+from edgead_export.evaluation.measures import Mask
+
+RECORDS = DATA / "records"
+PAPER_TABLES = ("kdd", "thyroid", "yeast", "breastw", "ecoli", "vertebral", "glass")
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Split:
+    """`train` has a `label` column only where the detectors may learn from it."""
+
+    table: str
+    key: str
+    train: pd.DataFrame
+    test: pd.DataFrame
+    labels: Mask
+
+    def model(self, run: Run) -> Trained:
+        options = {"label": "label"} if "label" in self.train else {}
+        steps = {"steps": 20} if run.quick else {}
+        return run.model(self.key, lambda: fit_records(self.train, **options, **steps))
+
+
+def adbench_splits(run: Run) -> list[Split]:
+    splits = []
+    for folder in run.some(sorted((RECORDS / "adbench").iterdir())):
+        train, test = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("train", "test"))
+        labels = test.pop("label").to_numpy(bool)
+        splits.append(Split(folder.name, f"adbench/{folder.name}", train, test, labels))
+    return splits
+
+
+def paper_splits(name: str) -> list[Split]:
+    return folds(name, pd.read_csv(next((RECORDS / "paper").glob(f"{name}.csv*"))))
+
+
+def folds(name: str, table: pd.DataFrame) -> list[Split]:
+    splitter = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
+    return [
+        Split(
+            name,
+            f"labelled-records/{name}-{fold}",
+            table.iloc[train],
+            table.iloc[test].drop(columns="label"),
+            table.label.iloc[test].to_numpy(bool),
+        )
+        for fold, (train, test) in enumerate(splitter.split(table, table.label))
+    ]
+
+
+def with_means(figures: pd.DataFrame, formats: Iterable[str]) -> str:
+    """A Markdown table of one row per data table, then their mean."""
+    formats = list(formats)
+    rows = [*figures.iterrows(), ("**mean**", figures.mean())]
+    return markdown(
+        ["", *figures.columns],
+        (
+            [
+                name,
+                *(None if pd.isna(v) else format(v, f) for v, f in zip(row, formats, strict=True)),
+            ]
+            for name, row in rows
+        ),
+    )
