@@ -21,6 +21,8 @@ SECTIONS = (
     "scenarios",
     "transfer",
     "labelled",
+    "records_detection",
+    "records_explanations",
 )
 
 

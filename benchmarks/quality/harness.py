@@ -12,6 +12,7 @@ import joblib
 
 from edgead.atomic import replacing
 from edgead.bundle import Bundle
+from edgead.parallel import ParallelOptions, run_tasks
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,8 +36,7 @@ class Run:
 
     def map(self, work: Callable[..., T], cases: Iterable[tuple[Any, ...]]) -> list[T]:
         """`work(self, *case)` for each case, in `jobs` processes."""
-        calls = (joblib.delayed(work)(self, *case) for case in cases)
-        return list(joblib.Parallel(self.jobs, batch_size=1)(calls))
+        return run_tasks(lambda case: work(self, *case), [*cases], ParallelOptions(jobs=self.jobs))
 
     def some(self, items: Sequence[T]) -> Sequence[T]:
         """All of `items`, or the first in a quick run."""

@@ -232,7 +232,7 @@ def _lagged(values: Floats) -> Floats:
 def _wander(rows: int, random: np.random.Generator) -> Floats:
     """Noise of about unit size that changes over an hour."""
     knots = np.arange(0, rows + 60, 60)
-    return np.interp(np.arange(rows), knots, random.normal(size=len(knots)).clip(-3, 3))
+    return np.asarray(np.interp(np.arange(rows), knots, random.normal(size=len(knots)).clip(-3, 3)))
 
 
 def _inject(fault: Fault, values: Floats, random: np.random.Generator) -> None:

@@ -1,4 +1,5 @@
 import io
+import json
 import logging
 import re
 import tempfile
@@ -28,7 +29,7 @@ def test_the_demo_names_each_faulty_sensor_and_leaves_nothing_behind(
     assert not list(tmp_path.glob("edgead*"))
 
 
-def test_kept_running_it_serves_its_page_and_plays_on_until_stopped(stream_model, monkeypatch):
+def test_kept_running_it_serves_http_and_plays_on_until_stopped(stream_model, monkeypatch):
     monkeypatch.setattr(demo, "EPISODE_ROWS", 100)
     screen, stop = io.StringIO(), threading.Event()
     with ThreadPoolExecutor(1) as thread:
@@ -37,8 +38,9 @@ def test_kept_running_it_serves_its_page_and_plays_on_until_stopped(stream_model
         )
         try:
             wait_until(lambda: screen.getvalue().count("simulated") > 5, what="a second episode")
-            with urlopen(re.search(r"http://127\.0\.0\.1:\S+", screen.getvalue())[0]) as page:
-                assert "pump3" in page.read().decode()
+            address = re.search(r"http://127\.0\.0\.1:\d+", screen.getvalue())[0]
+            with urlopen(f"{address}/status") as answer:
+                assert json.load(answer)["devices"] == 3
         finally:
             stop.set()
         playing.result()

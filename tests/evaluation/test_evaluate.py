@@ -76,6 +76,14 @@ def test_each_device_has_its_own_events_and_days(evaluate):
     assert figures["normal_days"] == pytest.approx(2 - 240 / DAY)
 
 
+@pytest.mark.parametrize("rows", [1, 3, 50])
+@pytest.mark.parametrize("label", [0, 1])
+def test_a_short_file_of_one_class_gives_nulls_and_no_error(evaluate, rows, label):
+    figures = evaluate({**simulate(rows).table, "label": label}, "--label", "label")
+    assert (figures["rows"], figures["events"], figures["roc_auc"]) == (rows, label, None)
+    assert (figures["forecast_rmse"] is None) == (label == 1 or rows < 50)
+
+
 def test_a_looser_rate_flags_more(evaluate, faults):
     flags = ("--label", "label", "--false-alarms")
     strict, loose = (evaluate(faults.table, *flags, rate) for rate in ("0.1%", "20%"))

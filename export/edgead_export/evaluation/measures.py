@@ -94,6 +94,8 @@ def forecast_errors(observed: Floats, forecast: Floats) -> tuple[Floats, Floats]
 
     Cells that lack either value are passed over. A constant column has no second figure.
     """
+    if not len(observed):
+        return np.full(observed.shape[1], np.nan), np.full(observed.shape[1], np.nan)
     errors = np.ma.masked_invalid(observed - forecast)
     rmse = np.ma.sqrt((errors**2).mean(axis=0))
     compared = np.ma.masked_array(observed, errors.mask)
