@@ -1,4 +1,9 @@
+from itertools import product
+
 import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from edgead.gateway.mqtt import TOO_LARGE, BrokerError, BrokerOptions, Connection
 from edgead_export.embedded_broker import EmbeddedBroker, free_port
@@ -24,6 +29,30 @@ def round_trip(options):
 @pytest.mark.parametrize(("protocol", "version"), [("auto", "5"), ("3.1.1", "3.1.1")])
 def test_messages_arrive_in_order(mosquitto, protocol, version):
     assert round_trip(BrokerOptions(broker=mosquitto().url, protocol=protocol)) == version
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_messages_are_read_as_paho_reads_them(mosquitto, protocol):
+    broker = mosquitto()
+    sender = Client(CallbackAPIVersion.VERSION2, protocol=MQTTv5)
+    sender.connect("127.0.0.1", broker.port)
+    sender.loop_start()
+    sender.publish("é/kept", "retained", qos=1, retain=True).wait_for_publish(30)
+    options = BrokerOptions(broker=broker.url, protocol=protocol)
+    with Peer(broker, "é/#") as reference, Connection(options, ["é/#"]) as connection:
+        for qos, size, note in product((0, 1, 2), (0, 1, 300, 200_000), (0, 100, 200, 20_000)):
+            properties = Properties(PacketTypes.PUBLISH)
+            properties.UserProperty = ("note", "x" * note)
+            topic = f"é/{qos}/{'t' * min(size, 300)}"
+            sent = sender.publish(
+                topic, b"\x80" * size, qos, properties=properties if note else None
+            )
+            sent.wait_for_publish(30)
+        ours = [(each.topic, each.payload, each.retained) for each in receive(connection, 49)]
+        wait_until(lambda: len(reference.messages) == 49)
+    sender.disconnect()
+    sender.loop_stop()
+    assert sorted(ours) == sorted((m.topic, m.payload, m.retain) for m in reference.messages)
 
 
 def test_steps_down_for_a_broker_without_mqtt_5():

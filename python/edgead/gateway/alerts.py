@@ -1,7 +1,7 @@
 """What the gateway publishes about a device. `alert.schema.json` is the contract for `Alert`."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -17,7 +17,6 @@ _BRIEF_SUMMARY_LENGTH = 120
 class Alert(Result, kw_only=True):
     """The result that raised or cleared an incident."""
 
-    causes: list[Any]
     version: int = VERSION
     event: Event
     id: str

@@ -7,7 +7,7 @@ newcomer's first reading waits in a small room of its own until a second one fol
 
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import count, islice
 
 from edgead.errors import PayloadError
 from edgead.feeds.readings import Reading
@@ -56,16 +56,18 @@ class Registry:
         self._on_trial: OrderedDict[str, Device] = OrderedDict()
         self._waiting: OrderedDict[str, tuple[Reading, float, int]] = OrderedDict()
         self._waiting_bytes = 0
+        self._evictions = count()
 
     def admit(
         self, device: Device, reading: Reading, now: float, size: int
     ) -> list[tuple[Reading, float]]:
         """Consider a newcomer. Returns its readings with their arrival times, if it has a place."""
         readings = [(reading, now)]
+        is_costly = device.feed.model.kind == "stream"  # records keep nothing, and must not wait
         if first := self._waiting.pop(device.name, None):
             self._waiting_bytes -= first[2]
             readings.insert(0, first[:2])
-        elif not device.established and len(self._on_trial) >= _CROWD:
+        elif is_costly and not device.established and len(self._on_trial) >= _CROWD:
             self._wait(reading, now, size)
             return []
         no_room = len(self.devices) - min(len(self._on_trial), _CROWD) >= self._limit
@@ -101,6 +103,8 @@ class Registry:
         self._waiting[reading.device] = (reading, now, size)
         self._waiting_bytes += size
         while len(self._waiting) > self._limit or self._waiting_bytes > _WAITING_BYTES:
-            name, (_, _, freed) = self._waiting.popitem(last=False)
+            # If the oldest always left, then in a fleet larger than the room no reading would last
+            # until its device's next turn.
+            name, (_, _, freed) = self._waiting.popitem(last=next(self._evictions) % 8 > 0)
             self._waiting_bytes -= freed
             self._drops.count("unconfirmed_device", name, "this new name was not heard from again")

@@ -79,13 +79,10 @@ class Model:
         warm_up()
         for group in bundle.groups:
             _try_out(group)
-        self._false_alarms = [
-            (
-                lane.stream.false_alarms_per_day if lane.stream else None,
-                getattr(lane.detector, "false_alarms_per_row", 0.0),
-            )
-            for lane in self.lanes
+        self._per_day = [
+            lane.stream.false_alarms_per_day if lane.stream else None for lane in self.lanes
         ]
+        self._per_row = [lane.detector.false_alarms_per_row for lane in self.lanes]
         self._router = Router(bundle.groups)
 
     @property
@@ -95,8 +92,8 @@ class Model:
 
     def false_alarms_per_day(self, group: int, rows_per_day: float) -> float:
         """For one device. A model with a clock knows the device's pace without being told."""
-        per_day, per_row = self._false_alarms[group]
-        return per_row * rows_per_day if per_day is None else per_day
+        per_day = self._per_day[group]
+        return self._per_row[group] * rows_per_day if per_day is None else per_day
 
     def route(self, reading: Reading) -> int | None:
         group = self._router.route(reading)
@@ -149,8 +146,8 @@ class Feed:
 
     def adopt(self, model: Model) -> None:
         log.info("%s: model %s takes over from %s", self.name, model.id, self.model.id)
-        for lane in self.model.lanes:
-            self._retired_drops += lane.aligner.dropped
+        dropped = (lane.aligner.dropped for lane in self.model.lanes)
+        self._retired_drops = sum(dropped, self._retired_drops)
         self.model = model
         for decoder in self.decoders.values():
             decoder.use_schemas(model.schemas)

@@ -11,8 +11,6 @@ from itertools import islice
 from edgead.cells import listing
 from edgead.errors import PayloadError
 from edgead.feeds.clock import Clock
-from edgead.feeds.decoder import Decoder
-from edgead.feeds.options import FeedOptions
 from edgead.feeds.readings import Reading
 from edgead.feeds.recording import RecordingWriter
 from edgead.gateway.config import Config
@@ -42,18 +40,11 @@ class Recorder:
 
     def __init__(self, config: Config, writer: RecordingWriter, schemas: Sequence[Schema]) -> None:
         self._connection = Connection(config.broker, config.filters)
+        offer = self._connection.offer
         self._decoders = {
-            topic_filter: Decoder(
-                topic_filter,
-                FeedOptions(dialect=feed.dialect, device_name=feed.device_name),
-                presets=config.presets,
-                limits=config.limits,
-                schemas=schemas,
-                own_prefix=config.prefix,
-                rebirth=self._connection.publish if feed.rebirth else None,
-            )
+            topic_filter: decoder
             for feed in config.feeds
-            for topic_filter in feed.filters
+            for topic_filter, decoder in config.decoders(feed, schemas, offer).items()
         }
         self._writer = writer
         self._limits = config.limits

@@ -37,6 +37,8 @@ CHORES_EVERY = 0.5
 STATUS_EVERY = 10.0
 FAREWELL_WITHIN = 1.5
 _START_WITHIN = 30.0
+_LONGEST_TURN = 1.0
+"""Beyond this it was we who paused, and no device is to be missed for it."""
 
 
 class _Identity(msgspec.Struct):
@@ -144,7 +146,8 @@ class Gateway:
         connection, progress = self._connection, self._progress
         messages = connection.poll(IDLE_WAIT)
         now = time.monotonic()
-        self._site.silence.advance(now - progress.turned, connection.connected, self._pace.behind)
+        listened = min(now - progress.turned, _LONGEST_TURN)
+        self._site.silence.advance(listened, connection.connected, self._pace.behind)
         progress.turned = now
         self._site.take(self._new(messages, now), time.time())
         progress.messages += len(messages)

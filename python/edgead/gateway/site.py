@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from edgead.cells import listing
 from edgead.errors import PayloadError
-from edgead.feeds.decoder import MAX_CHANNELS, Decoder
+from edgead.feeds.decoder import Decoder
 from edgead.feeds.readings import Reading
 from edgead.gateway.devices import Device, Registry
 from edgead.gateway.drops import Drops
@@ -21,6 +21,7 @@ from edgead.gateway.topics import overlap
 from edgead.result import READY, WARMING, Result, Results
 
 FORGET_AFTER = 30 * 86_400
+_TOPICS_CACHED = 4096
 
 
 class Site:
@@ -46,7 +47,7 @@ class Site:
         """Devices whose incidents have changed, or that are gone: to be checkpointed at once."""
         self.now = 0.0
         self._discovery = discovery
-        self._reader_of = lru_cache(MAX_CHANNELS)(self._find_reader)
+        self._reader_of = lru_cache(_TOPICS_CACHED)(self._find_reader)
 
     def take(self, messages: Sequence[Message], now: float) -> None:
         """Decode a batch, then score the rows that are due."""
@@ -121,7 +122,7 @@ class Site:
         if device.group is not None:
             device.feed.model.lanes[device.group].forget(name)
         self.registry.remove(device)
-        if device.established or device.saved_readings:
+        if device.established or device.saved_readings or name in self.changed:
             self.changed.add(name)
             self.ledger.withdraw_state(name)
             if self._discovery:
@@ -238,7 +239,9 @@ class Site:
 
     def _record(self, event: Event, incident: Incident, result: Result, model: str | None) -> None:
         self.ledger.record(event, incident, result, model, self.now)
-        self.changed.update((incident.device, *incident.covers))
+        # A restart can only go on missing the devices that it knows.
+        covered = filter(None, map(self.devices.get, incident.covers))
+        self.changed.update([incident.device, *(d.name for d in covered if not d.saved_readings)])
 
 
 def _cleared_summary(incident: Incident) -> str:
