@@ -1,8 +1,7 @@
 import math
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 
 from edgead.gateway.incidents import CLEAR_AFTER, JOIN_WITHIN, Incident, Tracker
 from edgead.result import CHANGED, DRIFT, READY, WARMING, Condition, Results
@@ -68,16 +67,11 @@ def test_a_resumed_drift_is_cleared_only_by_a_detector_that_is_ready():
     assert story(tracker.update(results([0.1]))) == [("cleared", 0)]
 
 
-@given(
-    st.lists(
-        st.tuples(st.sampled_from([0.1] * 12 + [0.9, 2.0, math.nan]), st.sampled_from("ab")),
-        min_size=60,
-        max_size=200,
-    ),
-    st.integers(1, 30),
-)
-def test_batches_and_neighbours_make_no_difference(rows, size):
-    whole = results(*map(list, zip(*rows, strict=True)))
+@pytest.mark.parametrize("size", [1, 2, 7, 100])
+def test_batches_and_neighbours_make_no_difference(size):
+    random = np.random.default_rng(size)
+    scores = random.choice([0.1, 0.9, 2.0, math.nan], 2000, p=[0.88, 0.04, 0.04, 0.04])
+    whole = results(scores, random.choice(["a", "b"], len(scores)).tolist())
     tracker = Tracker()
     in_parts = [
         (event, start + position)
@@ -89,3 +83,4 @@ def test_batches_and_neighbours_make_no_difference(rows, size):
         own = np.flatnonzero([each == device for each in whole.devices])
         alone += [(event, own[at]) for event, at in story(Tracker().update(whole.take(own)))]
     assert in_parts == sorted(alone, key=lambda change: change[1])
+    assert len(in_parts) > 20

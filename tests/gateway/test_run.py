@@ -130,6 +130,19 @@ def test_a_restart_mid_incident_neither_raises_again_nor_warms_up(start, broker,
     assert raised["id"] == cleared["id"]
 
 
+def test_a_silence_outlasts_a_restart(start, broker, peer, monkeypatch):
+    monkeypatch.setattr(silence, "SHORTEST", 0.5)
+    peer.subscribe(ALERTS)
+    with start(broker) as gateway:
+        send(peer, gateway, "a", FAULTY[:30])
+        (raised,) = peer.wait_for("edgead/alerts/a", kind="silent")
+    with start(broker) as gateway:
+        assert gateway.view.devices()[0].state == "silent"
+        send(peer, gateway, "a", FAULTY[30:31])
+        peer.wait_for(ALERTS, event="cleared", id=raised["id"])
+    assert alerts(peer)[0]["score"] is None
+
+
 def test_the_stored_sample_of_state_format_1_resumes(start, broker, peer, tmp_path):
     """It holds an anomaly of `pump1` whose alert never reached the broker, and a mute."""
     (tmp_path / "state").mkdir()

@@ -5,7 +5,8 @@ it or it has kept reporting. Others give way when room runs out, and while they 
 newcomer's first reading waits in a small room of its own until a second one follows.
 """
 
-from collections import OrderedDict, deque
+from array import array
+from collections import OrderedDict
 from dataclasses import dataclass, field
 from itertools import count, islice
 
@@ -42,7 +43,8 @@ class Device:
     """The clock and `rows` when this process met it, from which its pace is reckoned."""
     seen_at: float = 0.0
     """Seconds since 1970."""
-    scores: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_SCORES))
+    scores: "array[float]" = field(default_factory=lambda: array("f"))
+    """The latest, oldest first. A deque of floats would take five times the memory."""
     saved_readings: int = 0
     saved_status: int = WARMING
     """The furthest status that a checkpoint has held."""

@@ -9,7 +9,7 @@ from edgead.cells import listing
 from edgead.errors import PayloadError
 from edgead.feeds.decoder import Decoder
 from edgead.feeds.readings import Reading
-from edgead.gateway.devices import Device, Registry
+from edgead.gateway.devices import RECENT_SCORES, Device, Registry
 from edgead.gateway.drops import Drops
 from edgead.gateway.feed import Feed, Model
 from edgead.gateway.homeassistant import Discovery
@@ -215,6 +215,8 @@ class Site:
         for name, score, status in zip(names, *columns, strict=True):
             device = self.devices[name]
             device.scores.append(score)
+            if len(device.scores) > RECENT_SCORES:
+                del device.scores[0]
             device.status = status
             device.rows += 1
         for event, incident, position in self.tracker.update(results):

@@ -24,6 +24,7 @@ FORMAT_VERSION = 1
 FILE_NAME = "state.db"
 RETRY_AFTER = 5.0
 _BUSY_TIMEOUT = 0.2
+_CACHED_PAGES = 64
 _LOG_LIMIT_BYTES = 8 << 20
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -50,6 +51,7 @@ def connect(path: Path, timeout: float = _BUSY_TIMEOUT) -> sqlite3.Connection:
         version = _version(database, path)
         database.execute("PRAGMA journal_mode = WAL")
         database.execute(f"PRAGMA journal_size_limit = {_LOG_LIMIT_BYTES}")
+        database.execute(f"PRAGMA cache_size = {_CACHED_PAGES}")
         if version == 0:
             for table in TABLES:
                 database.execute(
