@@ -42,7 +42,7 @@ struct Batch {
         residuals(rows, views * channels),
         scales(rows, views * channels),
         drifting(rows, channels),
-        parts(rows, 3),
+        parts(rows, 2),
         scores(rows) {}
 
   std::size_t capacity;
@@ -69,7 +69,7 @@ struct Batch {
   Table<float> residuals;  // in standard deviations; 0 where there is none
   Table<float> scales;     // one standard deviation, in z
   Table<float> drifting;   // 0, or how far past its limit a drifting channel is
-  Table<float> parts;      // pooled, lone and lingering evidence, before thresholds
+  Table<float> parts;      // pooled and lingering evidence, before thresholds
   std::vector<double> scores;
 };
 

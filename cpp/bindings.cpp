@@ -7,6 +7,7 @@
 
 #include "frame_bindings.hpp"
 #include "normaliser.hpp"
+#include "record_bindings.hpp"
 #include "ring.hpp"
 #include "tracker.hpp"
 #include "vocabulary.hpp"
@@ -134,13 +135,13 @@ void bind_normaliser(py::module_& module) {
 
 void bind_tracker(py::module_& module) {
   py::class_<View>(module, "View")
-      .def(py::init<bool, Floats, float, float, Floats, Floats, Floats, Floats, Floats>(),
-           py::kw_only(), "forecast"_a, "matrix"_a, "smoothing"_a, "weight"_a, "centre"_a,
-           "scale"_a, "extreme"_a, "mean_limit"_a, "size_limit"_a);
+      .def(py::init<bool, Floats, float, float, float, Floats, Floats, Floats, Floats, Floats>(),
+           py::kw_only(), "forecast"_a, "matrix"_a, "smoothing"_a, "weight"_a, "haste"_a,
+           "centre"_a, "scale"_a, "extreme"_a, "mean_limit"_a, "size_limit"_a);
   py::class_<Pace>(module, "Pace")
       .def(py::init<Floats, float, float>(), "level"_a, "habit"_a, "drift"_a);
   py::class_<Thresholds>(module, "Thresholds")
-      .def(py::init<float, float, float>(), "pooled"_a, "lone"_a, "lingering"_a);
+      .def(py::init<float, float>(), "pooled"_a, "lingering"_a);
   bind_stage<Tracker>(module, "Tracker")
       .def(py::init<std::vector<View>, Pace, Thresholds>(), "views"_a, "pace"_a, "thresholds"_a)
       .def("start", &Tracker::start, "slot"_a);
@@ -218,5 +219,6 @@ PYBIND11_MODULE(_core, module) {
   edgead::bind_ring(module);
   edgead::bind_tracker(module);
   edgead::bind_vocabulary(module);
+  bind_records(module);
   bind_frames(module);
 }

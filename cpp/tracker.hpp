@@ -19,8 +19,9 @@ struct View {
   std::vector<float> matrix;  // symmetric and positive definite, or empty for the identity
   float smoothing;            // 1 for none
   float weight;               // in the pooled evidence
+  float haste;                // times the pace at which it grows used to a residual
   std::vector<float> centre, scale;
-  std::vector<float> extreme;  // the size at which one channel alone is evidence of 1
+  std::vector<float> extreme;                 // the size at which one channel alarms by itself
   std::vector<float> mean_limit, size_limit;  // of the slow averages, beyond which it drifts
 };
 
@@ -31,7 +32,7 @@ struct Pace {
 };
 
 struct Thresholds {
-  float pooled, lone, lingering;
+  float pooled, lingering;
 };
 
 class Tracker {
@@ -78,7 +79,7 @@ class Tracker {
         batch.flags[row] |= kDrift;
       }
       std::copy_n(batch.forecasts[row], 2 * n_, channel_row(device, kCentre));
-      device[kStaleRows] = std::max(device[kStaleRows] - 1, 0.0f);
+      device[kStaleRows] = greater(device[kStaleRows] - 1, 0.0f);
     }
   }
 
@@ -95,6 +96,8 @@ class Tracker {
   static constexpr float kSpreadFloor = 0.1f;
   static constexpr float kClip = 3;            // standard deviations that one row may teach
   static constexpr float kSaturation = 0.03f;  // many wrong channels outweigh one wild one
+  // An average of exact zeros would decay into denormal numbers, which are slow.
+  static constexpr float kNeverZero = 1e-9f;
   static constexpr float kLingeringCap = 0.8f;
   static constexpr float kReturned = 0.6f;  // of the drift limits
 
@@ -103,7 +106,10 @@ class Tracker {
     return channel_row(device, kChannelRows) + view * kViewRows * n_;
   }
 
-  static float clip(float value, float limit) { return std::min(std::max(value, -limit), limit); }
+  // By value: compilers do not vectorise std::min and std::max, which return references.
+  static float lesser(float a, float b) { return a < b ? a : b; }
+  static float greater(float a, float b) { return a > b ? a : b; }
+  static float clip(float value, float limit) { return lesser(greater(value, -limit), limit); }
   static float saturated(float square) { return square / std::sqrt(1 + kSaturation * square); }
 
   void begin_calibration(float* device, std::uint8_t& flags) const {
@@ -131,44 +137,54 @@ class Tracker {
     const float news = std::log(evidence.lasting + 0.1f) - device[kLingering];
     device[kLingering] += (news > 0 ? 0.4f : 0.05f) * news;
     const float lingering = std::exp(device[kLingering]);
-    const float score =
-        std::max({evidence.pooled / thresholds_.pooled, evidence.lone / thresholds_.lone,
-                  kLingeringCap * lingering / (lingering + thresholds_.lingering)});
+    const float score = std::max({evidence.pooled / thresholds_.pooled, evidence.lone,
+                                  kLingeringCap * lingering / (lingering + thresholds_.lingering)});
     device[kWasAnomalous] = score >= 1;
     batch.scores[row] = score;
     float* parts = batch.parts[row];
-    parts[0] = evidence.pooled, parts[1] = evidence.lone, parts[2] = lingering;
+    parts[0] = evidence.pooled, parts[1] = lingering;
   }
 
   // Leaves in `raw_` the residuals against training, in its standard deviations.
   void measure(const View& view, float* device, const float* z, const float* rounding,
                float* scales) {
     const float *centre = channel_row(device, kCentre), *spread = channel_row(device, kLogSpread);
-    const bool stale = view.forecast && device[kStaleRows] > 0;
-    for (std::size_t j = 0; j < n_; ++j) present_[j] = !std::isnan(z[j]) && !stale;
-    if (view.matrix.empty()) {
+    float *raw = raw_.data(), *gains = gains_.data(), *noise = noise_.data();
+    float* present = present_.data();
+    const float trusted = view.forecast && device[kStaleRows] > 0 ? 0 : 1;
+#pragma omp simd
+    for (std::size_t j = 0; j < n_; ++j) present[j] = std::isnan(z[j]) ? 0 : trusted;
+    if (view.forecast) {
+      for (std::size_t j = 0; j < n_; ++j) gains[j] = std::exp(clip(spread[j], 8));
+#pragma omp simd
       for (std::size_t j = 0; j < n_; ++j) {
         // Half trust in the forecast spread: it says when to expect more, less well how much.
-        gains_[j] = view.forecast ? 1 / std::sqrt(std::exp(clip(spread[j], 8)) + kSpreadFloor) : 1;
+        gains[j] = 1 / std::sqrt(gains[j] + kSpreadFloor);
+        raw[j] = (z[j] - centre[j]) * gains[j];
+        noise[j] = rounding[j] * rounding[j] * gains[j] * gains[j];
       }
-      for (std::size_t j = 0; j < n_; ++j) {
-        raw_[j] = (z[j] - (view.forecast ? centre[j] : 0)) * gains_[j];
-        noise_[j] = rounding[j] * rounding[j] * gains_[j] * gains_[j];
-      }
+    } else if (view.matrix.empty()) {
+      std::fill_n(gains, n_, 1.0f);
+      std::copy_n(z, n_, raw);
+      for (std::size_t j = 0; j < n_; ++j) noise[j] = rounding[j] * rounding[j];
     } else {
       relate(view.matrix.data(), z, centre, rounding);
     }
+    const float *usual = view.centre.data(), *trained = view.scale.data();
+#pragma omp simd
     for (std::size_t j = 0; j < n_; ++j) {
       // Twice the variance of rounding, whose errors persist while a value moves slowly.
-      const float scale = std::sqrt(view.scale[j] * view.scale[j] + noise_[j] / 6);
-      raw_[j] = present_[j] != 0 ? (raw_[j] - view.centre[j]) / scale : 0;
-      scales[j] = scale / gains_[j];
+      const float scale = std::sqrt(trained[j] * trained[j] + noise[j] * (2.0f / 12));
+      const float residual = (raw[j] - usual[j]) / scale + kNeverZero;
+      raw[j] = std::isnan(residual) ? 0 : residual * present[j];
+      scales[j] = scale / gains[j];
     }
   }
 
   void relate(const float* matrix, const float* z, const float* forecast, const float* rounding) {
     float *raw = raw_.data(), *noise = noise_.data();
     const auto add = [&](std::size_t k, float amount) {
+#pragma omp simd
       for (std::size_t j = 0; j < n_; ++j) raw[j] += amount * matrix[k * n_ + j];
     };
     std::fill_n(raw, n_, 0.0f);
@@ -179,6 +195,7 @@ class Tracker {
       gains_[k] = matrix[k * n_ + k];
       add(k, present_[k] != 0 ? z[k] : forecast[k]);
       if (rounding[k] == 0) continue;
+#pragma omp simd
       for (std::size_t j = 0; j < n_; ++j) {
         const float step = rounding[k] * matrix[k * n_ + j];
         noise[j] += step * step;
@@ -193,59 +210,70 @@ class Tracker {
   }
 
   void smooth(float rate, float* cells) {
+    float *raw = raw_.data(), *present = present_.data();
     float* smoothed = cells + kSmooth * n_;
     const float *origin = cells + kOrigin * n_, *variance = cells + kVariance * n_;
     const float *level = cells + kLevel * n_, *habit = cells + kHabit * n_;
+#pragma omp simd
     for (std::size_t j = 0; j < n_; ++j) {
       // Bounded, or one wild value would take hundreds of rows to fade.
-      const float reach = std::abs(level[j]) + 20 * std::sqrt(1 + std::max(habit[j], 0.0f));
-      const float limit = std::abs(origin[j]) + reach * std::sqrt(1 + std::max(variance[j], 0.0f));
-      smoothed[j] += present_[j] * rate * (clip(raw_[j], limit) - smoothed[j]);
-      raw_[j] = present_[j] * smoothed[j];
+      const float reach = std::abs(level[j]) + 20 * std::sqrt(1 + greater(habit[j], 0.0f));
+      const float limit = std::abs(origin[j]) + reach * std::sqrt(1 + greater(variance[j], 0.0f));
+      smoothed[j] += present[j] * rate * (clip(raw[j], limit) - smoothed[j]);
+      raw[j] = present[j] * smoothed[j];
     }
   }
 
   // A device that calibrated itself has its own baseline. `lesson` is 0 once that is settled.
   void personalise(float* cells, float lesson, float* scales) {
+    float *raw = raw_.data(), *present = present_.data();
     float *origin = cells + kOrigin * n_, *variance = cells + kVariance * n_;
     const float rate = lesson > 0 ? 2 / (lesson + 1) : 0;
     const float doubt = lesson > 0 ? 1 + 50 / lesson : 1;
+    if (lesson == 1) std::copy(raw_.begin(), raw_.end(), origin);
+#pragma omp simd
     for (std::size_t j = 0; j < n_; ++j) {
-      if (lesson == 1) origin[j] = raw_[j];
-      const float scale = std::sqrt((1 + std::max(variance[j], 0.0f)) * doubt);
-      const float deviation = present_[j] * (raw_[j] - origin[j]);
+      const float scale = std::sqrt((1 + greater(variance[j], 0.0f)) * doubt);
+      const float deviation = present[j] * (raw[j] - origin[j]);
       const float taught = clip(deviation, 10 * scale);
       origin[j] += rate * taught;
-      variance[j] += present_[j] * rate * (taught * taught - 1 - variance[j]);
-      raw_[j] = deviation / scale;
+      variance[j] += present[j] * rate * (taught * taught - 1 - variance[j]);
+      raw[j] = deviation / scale;
       scales[j] *= scale;
     }
   }
 
   // The slow clock. Returns whether a channel began to drift.
   bool watch(const View& view, float* device, float* cells) {
+    float *raw = raw_.data(), *present = present_.data();
+    float *worn = worn_.data(), *wear = wear_.data();
+    const float *mean_limit = view.mean_limit.data(), *size_limit = view.size_limit.data();
+    const float drift_pace = pace_.drift;
     float *mean = cells + kMean * n_, *size = cells + kSize * n_;
     const float* habit = cells + kHabit * n_;
     // A fault that is alarming is not drift too, until the fast clock starts to absorb it.
-    const float least_habit = device[kWasAnomalous] != 0 ? 3 : -1;
+    const float least_habit = device[kWasAnomalous] != 0 ? 3 * view.haste : -2;
+    float worst = 0;
+#pragma omp simd reduction(max : worst)
     for (std::size_t j = 0; j < n_; ++j) {
-      const float rate = habit[j] >= least_habit ? present_[j] * pace_.drift : 0;
-      mean[j] += rate * (clip(raw_[j], kClip * view.mean_limit[j]) - mean[j]);
-      size[j] += rate * (std::min(std::abs(raw_[j]), kClip * view.size_limit[j]) - size[j]);
-      worn_[j] = std::max(std::abs(mean[j]) / view.mean_limit[j], size[j] / view.size_limit[j]);
-      wear_[j] = std::max(wear_[j], worn_[j]);
+      const float rate = present[j] * (habit[j] >= least_habit ? drift_pace : 0);
+      mean[j] += rate * (clip(raw[j], kClip * mean_limit[j]) - mean[j]);
+      size[j] += rate * (lesser(std::abs(raw[j]), kClip * size_limit[j]) - size[j]);
+      worn[j] = greater(std::abs(mean[j]) / mean_limit[j], size[j] / size_limit[j]);
+      wear[j] = greater(wear[j], worn[j]);
+      worst = greater(worst, worn[j]);
     }
-    if (*std::max_element(worn_.begin(), worn_.end()) < 1) return false;
+    if (worst < 1) return false;
 
     // One drifting sensor also moves its neighbours' relations and forecasts, but its own most.
     const bool coupled = view.forecast || !view.matrix.empty();
     float largest = 0;
-    for (std::size_t j = 0; j < n_ && coupled; ++j) largest = std::max(largest, strain(cells, j));
+    for (std::size_t j = 0; j < n_ && coupled; ++j) largest = greater(largest, strain(cells, j));
     float* drifting = channel_row(device, kDrifting);
     bool began = false;
     for (std::size_t j = 0; j < n_; ++j) {
-      if (worn_[j] >= 1 && drifting[j] == 0 && strain(cells, j) >= largest) {
-        drifting[j] = worn_[j];
+      if (worn[j] >= 1 && drifting[j] == 0 && strain(cells, j) >= largest) {
+        drifting[j] = worn[j];
         began = true;
       }
     }
@@ -271,29 +299,36 @@ class Tracker {
 
   // The fast clock.
   void follow(const View& view, float* cells, float* residuals, float* scales, Evidence& evidence) {
+    float *raw = raw_.data(), *present = present_.data();
+    const float *extreme = view.extreme.data(), *level_pace = pace_.level.data();
+    const float habit_pace = view.haste * pace_.habit;
     float *level = cells + kLevel * n_, *habit = cells + kHabit * n_;
+#pragma omp simd
     for (std::size_t j = 0; j < n_; ++j) {
       // Both the trained level and the recent one are normal, so a repair raises no alarm.
-      const float moved = present_[j] * (raw_[j] - level[j]);
-      const float residual = std::abs(moved) < std::abs(raw_[j]) ? moved : raw_[j];
-      const float variance = 1 + std::max(habit[j], 0.0f), scale = std::sqrt(variance);
+      const float moved = present[j] * (raw[j] - level[j]);
+      const float residual = std::abs(moved) < std::abs(raw[j]) ? moved : raw[j];
+      const float variance = 1 + greater(habit[j], 0.0f), scale = std::sqrt(variance);
       const float square = residual * residual;
-      level[j] += pace_.level[j] * clip(moved, kClip * scale);
+      level[j] += level_pace[j] * clip(moved, kClip * scale);
       habit[j] +=
-          present_[j] * pace_.habit * (std::min(square, kClip * kClip * variance) - 1 - habit[j]);
+          present[j] * habit_pace * (lesser(square, kClip * kClip * variance) - 1 - habit[j]);
       residuals[j] = residual / scale;
       scales[j] *= scale;
-      raw_[j] = square;
+      raw[j] = square;
     }
     float lone = 0, pooled = 0, lasting = 0;
+#pragma omp simd reduction(max : lone)
     for (std::size_t j = 0; j < n_; ++j) {
-      lone = std::max(lone, std::abs(residuals[j]) / view.extreme[j]);
+      lone = greater(lone, std::abs(residuals[j]) / extreme[j]);
     }
-    for (std::size_t j = 0; j < n_ && view.weight > 0; ++j) {
+    const std::size_t weighed = view.weight > 0 ? n_ : 0;
+#pragma omp simd reduction(+ : pooled, lasting)
+    for (std::size_t j = 0; j < weighed; ++j) {
       pooled += saturated(residuals[j] * residuals[j]);
-      lasting += saturated(raw_[j]);
+      lasting += saturated(raw[j]);
     }
-    evidence.lone = std::max(evidence.lone, lone);
+    evidence.lone = greater(evidence.lone, lone);
     evidence.pooled += view.weight * pooled;
     evidence.lasting += view.weight * lasting;
   }

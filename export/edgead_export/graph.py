@@ -8,10 +8,6 @@ from contextlib import contextmanager
 import numpy as np
 import onnx
 import torch
-from onnxruntime.quantization.matmul_nbits_quantizer import (
-    DefaultWeightOnlyQuantConfig,
-    MatMulNBitsQuantizer,
-)
 
 from edgead.detect.session import open_session
 from edgead.errors import ModelError
@@ -40,23 +36,29 @@ def export_int8(
     """
     module = module.cpu().eval()
     inputs = {name: tensor.cpu() for name, tensor in example_inputs.items()}
-    # Weight-only blocks scale each row by itself. Dynamic quantisation scales a whole batch
-    # together, which would let one device's spike move its neighbours' scores.
-    config = DefaultWeightOnlyQuantConfig(
-        block_size=_BLOCK_SIZE,
-        is_symmetric=True,
-        accuracy_level=_INT8_COMPUTE if int8_compute else _FLOAT_COMPUTE,
-        bits=8,
-    )
-    with _quietly():
-        float_model = export_float(module, inputs, output_names, dynamic_axes)
-        quantiser = MatMulNBitsQuantizer(float_model, bits=8, algo_config=config)
-        quantiser.process()
-    model = quantiser.model.model
+    model = _quantised(export_float(module, inputs, output_names, dynamic_axes), int8_compute)
     check_weights_are_8_bit(model)
     graph: bytes = model.SerializeToString()
     check_agreement(graph, module, inputs)
     return graph
+
+
+def _quantised(model: onnx.ModelProto, int8_compute: bool) -> onnx.ModelProto:
+    # Weight-only blocks scale each row by itself. Dynamic quantisation scales a whole batch
+    # together, which would let one device's spike move its neighbours' scores.
+    with _quietly():
+        from onnxruntime.quantization import matmul_nbits_quantizer as nbits
+
+        config = nbits.DefaultWeightOnlyQuantConfig(
+            block_size=_BLOCK_SIZE,
+            is_symmetric=True,
+            accuracy_level=_INT8_COMPUTE if int8_compute else _FLOAT_COMPUTE,
+            bits=8,
+        )
+        quantiser = nbits.MatMulNBitsQuantizer(model, bits=8, algo_config=config)
+        quantiser.process()
+    quantised: onnx.ModelProto = quantiser.model.model
+    return quantised
 
 
 def export_float(
@@ -115,11 +117,13 @@ def check_agreement(
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter and the quantiser report every node and their own deprecations."""
-    before = logging.root.manager.disable
+    """The exporter and the quantiser report every node, and the latter sets up the root logger."""
+    before, placeholder = logging.root.manager.disable, logging.NullHandler()
     logging.disable(logging.WARNING)
+    logging.root.addHandler(placeholder)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        logging.root.removeHandler(placeholder)
         logging.disable(before)

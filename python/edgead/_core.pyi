@@ -113,6 +113,7 @@ class View:
         matrix: Sequence[float],
         smoothing: float,
         weight: float,
+        haste: float,
         centre: Sequence[float],
         scale: Sequence[float],
         extreme: Sequence[float],
@@ -124,7 +125,7 @@ class Pace:
     def __init__(self, level: Sequence[float], habit: float, drift: float) -> None: ...
 
 class Thresholds:
-    def __init__(self, pooled: float, lone: float, lingering: float) -> None: ...
+    def __init__(self, pooled: float, lingering: float) -> None: ...
 
 class Tracker:
     def __init__(self, views: Sequence[View], pace: Pace, thresholds: Thresholds) -> None: ...

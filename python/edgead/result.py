@@ -27,7 +27,7 @@ class Cause(msgspec.Struct, frozen=True):
 
     column: str
     observed: Value
-    expected: list[float] | list[str]
+    expected: Sequence[float | str]
     """The range [low, high] in the user's units, or the likely states."""
     share: float
     """This column's part of the score, from 0 to 1."""

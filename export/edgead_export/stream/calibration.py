@@ -15,6 +15,7 @@ from edgead.detect.stream.model import StreamModel, Tracking
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.threshold import SECONDS, Tail
 from edgead.gateway.incidents import CLEAR_AFTER
+from edgead.result import READY
 from edgead.rows import Floats
 from edgead.schema import Timing
 from edgead_export.stream.history import Flags, History, Singles, median, spread
@@ -25,15 +26,18 @@ from edgead_export.tails import fit_tail
 LEVEL_PACE = 0.0005
 HABIT_PACE = 0.0007
 DRIFT_PACE = 0.01
-WANDERING_PACE = 0.1
+WANDERING_PACE = 0.05
 
-_WANDERS = 0.5
+_WANDERS = 0.4
 """The share of a channel's variance that lies between the fifths of a series."""
 _AFTER_A_FAULT = 3
 _FORECAST_FLOOR, _VALUE_FLOOR, _RELATION_FLOOR = 0.15, 0.05, 0.5
 _LEAST_EXTREME = 3.0
 _DRIFT_MARGIN, _LEAST_MEAN_LIMIT, _LEAST_SIZE_LIMIT = 2.0, 1.5, 3.0
-_LINGERING = 0.2
+_LINGERING = 0.15
+_DOUBTED_ROWS, _DOUBTED_PEAKS = 0.02, 0.002
+"""For each row of a log, the highest rows and incidents that may be unlabelled faults."""
+_HELD_BACK_REACH = 1.25
 _ROWS_FOR_TRUST = 250
 """A log of n rows has its thresholds raised by this over n, for all that it has not shown."""
 
@@ -50,6 +54,31 @@ def calibrate(
         return model
     logits = _scored(model, history, "forecasts")[:, -1][trial.normal]
     return model.with_settings(label_logit=max(0.0, float(np.quantile(logits, 0.999))))
+
+
+def track_levels(train_z: Floats, test_z: Floats) -> tuple[Singles, Singles]:
+    """Plain z-scores after the fast clock alone, which benchmarks lend to other detectors."""
+    channels = train_z.shape[1]
+    ones, unlimited = [1.0] * channels, [np.inf] * channels
+    limits = {"extreme": unlimited, "mean_limit": unlimited, "size_limit": unlimited}
+    view = _core.View(
+        forecast=False,
+        matrix=[],
+        smoothing=1,
+        weight=0,
+        haste=1,
+        centre=[0] * channels,
+        scale=ones,
+        **limits,
+    )
+    pace = _core.Pace([LEVEL_PACE] * channels, HABIT_PACE, 0)
+    tracked = []
+    for z in (train_z, test_z):
+        batch = _core.Batch(len(z), channels, channels, 1)
+        batch.z[:], batch.statuses[:] = z, READY
+        _core.Tracker([view], pace, _core.Thresholds(np.inf, 1)).run(batch, len(z))
+        tracked.append(batch.residuals)
+    return tracked[0], tracked[1]
 
 
 def _default_rate(timing: Timing | None, rows: int) -> str:
@@ -124,14 +153,18 @@ class _Trial:
         self._tracking = msgspec.structs.replace(self._tracking, views=views)
 
     def fit_alarms(self, false_alarms: str) -> StreamModel:
-        pooled, lone, lingering = _scored(self._current(), self._history, "parts")[self.normal].T
+        pooled, lingering = _scored(self._current(), self._history, "parts")[self.normal].T
         usual = _LINGERING * float(np.quantile(lingering, 0.98))
         self._tracking = msgspec.structs.replace(self._tracking, lingering=usual)
+        lone = [
+            (np.abs(np.nan_to_num(residuals)) / self._arrays[f"{name}.extreme"]).max(axis=1)
+            for name, residuals in self._residuals()
+        ]
         timing = self._history.schema.timing
         alarms = Alarms(
             rows=self._tail(pooled * self._doubt, incidents=False),
             incidents=self._tail(pooled * self._doubt, incidents=True),
-            lone=self._tail(lone, incidents=True),
+            lone=[self._tail(evidence, incidents=True) for evidence in lone],
             period=timing.period if timing else None,
             observed_rows=len(pooled),
             false_alarms=false_alarms,
@@ -139,13 +172,19 @@ class _Trial:
         return self._current().with_settings(alarms=alarms).allowing(false_alarms)
 
     def _tail(self, evidence: Singles, *, incidents: bool) -> Tail:
-        """From the held-back rows, but never lower than all rows together would put it."""
-        tails = []
-        for part in (evidence, evidence[self._history.held_back[self.normal]]):
-            if len(part):
-                peaks = part[part == ndimage.maximum_filter1d(part, 2 * CLEAR_AFTER + 1)]
-                tails.append(fit_tail(peaks if incidents else part, len(part)))
-        return Tail(tails[0].rates, np.max([tail.levels for tail in tails], axis=0).tolist())
+        """From the held-back rows. They are few, so the tail of all rows bounds it on both sides."""
+
+        def fitted(part: Singles) -> Tail:
+            peaks = part[part == ndimage.maximum_filter1d(part, 2 * CLEAR_AFTER + 1)]
+            doubted = len(part) * (_DOUBTED_PEAKS if incidents else _DOUBTED_ROWS)
+            return fit_tail(peaks if incidents else part, len(part), int(doubted))
+
+        whole, held_back = fitted(evidence), evidence[self._history.held_back[self.normal]]
+        if len(held_back) <= 2 * CLEAR_AFTER:
+            return whole
+        least = np.array(whole.levels)
+        levels = np.clip(fitted(held_back).levels, least, _HELD_BACK_REACH * least)
+        return Tail(whole.rates, levels.tolist())
 
     def _current(self, **arrays: Floats) -> StreamModel:
         model = replace(self._model, arrays=self._arrays | arrays)

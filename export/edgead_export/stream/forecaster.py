@@ -1,5 +1,7 @@
 """The causal transformer. One `forward` serves training, files in chunks, and live samples."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -8,6 +10,14 @@ from edgead.detect.stream.model import Shape
 
 # Adam moves every weight at one pace, and position biases have much further to go than the rest.
 _POSITION_GAIN = 10
+
+
+class Outputs(NamedTuple):
+    forecasts: Tensor
+    entries: Tensor
+    attention: Tensor
+    """The last layer's, as (devices, samples x heads, keys). This and `states` are for reports."""
+    states: Tensor
 
 
 class Block(nn.Module):
@@ -32,7 +42,7 @@ class Block(nn.Module):
         # In place of the usual 1 / sqrt(width) on the logits, which would be one more graph node.
         self.query.weight.data *= self.entry_width**-0.5
 
-    def forward(self, hidden: Tensor, past: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, hidden: Tensor, past: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         devices = hidden.shape[0]
         normed = self.norm(hidden)
         entries = self.entry(normed)
@@ -40,7 +50,7 @@ class Block(nn.Module):
         queries = self.query(normed).reshape(devices, -1, self.entry_width)
         attention = (queries @ visible.transpose(1, 2) + bias).softmax(dim=-1)
         hidden = hidden + self.mix((attention @ visible).reshape(devices, -1, self.query_width))
-        return hidden + self.feed_forward(hidden), entries
+        return hidden + self.feed_forward(hidden), entries, attention
 
 
 class Forecaster(nn.Module):
@@ -62,14 +72,15 @@ class Forecaster(nn.Module):
         falloff = torch.arange(shape.window).log1p()[:, None] * torch.linspace(4, 0, shape.heads)
         self.position_weights = nn.Parameter(-falloff / _POSITION_GAIN)
 
-    def forward(self, features: Tensor, past: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, features: Tensor, past: Tensor, bias: Tensor) -> Outputs:
         """`features` is (devices, samples, features) and `past` (devices, window - 1, entries)."""
         hidden, entries = self.embed(features), []
         pasts = past.split(self.shape.entry_width, dim=2) if len(self.blocks) > 1 else [past]
         for block, own_past in zip(self.blocks, pasts, strict=True):
-            hidden, new = block(hidden, own_past, bias)
+            hidden, new, attention = block(hidden, own_past, bias)
             entries.append(new)
-        return self.head(hidden) + features * self.carry, torch.cat(entries, dim=2)
+        forecasts = self.head(hidden) + features * self.carry
+        return Outputs(forecasts, torch.cat(entries, dim=2), attention, hidden)
 
     @property
     def positions(self) -> Tensor:

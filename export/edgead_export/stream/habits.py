@@ -7,7 +7,7 @@ from edgead.detect.stream.model import Habits
 from edgead.rows import Floats
 from edgead.schema import Column, Role
 
-_MARGIN = 3
+_MARGIN, _WIDEST_MARGIN = 3, 20
 _LEAST_LIMIT = 12
 _LEAST_CHANGES = 30
 """With fewer, training says too little about how long a flat line can honestly last."""
@@ -41,4 +41,6 @@ def learn_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> H
 
 
 def _limit(lengths: NDArray[np.intp]) -> int:
-    return max(_LEAST_LIMIT, _MARGIN * int(lengths.max()))
+    """Where the longest run stands far above the usual long ones, far longer ones will come."""
+    margin = np.clip(lengths.max() / np.quantile(lengths, 0.95), _MARGIN, _WIDEST_MARGIN)
+    return max(_LEAST_LIMIT, int(margin * lengths.max()))

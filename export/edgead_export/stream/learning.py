@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from edgead import _core
 from edgead.detect.stream.model import Shape
 from edgead_export.graph import export_int8
-from edgead_export.stream.forecaster import Forecaster
+from edgead_export.stream.forecaster import Forecaster, Outputs
 from edgead_export.stream.history import Flags, History, Normalised
 from edgead_export.stream.settings import StreamSettings
 from edgead_export.training import best_device, seeded, train
@@ -17,7 +17,7 @@ _BEYOND_WINDOW = 28
 _VALIDATION_WINDOWS = 32
 _MOST_PASSES = 200
 _TARGET_LIMIT = 10
-_OFFSET_SHARE, _MISSING_SHARE, _NO_CLOCK_SHARE = 0.15, 0.03, 0.15
+_OFFSET_SHARE, _MISSING_SHARE, _NO_CLOCK_SHARE = 0.4, 0.05, 0.15
 
 
 class Lessons:
@@ -77,16 +77,19 @@ class Lessons:
         def chance(width: int = self._channels) -> Tensor:
             return torch.rand(windows, 1, width, device=features.device)
 
-        def onset() -> Tensor:
-            return self._steps[:, None] >= (2 * chance() - 1) * samples
+        def episode() -> Tensor:
+            """From a random moment, perhaps before the window, until a repair, perhaps after it."""
+            onset = (1.5 * chance() - 0.5) * samples
+            since = self._steps[:, None] - onset
+            return (since >= 0) & (since < 1.5 * samples * chance())
 
-        offsets = 2 * torch.randn_like(values[:, :1]) * (chance() < _OFFSET_SHARE) * onset()
-        missing = torch.maximum(missing, (chance() < _MISSING_SHARE) * onset())
+        offsets = 2.5 * torch.randn_like(values[:, :1]) * (chance() < _OFFSET_SHARE) * episode()
+        missing = torch.maximum(missing, (chance() < _MISSING_SHARE) * episode())
         clock = clock * (chance(1) >= _NO_CLOCK_SHARE)
         return torch.cat([(values + offsets) * (1 - missing), missing, clock], dim=2)
 
     def _loss(self, model: Forecaster, features: Tensor, numbers: Tensor, inside: Tensor) -> Tensor:
-        outputs, _ = model(**model.from_start(features))
+        outputs = model(**model.from_start(features)).forecasts
         centres, log_spreads = outputs[:, :-1, : 2 * self._channels].chunk(2, dim=2)
         targets = self._targets[numbers[:, 1:]]
         counted = inside[:, 1:, None] & targets.isfinite()
@@ -132,4 +135,4 @@ def learn(
         "past": {0: "devices"},
         "bias": {0: "queries", 1: "keys"},
     }
-    return export_int8(model, example, ("forecasts", "entries"), axes), positions
+    return export_int8(model, example, Outputs._fields, axes), positions

@@ -16,7 +16,7 @@ MAX_SHARE = 0.02
 
 _FAR_OUT = 2.5
 """Times the 98th percentile, which for Gaussian noise is 5.8 standard deviations."""
-_WELL_BEHAVED = 5.0
+_WELL_BEHAVED = 4.5
 """The most that the 98th percentile may be of the median. Gaussian noise has 3.4."""
 _RECURRING, _EPISODE_ROWS = 5, 4
 _SWITCH_ROWS = 3

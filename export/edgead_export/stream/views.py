@@ -22,15 +22,17 @@ class Recipe:
     """How far beyond training's extreme one channel must go to alarm by itself."""
 
 
+# edgead.explain.residuals relies on this order.
 RECIPES = (
-    # The sample against the transformer's forecast. Explanations expect this view first.
-    Recipe(View("forecast", forecast=True), pooled=0.6, margin=2.0),
+    # The sample against the transformer's forecast.
+    Recipe(View("forecast", forecast=True), pooled=0.6, margin=1.8),
     # The channels against one another, whitened.
     Recipe(View("joint"), pooled=0.4, margin=np.inf),
-    # Each channel against what all the others imply for it.
-    Recipe(View("implied"), pooled=0, margin=1.6),
+    # Each channel against what all the others imply for it. Relations as fine as this shift
+    # whenever a plant is adjusted, so a lasting shift soon passes to the slow clock.
+    Recipe(View("implied", haste=4), pooled=0, margin=1.6),
     # Each channel's recent mean, for a shift that is too small to see in one sample.
-    Recipe(View("sustained", smoothing=0.1), pooled=0, margin=2.5),
+    Recipe(View("sustained", smoothing=0.05), pooled=0, margin=3.0),
 )
 
 

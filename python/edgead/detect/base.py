@@ -44,6 +44,15 @@ class Detector(ABC):
     def fresh(self) -> Self:
         """A detector of the same model that has seen no rows."""
 
+    @property
+    def false_alarms_per_row(self) -> float:
+        """The false incidents to expect for each normal row."""
+        return 0.0  # SCAFFOLD
+
+    def expectation(self) -> list[str]:
+        """The false alarms to expect, in words."""
+        return []  # SCAFFOLD
+
     @abstractmethod
     def describe(self) -> list[str]:
         """Lines for `edgead inspect`: the encoder, its threshold and what it learned."""

@@ -1,6 +1,7 @@
 """The one place where onnxruntime is imported and set up."""
 
 import os
+from collections.abc import Mapping
 
 import onnxruntime
 
@@ -9,8 +10,11 @@ from edgead.errors import ModelError
 Session = onnxruntime.InferenceSession
 
 
-def open_session(graph: bytes) -> Session:
-    """A session on one thread that sleeps when idle and reads no file."""
+def open_session(graph: bytes, fixed_axes: Mapping[str, int] | None = None) -> Session:
+    """A session on one thread that sleeps when idle and reads no file.
+
+    With the lengths of its `fixed_axes` known, the graph's shape arithmetic is done once.
+    """
     # For programs that imported onnxruntime before edgead could set its variable.
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -22,6 +26,8 @@ def open_session(graph: bytes) -> Session:
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", os.devnull
     )
+    for axis, length in (fixed_axes or {}).items():
+        options.add_free_dimension_override_by_name(axis, length)
     try:
         return Session(graph, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no narrower base

@@ -14,8 +14,8 @@ Singles = NDArray[np.float32]
 
 _DEVIATIONS = 3.0
 """Half the width of an expected range, in standard deviations."""
-_FORECAST = 0
-"""The view that holds the forecast's errors."""
+_FORECAST, _JOINT, _IMPLIED, _SUSTAINED = range(4)
+"""The tracker's views, in their order."""
 _LIKELY = 0.1
 
 
@@ -51,11 +51,17 @@ def weigh(
     origins: Floats,
     units: Floats,
     owners: NDArray[np.intp],
+    precisions: Singles,
 ) -> Evidence:
-    """`residuals` and `scales` are (samples, views, channels); `owners` is each channel's column."""
-    sizes = np.abs(residuals)
+    """`residuals` and `scales` are (samples, views, channels).
+
+    `owners` is each channel's column, and `precisions` its inverse variance given the others.
+    """
+    sizes = _own_parts(residuals, scales, precisions)
     first_channels = np.searchsorted(owners, np.arange(values.shape[1]))
-    blame = np.maximum.reduceat(_blame(sizes), first_channels, axis=1).astype(np.float64)
+    blame = np.maximum.reduceat(np.square(sizes).sum(axis=1), first_channels, axis=1).astype(
+        np.float64
+    )
     shares = blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-12)
 
     # The value that would have left a view no residual, had the other columns stayed as they are.
@@ -66,8 +72,17 @@ def weigh(
     return Evidence(values, shares, centres[worst], reaches[worst], *forecast, first_channels)
 
 
-def _blame(sizes: Singles) -> Singles:
-    return np.square(sizes.max(axis=1))
+def _own_parts(residuals: Singles, scales: Singles, precisions: Singles) -> Singles:
+    """The residuals' sizes, less what a broken sensor spills onto healthy ones related to it."""
+    sizes = np.abs(residuals)
+    # If one channel is at fault, it is the one furthest from its implied value in units of its
+    # conditional spread. Two that only have each other tie, and the forecast then decides.
+    implied = sizes[:, _IMPLIED] * scales[:, _IMPLIED] * np.sqrt(precisions)
+    suspicion = implied + 0.03 * sizes[:, _FORECAST]
+    sizes[:, _IMPLIED] = 1.5 * implied * (suspicion >= suspicion.max(axis=1, keepdims=True))
+    sizes[:, _JOINT] = 0
+    sizes[:, _SUSTAINED] *= 0.7
+    return sizes
 
 
 def rank_causes(schema: Schema, cells: Rows, evidence: Evidence, row: int, top: int) -> list[Cause]:

@@ -9,12 +9,12 @@ from edgead.errors import ConfigError
 
 # How the allowance is shared out. The rest is left for drift and stuck sensors.
 _POOLED_SHARE = 0.7
-_LONE_SHARE = 0.15
+_LONE_SHARE = 0.07  # for each view in which one channel can alarm
 
 
 class Levels(NamedTuple):
     pooled: float
-    lone: float
+    lone: list[float]
 
 
 class Alarms(msgspec.Struct, frozen=True):
@@ -24,8 +24,8 @@ class Alarms(msgspec.Struct, frozen=True):
     """Of pooled evidence, by the rows that reach it."""
     incidents: Tail
     """Of pooled evidence, by the incidents that reach it."""
-    lone: Tail
-    """Of a single channel's evidence, by incidents."""
+    lone: list[Tail]
+    """Of the worst single channel in each view, by incidents."""
     period: float | None
     observed_rows: int
     false_alarms: str
@@ -44,19 +44,18 @@ class Alarms(msgspec.Struct, frozen=True):
     def levels(self) -> Levels:
         tail = self.incidents if Rate.parse(self.false_alarms).timed else self.rows
         allowed = self.per_row()
-        lone = max(1.0, self.lone.level(_LONE_SHARE * allowed))
+        lone = [max(1.0, each.level(_LONE_SHARE * allowed)) for each in self.lone]
         return Levels(tail.level(_POOLED_SHARE * allowed), lone)
 
-    def incidents_per_day(self) -> float | None:
-        if self.period is None:
-            return None
-        return self._expected(self.incidents) * SECONDS["day"] / self.period
+    def incidents_per_row(self) -> float:
+        return self._expected(self.incidents)
 
     def describe(self) -> list[str]:
         flagged = f"{100 * self._expected(self.rows):.2g}% of normal rows flagged"
-        if per_day := self.incidents_per_day():
-            flagged += f", about {7 * per_day:.2g} false incidents a week for each device"
-        lines = [f"False alarms allowed: {self.false_alarms}. Expect {flagged}."]
+        if self.period:
+            per_week = self.incidents_per_row() * SECONDS["week"] / self.period
+            flagged += f", and {per_week:.2g} false incidents a week for each device"
+        lines = [f"False alarms allowed: {self.false_alarms}. Expect at most {flagged}."]
         needed = round(3 / self.per_row())
         if self.observed_rows < needed:
             lines.append(
@@ -67,4 +66,4 @@ class Alarms(msgspec.Struct, frozen=True):
 
     def _expected(self, tail: Tail) -> float:
         levels = self.levels()
-        return tail.rate(levels.pooled) + self.lone.rate(levels.lone)
+        return tail.rate(levels.pooled) + sum(map(Tail.rate, self.lone, levels.lone))

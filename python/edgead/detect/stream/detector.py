@@ -18,6 +18,7 @@ from edgead.detect.stream.explanation import Details, Witness
 from edgead.detect.stream.forecaster import Slots
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.pipeline import Pipeline
+from edgead.detect.threshold import SECONDS
 from edgead.errors import DataError, ModelError
 from edgead.options import ScoreOptions
 from edgead.result import Result, Results, Violation
@@ -127,10 +128,15 @@ class StreamDetector(Detector):
         return list(self._slots)
 
     @property
+    def false_alarms_per_row(self) -> float:
+        assert self.model.settings.alarms
+        return self.model.settings.alarms.incidents_per_row()
+
+    @property
     def false_alarms_per_day(self) -> float | None:
         """The false incidents to expect of one device, if the model has a clock."""
-        assert self.model.settings.alarms
-        return self.model.settings.alarms.incidents_per_day()
+        timing = self.schema.timing
+        return self.false_alarms_per_row * SECONDS["day"] / timing.period if timing else None
 
     def accept(self, device: str) -> None:
         """Take what `device` does from now on as normal. It calibrates, and says so."""

@@ -1,14 +1,14 @@
 """Runs the int8 encoder over each device's cached keys and values."""
 
-from collections.abc import Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
-from edgead.detect.session import Session
+from edgead.detect.session import Session, open_session
 from edgead.detect.stream.model import StreamModel
 
 Singles = NDArray[np.float32]
@@ -40,20 +40,36 @@ class Forecaster:
         self._past = np.zeros((_CALL_ROWS, shape.window - 1, width), np.float32)
         self._bias = cache(partial(_attention_bias, model.arrays["positions"]))
 
-        # A single row is the common live case. Its arrays are bound once, which halves its cost.
+        self._graph = model.graph
         self._first = (self._slots[:1], self._ages[:1], self._past[:1])
         self._entry = np.zeros((1, 1, width), np.float32)
-        self._binding = session.io_binding()
-        self._binding.bind_cpu_input("features", self._features[None, :1])
-        self._binding.bind_cpu_input("past", self._past[:1])
-        self._binding.bind_cpu_input("bias", self._bias(1))
+
+    @cached_property
+    def _run_first_row(self) -> Callable[[], None]:
+        """A single row is the common live case, so its shapes and arrays are bound once."""
+        inputs = {
+            "features": self._features[None, :1],
+            "past": self._past[:1],
+            "bias": self._bias(1),
+        }
+        axes = {
+            axis: length
+            for each in self._session.get_inputs()
+            for axis, length in zip(each.shape, inputs[each.name].shape, strict=True)
+            if isinstance(axis, str)
+        }
+        session = open_session(self._graph, axes)
+        binding = session.io_binding()
+        for name, array in inputs.items():
+            binding.bind_cpu_input(name, array)
         for name, array in (("forecasts", self._forecasts[None, :1]), ("entries", self._entry)):
-            self._binding.bind_output(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+            binding.bind_output(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+        return partial(session.run_with_iobinding, binding)
 
     def run(self, rows: int) -> None:
         if rows == 1:
             self.ring.read(*self._first)
-            self._session.run_with_iobinding(self._binding)
+            self._run_first_row()
             self.ring.append(self._first[0], self._entry)
             return
         for call in plan_calls(self._slots[:rows], self._ages[:rows]):

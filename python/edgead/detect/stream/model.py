@@ -54,6 +54,7 @@ class View(msgspec.Struct, frozen=True):
     forecast: bool = False
     smoothing: float = 1.0
     weight: float = 0.0
+    haste: float = 1.0
 
 
 class Tracking(msgspec.Struct, frozen=True):
@@ -100,23 +101,23 @@ class StreamModel:
 
     def tracker(self) -> _core.Tracker:
         tracking, alarms = self.settings.tracking, self.settings.alarms
-        views = [
-            _core.View(
-                forecast=view.forecast,
-                smoothing=view.smoothing,
-                weight=view.weight,
-                **{
-                    name: self.arrays[f"{view.name}.{name}"].ravel().tolist()
-                    for name in VIEW_FIELDS
-                },
+        pooled, lone = alarms.levels() if alarms else (math.inf, [math.inf] * len(tracking.views))
+        views = []
+        for view, level in zip(tracking.views, lone, strict=True):
+            fields = {name: self.arrays[f"{view.name}.{name}"].ravel() for name in VIEW_FIELDS}
+            fields["extreme"] = level * fields["extreme"]
+            views.append(
+                _core.View(
+                    forecast=view.forecast,
+                    smoothing=view.smoothing,
+                    weight=view.weight,
+                    haste=view.haste,
+                    **{name: array.tolist() for name, array in fields.items()},
+                )
             )
-            for view in tracking.views
-        ]
-        pace = _core.Pace(
-            self.arrays["level_pace"].tolist(), tracking.habit_pace, tracking.drift_pace
-        )
-        pooled, lone = alarms.levels() if alarms else (math.inf, math.inf)
-        return _core.Tracker(views, pace, _core.Thresholds(pooled, lone, tracking.lingering))
+        level_pace = self.arrays["level_pace"].tolist()
+        pace = _core.Pace(level_pace, tracking.habit_pace, tracking.drift_pace)
+        return _core.Tracker(views, pace, _core.Thresholds(pooled, tracking.lingering))
 
 
 def channel_owners(schema: Schema) -> NDArray[np.intp]:
