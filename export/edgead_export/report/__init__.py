@@ -1,0 +1,49 @@
+"""What a model finds in a table, as one HTML file without scripts or links to elsewhere."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from edgead.bundle import Bundle
+from edgead.detect import detector_for
+from edgead.gateway.page.templating import environment
+from edgead.options import LabelOptions, ReadOptions, ScoreOptions
+from edgead.tables import read_labels
+from edgead_export.evaluation import summary
+from edgead_export.report import charts, records, streams
+
+if TYPE_CHECKING:
+    from edgead.detect.records import RecordDetector
+    from edgead.detect.stream import StreamDetector
+
+
+def render_report(
+    model: Path,
+    data: Path,
+    group: str | None,
+    scoring: ScoreOptions,
+    reading: ReadOptions,
+    labelling: LabelOptions,
+) -> bytes:
+    bundle = Bundle.read(model)
+    groups = bundle.groups if group is None else (bundle.group(group),)
+    detectors = [detector_for(each, scoring) for each in groups]
+    labels, measures = None, []
+    if labelling.label is not None:
+        measures = list(summary._lines(summary.evaluate(detectors, data, reading, labelling), ""))
+        labels = read_labels(data, labelling, reading)
+    content: dict[str, Any]
+    with charts.style():
+        if bundle.kind == "stream":
+            content = streams.content(cast("list[StreamDetector]", detectors), data, reading, labels)
+        else:
+            content = records.content(cast("RecordDetector", detectors[0]), data, reading, labels)
+    page = environment(__name__).get_template(f"{bundle.kind}.html").render(
+        content,
+        data="standard input" if str(data) == "-" else data.name,
+        model=model.name,
+        model_id=bundle.id,
+        detectors=detectors,
+        label=labelling.label,
+        measures=measures,
+    )
+    return page.encode(errors="replace")  # a file's name need not be valid text

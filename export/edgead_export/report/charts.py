@@ -1,0 +1,146 @@
+"""What all of the report's charts share. Each is an SVG in an <img>, where no script can run."""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import matplotlib.style
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from edgead.detect.threshold import SECONDS
+from edgead.gateway.page.templating import score
+from edgead.result import THRESHOLD
+from edgead.rows import Floats
+
+INK, FAINT, LINE, ACCENT, GOOD = "#1b2430", "#5a6573", "#dde1e6", "#1f5fa8", "#1b7343"
+KIND_COLOURS = {"anomaly": "#c0262d", "drift": "#d98a00", "stuck": "#7444b5"}
+NARROW, WIDE = 520, 1140
+"""Pixels."""
+THRESHOLDS = THRESHOLD * 2.0 ** np.linspace(-1, 3, 13)
+
+_LEFT, _RIGHT, _TITLE, _BOTTOM = 62, 14, 22, 40
+_LONGEST_NAME = 60
+_STYLE = {
+    "font.size": 12,
+    "text.parse_math": False,  # a name with $ in it is no formula
+    "svg.fonttype": "none",
+    "svg.hashsalt": "edgead",
+    "path.simplify": False,
+    "lines.linewidth": 1.2,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": LINE,
+    "axes.labelcolor": FAINT,
+    "axes.formatter.useoffset": False,
+    "xtick.color": FAINT,
+    "ytick.color": FAINT,
+    "legend.frameon": False,
+    "timezone": "UTC",
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Segoe UI", "Helvetica"],
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+        yield
+
+
+def panels(width: int, heights: Sequence[int]) -> list[Axes]:
+    """Axes one above the other. Fixed margins draw in half the time that fitted ones take."""
+    total = sum(heights) + _TITLE * len(heights) + _BOTTOM
+    figure = Figure((width / 72, total / 72), dpi=72)
+    found, top = [], total
+    for height in heights:
+        top -= _TITLE + height
+        box = (_LEFT / width, top / total, 1 - (_LEFT + _RIGHT) / width, height / total)
+        found.append(figure.add_axes(box))
+    return found
+
+
+def image(axes: Axes) -> str:
+    """The whole figure, as an address that holds it."""
+    svg = io.BytesIO()
+    figure = axes.figure
+    assert isinstance(figure, Figure)
+    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def name(text: str, longest: int = _LONGEST_NAME) -> str:
+    """A user's text as a chart can hold it. XML has no way to write control characters."""
+    text = re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
+    return text if len(text) <= longest else f"{text[: longest - 1]}\N{HORIZONTAL ELLIPSIS}"
+
+
+def title(axes: Axes, text: str) -> None:
+    axes.text(0, 1.03, name(text), transform=axes.transAxes, va="bottom", color=INK)
+
+
+def score_axis(axes: Axes, peak: float) -> None:
+    """Linear up to the threshold and logarithmic above, so that one spike flattens nothing."""
+    top = float(np.fmax(peak, 1.5 * THRESHOLD)) * 1.3
+    decades = int(np.log10(top))
+    axes.set_yscale("symlog", linthresh=THRESHOLD, linscale=0.7 + decades / 4)
+    axes.set_ylim(0, top)
+    above = 10.0 ** np.arange(0, decades + 1, 1 + decades // 3) if decades else [1, int(top)]
+    axes.set_yticks([0, *above], ["0", *(score(tick).removesuffix(".0") for tick in above)])
+    axes.yaxis.set_minor_locator(ticker.NullLocator())
+    axes.axhline(THRESHOLD, color=FAINT, linewidth=0.8, dashes=(4, 3))
+
+
+def positions(axis: Floats, has_clock: bool) -> Floats:
+    """matplotlib counts time in days since 1970."""
+    return axis / SECONDS["day"] if has_clock else axis
+
+
+def time_axis(stack: Sequence[Axes], extent: Floats, has_clock: bool, ticks: int) -> None:
+    """Give all the axes the same stretch of `Series.axis`, and label the lowest."""
+    low, high = extent
+    margin = (high - low) / 200 or 1.0
+    for axes in stack:
+        axes.set_xlim(*positions(np.array([low - margin, high + margin]), has_clock))
+        axes.xaxis.set_major_locator(ticker.NullLocator())
+    lowest = stack[-1].xaxis
+    if has_clock:
+        locator = dates.AutoDateLocator(minticks=2, maxticks=ticks)  # type: ignore[no-untyped-call]
+        lowest.set_major_locator(locator)
+        lowest.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    else:
+        count_axis(lowest, ticks - 2)
+        lowest.set_label_text("row")
+
+
+def count_axis(axis: Axis, ticks: int = 4) -> None:
+    axis.set_major_locator(ticker.MaxNLocator(ticks, integer=True))
+    axis.set_major_formatter("{x:,.0f}")
+
+
+def threshold_curve(noun: str, counts: Sequence[int], labelled: Sequence[int] | None) -> str:
+    """How many `noun` there are at each of THRESHOLDS, and how many of them are on labels."""
+    (axes,) = panels(NARROW, [170])
+    title(axes, noun)
+    axes.plot(THRESHOLDS, counts, "o-", color=ACCENT, markersize=3, label="all", clip_on=False)
+    if labelled is not None:
+        axes.plot(THRESHOLDS, labelled, "o-", color=GOOD, markersize=3, label="on labelled rows")
+        axes.legend(loc="upper right")
+    present = counts[int(np.abs(THRESHOLDS - THRESHOLD).argmin())]
+    axes.axvline(THRESHOLD, color=FAINT, linewidth=0.8, dashes=(4, 3))
+    axes.annotate(f"{present:,} now", (THRESHOLD, present), (6, 6), textcoords="offset points")
+    axes.set_xscale("log")
+    axes.set_xticks(THRESHOLDS[::3], [f"{each:g}" for each in THRESHOLDS[::3]])
+    axes.set_xlabel("threshold")
+    axes.set_yscale("symlog", linthresh=10)
+    axes.set_ylim(0, 1.5 * max(*counts, 7))
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.minorticks_off()
+    return image(axes)

@@ -1,0 +1,103 @@
+"""The incidents that a gateway would have raised for a series, at its threshold or at another."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from edgead.explain.words import summarise
+from edgead.gateway.incidents import CLEAR_AFTER, CLEAR_BELOW, Kind, Tracker
+from edgead.result import Result
+from edgead_export.evaluation.incidents import KINDS, raised
+from edgead_export.report.series import Series
+
+
+@dataclass(eq=False)
+class Episode:
+    """An incident from its raising to its clearing, by positions in its series."""
+
+    series: Series
+    kind: Kind
+    start: int
+    end: int
+    """The row that cleared it, or else the last."""
+    columns: list[str]
+    """The sensors that drift or are stuck."""
+    cleared: bool = False
+    number: int = 0
+    """From 1, in order of time, for those that the report shows in detail."""
+
+    @cached_property
+    def alert(self) -> Result:
+        return self.series.results[self.start]
+
+    @property
+    def headline(self) -> str:
+        """The alert's summary, less what other incidents of the same row account for."""
+        alert = self.alert
+        own = [c for c in alert.conditions if c.kind == self.kind and c.column in self.columns]
+        return summarise([], [], own) if own else summarise(alert.causes, alert.violations)
+
+    @cached_property
+    def peak_at(self) -> int:
+        scores = self.series.results.scores[self.start : self.end + 1]
+        return self.start + int(np.nan_to_num(scores).argmax())
+
+    @property
+    def peak(self) -> float:
+        return float(self.series.results.scores[self.peak_at])
+
+    @property
+    def began(self) -> float:
+        return float(self.series.axis[self.start])
+
+    @property
+    def seconds(self) -> float | None:
+        series = self.series
+        return abs(float(series.axis[self.end]) - self.began) if series.has_clock else None
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.series.labels[self.start])
+
+
+def episodes_of(series: Series) -> list[Episode]:
+    found: dict[str, Episode] = {}
+    results = series.results
+    for event, incident, position in Tracker().update(results):
+        if event == "cleared":
+            found[incident.id].end, found[incident.id].cleared = position, True
+            continue
+        # By now the tracker has emptied the columns of an incident that cleared.
+        columns = []
+        if incident.kind != "anomaly":
+            before = results[position - 1].conditions if position else []
+            now = [each for each in results[position].conditions if each.kind == incident.kind]
+            columns = [each.column for each in now if each not in before]
+        found[incident.id] = Episode(series, incident.kind, position, len(results) - 1, columns)
+    return list(found.values())
+
+
+def strongest_first(episodes: Iterable[Episode]) -> list[Episode]:
+    """Anomalies by their peak and conditions by their length, with the kinds taking turns."""
+    ranked = sorted(episodes, key=lambda e: -e.peak if e.kind == "anomaly" else e.start - e.end)
+    by_kind = [[episode for episode in ranked if episode.kind == kind] for kind in KINDS]
+    return [episode for episode in chain.from_iterable(zip_longest(*by_kind)) if episode]
+
+
+def anomalies_at(series: Series, threshold: float) -> tuple[int, int]:
+    """The anomaly incidents of the same scores at another threshold: all, and those on labels."""
+    scored = np.flatnonzero(~np.isnan(series.results.scores))
+    scores = series.results.scores[scored] / threshold
+    if not (scores >= 1).any():
+        return 0, 0
+    # The tracker goes row by row, so it is shown only the rows at which an incident can be open.
+    places = np.arange(len(scores))
+    restless = np.maximum.accumulate(np.where(scores >= CLEAR_BELOW, places, -np.inf))
+    kept = places - restless <= CLEAR_AFTER
+    part = series.results.take(scored[kept])
+    changes = raised(replace(part, scores=scores[kept], flags=np.zeros_like(part.flags)))
+    starts = scored[kept][[change.position for change in changes]]
+    return len(starts), int(series.labels[starts].sum())

@@ -1,0 +1,87 @@
+"""A log as each device's scored series."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from edgead.detect.stream import StreamDetector
+from edgead.options import ReadOptions
+from edgead.result import Results
+from edgead.rows import Floats, Rows
+from edgead.tables.scoring import Placed, labelled, place_rows
+from edgead_export.evaluation.measures import Indices, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One device's rows in the order in which they were scored."""
+
+    device: str
+    detector: StreamDetector
+    rows: Rows
+    results: Results
+    """Their `rows` are the log's, from 0."""
+    labels: Mask
+
+    @cached_property
+    def has_clock(self) -> bool:
+        return not np.isnan(self.results.times).any()
+
+    @cached_property
+    def axis(self) -> Floats:
+        """Where each row is drawn: at its time, or without a clock at its row number."""
+        return self.results.times if self.has_clock else self.results.rows.astype(np.float64)
+
+    @cached_property
+    def peak(self) -> float:
+        """NaN if no row has a score."""
+        return float(np.fmax.reduce(self.results.scores))
+
+
+def score_series(
+    detectors: Sequence[StreamDetector], table: object, reading: ReadOptions, labels: Mask | None
+) -> tuple[list[Series], int]:
+    """Also returns the number of the table's rows that no group of the model reads."""
+    batches: dict[int, list[Placed]] = defaultdict(list)
+    unread = 0
+    for placed in place_rows(table, [detector.group for detector in detectors], reading):
+        if placed.group is None:
+            unread += len(placed.inputs)
+        else:
+            batches[placed.group].append(placed)
+    found = [_split(detectors[group], batches.pop(group), labels) for group in sorted(batches)]
+    return [series for of_group in found for series in of_group], unread
+
+
+def _split(detector: StreamDetector, batches: list[Placed], labels: Mask | None) -> Iterator[Series]:
+    scorer = detector.fresh()
+    results = Results.concatenate([_scored(scorer, placed) for placed in batches])
+    values = np.concatenate([placed.rows.values for placed in batches])
+    marks = np.zeros(len(values), bool)
+    if labels is not None:
+        marks = np.concatenate([np.asarray(labelled(each, labels).labels) for each in batches])
+    batches.clear()
+    numbers = {name: number for number, name in enumerate(scorer.devices)}
+    owners = np.fromiter(map(numbers.__getitem__, map(str, results.devices)), np.intp, len(results))
+    order = owners.argsort(kind="stable")
+    for name, own in zip(numbers, np.split(order, np.bincount(owners).cumsum()[:-1]), strict=True):
+        rows = Rows(values[own], name, results.times[own])
+        yield Series(name, detector, rows, results.take(own), marks[own])
+
+
+def _scored(detector: StreamDetector, placed: Placed) -> Results:
+    results = detector.score_rows(placed.rows)
+    times = results.times if placed.times is None else placed.times
+    return replace(results, rows=row_numbers(placed), times=times)
+
+
+def row_numbers(placed: Placed) -> Indices:
+    """Each row's number in its table. Merged readings go by their first."""
+    if placed.owners is None:
+        return placed.inputs
+    numbers = np.full(len(placed.rows), placed.inputs.max())
+    np.minimum.at(numbers, placed.owners, placed.inputs)
+    return numbers
