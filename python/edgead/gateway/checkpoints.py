@@ -4,6 +4,7 @@ A device is saved at each change of its incidents, when its status first moves o
 and at a clean stop. Never per message: the disk may be an SD card.
 """
 
+import time
 from contextlib import suppress
 
 import msgspec
@@ -82,12 +83,16 @@ class Checkpoints:
                 self._save(device)
         self._save_births()
 
-    def save_all(self) -> None:
+    def save_all(self, deadline: float) -> None:
+        """Devices that are not reached by `deadline` keep their last checkpoint."""
         self.save_changed()
-        for device in self._site.devices.values():
-            if _has_news(device):
-                self._save(device)
         self._save_births()
+        due = list(filter(_has_news, self._site.devices.values()))
+        while due and time.monotonic() < deadline:
+            for device in due[-_PER_CALL:]:
+                self._save(device)
+            del due[-_PER_CALL:]
+            self._store.commit(durable=False)
 
     def _save(self, device: Device) -> None:
         feed, name = device.feed, device.name

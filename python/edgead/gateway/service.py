@@ -35,7 +35,9 @@ log = logging.getLogger(__name__)
 IDLE_WAIT = 0.2
 CHORES_EVERY = 0.5
 STATUS_EVERY = 10.0
-FAREWELL_WITHIN = 1.5
+SAVE_WITHIN = 2.0
+FAREWELL_WITHIN = 0.6
+"""For the last alerts, and again for the status. A stop takes under 5 s in all."""
 _START_WITHIN = 30.0
 _LONGEST_TURN = 1.0
 """Beyond this it was we who paused, and no device is to be missed for it."""
@@ -238,7 +240,7 @@ class Gateway:
     def _wind_down(self) -> None:
         for feed in self._site.feeds:
             self._site.score(feed)
-        self._checkpoints.save_all()
+        self._checkpoints.save_all(time.monotonic() + SAVE_WITHIN)
         self._store.put("repeats", "recent", self._repeats.to_bytes())
         self._store.commit(insist=True)
         connection, deadline = self._connection, time.monotonic() + FAREWELL_WITHIN
