@@ -62,7 +62,7 @@ def _normal(detector: edgead.RecordDetector, table: pd.DataFrame) -> Floats:
 
 
 def _blame(run: Run, split: Split) -> dict[str, object]:
-    """The precision of the first two columns that each method blames, on edgead's flagged mutants."""
+    """Each method's precision in its first two columns, on the mutants that edgead flags."""
     bundle = split.model(run).bundle
     detector, without_m = edgead.load(bundle), edgead.load(bundle)
     without_m.interpreter.support_weight = 0.0

@@ -65,6 +65,12 @@ def test_a_lone_cause_is_named_and_blames_no_partner(detector, column, value, sa
     assert result.violations == []
 
 
+def test_an_ordinary_row_breaks_no_rule_even_when_explained(record_model):
+    result = edgead.load(record_model, explain="all").score_one(ORDINARY)
+    assert result.causes
+    assert result.violations == []
+
+
 def test_a_blank_where_blanks_are_usual_is_quiet(detector):
     assert not detector.score_one({**ORDINARY, "note": ""}).anomaly
 
@@ -126,6 +132,12 @@ def test_labels_teach_what_no_single_value_shows(labelled_model):
     result = detector.score_one({**ORDINARY, "wear": 85, "kind": "d"})
     assert {each.column for each in result.causes[:2]} == {"wear", "kind"}
     assert set(result.violations[0].columns) == {"wear", "kind"}
+
+
+def test_a_labelled_model_keeps_to_a_rate_that_is_asked_for(labelled_model):
+    table = with_overloads(station(5000, seed=1))
+    results = edgead.load(labelled_model, false_alarms="3%").score(table[~table.label])
+    assert 0.015 < results.anomalies.mean() < 0.045
 
 
 def test_a_labelled_model_still_finds_faults_of_new_kinds(labelled_model):

@@ -106,7 +106,9 @@ def test_rank_pairs(rng):
             broken = 1 - np.prod(1 - np.array(reasons))
             slow.append([relative[i] ** 0.5 * broken * (0.6 + 0.4 * excess), i, j])
     slow = [pair for pair in sorted(slow, reverse=True)[:3] if pair[0] > 0.1 * max(slow)[0]]
-    found = associations.rank_pairs(matrix, support, 200, dependence, tokens, attention, blame, 3)
+    found = associations.rank_pairs(
+        matrix, support, 200, dependence, tokens, attention, blame, 3, True
+    )
     np.testing.assert_allclose(found, slow, atol=1e-5)
 
 
@@ -115,7 +117,7 @@ def test_no_blame_gives_no_pairs(blame):
     tokens, attention = random_rows(np.random.default_rng(0), 9)
     square, blames = np.ones((COLUMNS, COLUMNS)), np.full(COLUMNS, blame)
     pairs = associations.rank_pairs(
-        *build(tokens, attention), 9, square, tokens[0], attention[0], blames, 5
+        *build(tokens, attention), 9, square, tokens[0], attention[0], blames, 5, True
     )
     assert len(pairs) == 0
 
@@ -182,7 +184,7 @@ def test_the_cores_evidence(rng):
 def test_fault_chances_are_the_posterior_over_one_or_two_faults(rng):
     modes, faults, columns = Gaussians(rng), rng.uniform(0.1, 1, COLUMNS), np.arange(COLUMNS)
     weights = {
-        gone: modes.without(*gone).sum() * faults[list(gone)].prod() * (2 / COLUMNS) ** len(gone)
+        gone: modes.without(*gone).sum() * faults[list(gone)].prod() * (0.4 / COLUMNS) ** len(gone)
         for size in (1, 2)
         for gone in itertools.combinations(columns, size)
     }
@@ -227,15 +229,15 @@ def test_expected_range_is_the_gaussian_given_the_rest(rng):
     slope = np.linalg.solve(covariance[1:, 1:], covariance[0, 1:])
     centre = mean[0] + slope @ (modes.row - mean)[1:]
     reach = 2.5 * np.sqrt(covariance[0, 0] - slope @ covariance[0, 1:])
-    view = modes.fits, modes.deviations, modes.spreads, singles([0])
-    found = causes.expected_range(0, modes.row[0], *view)
+    view = modes.fits, modes.deviations, modes.spreads, singles([[0]])
+    found = causes.expected_range(0, 0, modes.row[0], *view)
     assert found == pytest.approx((centre - reach, centre + reach), abs=1e-4)
 
 
 def test_expected_range_does_not_span_a_number_between_two_modes():
     deviations, spreads = singles([[10], [-10]]), singles([[1], [1]])
     found = causes.expected_range(
-        0, 10.0, singles([-50, -50.1]), deviations, spreads, singles([0, 0])
+        0, 0, 10.0, singles([-50, -50.1]), deviations, spreads, singles([[0, 0]])
     )
     assert found == pytest.approx((-2.5, 2.5))
 
@@ -244,9 +246,10 @@ def test_expected_states(rng):
     chances = rng.dirichlet(np.ones(5), MODES).T
     fits, hidden, head = (singles(rng.normal(size=shape)) for shape in (MODES, 6, (5, 7)))
     by_mixture = chances @ softmax(fits - np.log(chances[2]))
-    slow = np.sqrt(by_mixture * softmax(head @ np.append(hidden, 1)))
-    found = causes.expected_states(2, fits, singles(np.log(chances)), hidden, head)
-    np.testing.assert_allclose(found, slow / slow.max(), atol=1e-4)
+    slow = np.sqrt(by_mixture * softmax(head @ np.append(hidden, 1)))[1:]
+    likely = [1 + token for token in np.argsort(-slow)[:3] if slow[token] > slow.max() / 5]
+    found = causes.expected_states(1, 5, 2, fits, singles(np.log(chances)), hidden, head)
+    assert found.tolist() == likely
 
 
 def test_a_kernel_compiles_where_no_cache_can_be_written(tmp_path):

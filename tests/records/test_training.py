@@ -42,6 +42,12 @@ def test_the_smallest_table_trains_repeatably_and_says_what_to_expect(caplog):
     assert edgead.load(first).score_one({"a": 100}).causes[0].column == "a"
 
 
+def test_faults_among_the_training_rows_do_not_become_normal():
+    table = station(1000, seed=0)
+    table.loc[:2, ["y", "wear", "flow"]] += 400 * np.eye(3)
+    assert edgead.load(fit_records(table, steps=30)).score(table).anomalies[:3].all()
+
+
 def test_rules_between_categories_alone_are_learned():
     rng = np.random.default_rng(0)
     city = rng.integers(12, size=1000)

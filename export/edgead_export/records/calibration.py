@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.detect.records.scoring import Calibration, Novelty, Signals, Votes, vote
+from edgead.detect.records.scoring import Calibration, Novelty, Signals, Vote, Votes
 from edgead.detect.threshold import Tail
 from edgead.rows import Floats
 from edgead.tokenizer import Tokenizer, Tokens
+from edgead_export.records.forest import confidence
 from edgead_export.records.settings import RecordSettings
 from edgead_export.tails import fit_tail
 
@@ -24,7 +25,7 @@ def calibrate(signals: Signals, labels: NDArray[np.bool_], settings: RecordSetti
     return Calibration(
         novelty,
         fit_tail(novelty(list(normal))),
-        _fit_votes(vote(signals.forest, signals.logit), labels) if labels.any() else None,
+        _fit_votes(signals, labels) if labels.any() else None,
         settings.false_alarms,
         normal_rows=normal.shape[1],
         layers=settings.layers,
@@ -32,7 +33,7 @@ def calibrate(signals: Signals, labels: NDArray[np.bool_], settings: RecordSetti
 
 
 def _fit_novelty(signals: Floats) -> Novelty:
-    """Each signal counts from its median on normal rows, in units of the way to its 95th centile."""
+    """Each signal counts from its median on normal rows, in units of its 95th centile."""
     medians, highs = np.quantile(signals, [0.5, 0.95], axis=1)
     weights = _SHARES / _SHARES.sum() / np.maximum(highs - medians, _LEAST_UNIT)
     return Novelty(tuple(weights.tolist()), -float(weights @ medians))
@@ -55,10 +56,12 @@ def rarity_floors(tokenizer: Tokenizer, tokens: Tokens, tail: Tail) -> Floats:
     return np.where(is_kind & (counts == 0), np.repeat(levels, sizes), 0.0)
 
 
-def _fit_votes(votes: Floats, labels: NDArray[np.bool_]) -> Votes:
-    """The level is that of the best smoothed F1, but few anomalies move it little from the usual."""
+def _fit_votes(signals: Signals, labels: NDArray[np.bool_]) -> Votes:
+    """The level is that of the best smoothed F1, drawn to the usual where anomalies are few."""
+    vote = Vote(confidence(labels))
+    votes = vote(signals.forest, signals.linear, signals.logit)
     flagged = [np.clip((votes - level) / 0.2 + 0.5, 0, 1) for level in _VOTE_LEVELS]
     f1 = [2 * each[labels].sum() / (each.sum() + labels.sum()) for each in flagged]
-    trust = labels.sum() / (labels.sum() + 50)
+    trust = vote.confidence
     level = float(trust * _VOTE_LEVELS[np.argmax(f1)] + (1 - trust) * _USUAL_VOTE_LEVEL)
-    return Votes(fit_tail(votes[~labels]), level, float((votes[labels] >= level).mean()))
+    return Votes(vote, fit_tail(votes[~labels]), level, float((votes[labels] >= level).mean()))

@@ -24,8 +24,8 @@ from edgead_export.records.calibration import calibrate, rarity_floors
 from edgead_export.records.encoder import Outputs, RecordEncoder
 from edgead_export.records.forest import Forest
 from edgead_export.records.knowledge import build_associations, build_expectations
-from edgead_export.records.learning import Fold, train_encoder
-from edgead_export.records.mixture import fit_mixture, plan
+from edgead_export.records.learning import train_encoder
+from edgead_export.records.mixture import cross_fit
 from edgead_export.records.settings import RecordSettings
 from edgead_export.records.vocabulary import fit_tokenizer
 from edgead_export.training import as_sources, provenance, seeded
@@ -37,7 +37,6 @@ MIN_ROWS = 10
 MAX_ROWS = 100_000
 """Of each class. More teach the model nothing new, so a larger table is sampled."""
 
-_FOLDS = 5
 _INTERPRETER_STEPS = 150
 _INTERPRETER_CELLS = 600_000
 _EXAMPLE_ROWS = 16
@@ -82,14 +81,14 @@ def _check(rows: Rows) -> None:
         )
     if labels is not None and len(rows) >= MIN_ROWS and labels.all() == labels.any():
         raise DataError(
-            f"the label has one class only: every row is {'anomalous' if labels.any() else 'normal'}"
-            "; add rows of the other class, or leave out --label to learn from normal rows alone"
+            f"the label has one class only, {'anomalous' if labels.any() else 'normal'}; add rows "
+            "of the other class, or leave out --label to learn from normal rows alone"
         )
     normal = values if labels is None else values[~labels]
     if len(normal) < MIN_ROWS:
         raise DataError(
-            f"too few rows: training needs at least {MIN_ROWS} normal rows, and a few hundred to do "
-            f"well, but has {len(normal)}; add more"
+            f"too few rows: training needs at least {MIN_ROWS} normal rows, and a few hundred "
+            f"to do well, but has {len(normal)}; add more"
         )
     if not (np.fmin.reduce(values) < np.fmax.reduce(values)).any():
         raise DataError("every column is constant, so there is nothing to learn; add varied rows")
@@ -100,20 +99,14 @@ def _fit(
 ) -> RecordModel:
     rng = np.random.default_rng(settings.seed)
     # Normal rows come first, so that dealing rows out in turn gives every fold its share of both.
-    order = rng.permutation(len(values))[: 2 * MAX_ROWS]
-    order = order[np.argsort(labels[order], kind="stable")]
+    classes = (rng.permutation(np.flatnonzero(labels == kind)) for kind in (False, True))
+    order = np.concatenate([rows[:MAX_ROWS] for rows in classes])
     values, labels = values[order], labels[order]
     normal = ~labels
     tokenizer = fit_tokenizer(schema, values, values[normal])
     tokens, numbers = tokenizer.encode(values)
 
-    modes, restarts = plan(int(normal.sum()), values.shape[1])
-    turns = np.arange(len(values)) % (2 if quick else _FOLDS)
-    *held_out, mixture = (
-        fit_mixture(tokenizer, tokens[kept], numbers[kept], modes, 1 if quick else restarts, rng)
-        for kept in [*(normal & (turns != turn) for turn in np.unique(turns)), normal]
-    )
-    folds = [Fold(np.flatnonzero(turns == turn), each) for turn, each in enumerate(held_out)]
+    folds, mixture = cross_fit(tokenizer, tokens, numbers, normal, rng, quick=quick)
     with seeded(settings.seed):
         encoder = train_encoder(tokenizer, values, labels, folds, settings)
     inputs = [graph_inputs(Modes(*f.mixture), tokens[f.rows], numbers[f.rows])[0] for f in folds]
@@ -128,7 +121,8 @@ def _fit(
     if labels.any():
         evidence = np.concatenate([each["evidence"] for each in inputs])
         forest = Forest(tokenizer, tokens[dealt], evidence, labels[dealt], settings.seed)
-        graph, signals = forest.join(graph), signals._replace(forest=forest.held_out_votes)
+        graph = forest.join(graph)
+        signals = signals._replace(forest=forest.held_out_votes, linear=forest.linear_logits)
     calibration = calibrate(signals, labels[dealt], settings)
     return RecordModel(
         graph,

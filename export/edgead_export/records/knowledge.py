@@ -1,4 +1,4 @@
-"""Building what the interpreter knows: M with its support, and what faults and normal cells show."""
+"""Building what the interpreter knows: M with its support, and what faulty cells show."""
 
 import numpy as np
 import torch

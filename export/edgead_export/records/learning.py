@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from edgead._core import Modes
 from edgead.detect.records.encoder import graph_inputs
-from edgead.explain.knowledge import Mixture
 from edgead.rows import Floats
 from edgead.tokenizer import Tokenizer
 from edgead_export.records.corruption import Corrupter
 from edgead_export.records.encoder import Outputs, RecordEncoder
+from edgead_export.records.mixture import Fold
 from edgead_export.records.settings import RecordSettings
 from edgead_export.training import best_device, train
 
@@ -27,14 +27,6 @@ _MOST_ATTENTION = 1 << 20
 """Per batch. Very wide tables train on fewer rows at a time."""
 _STATE_WEIGHT = 0.2
 _LABEL_WEIGHT = 0.3
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Rows, and a mixture that was fitted without them and so sees them as it will new ones."""
-
-    rows: Indices
-    mixture: Mixture
 
 
 def anomaly_weight(labels: NDArray[np.bool_]) -> float:

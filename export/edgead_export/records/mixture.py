@@ -1,33 +1,69 @@
 """Fitting the mixture by expectation-maximisation, with enough shrinkage for small tables."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 
+from edgead._core import Modes
+from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.knowledge import Mixture
 from edgead.rows import Floats
 from edgead.tokenizer import Numbers, Tokenizer, Tokens
 
+_FOLDS = 5
+_WILD = 5
 _MOST_MODES = 16
 _ROWS_PER_MODE = 30
 _MOST_RESTARTS = 4
 _WEIGHTS_PER_ROW = 50_000
 """Restarts are added while a row's scoring reads no more precision entries than this."""
 _MOST_CELLS = 400_000
-_ROUNDS = 5
+_ROUNDS = 6
 _CODE_SIZE = 16
 
 
-def plan(rows: int, columns: int) -> tuple[int, int]:
-    """The modes of one fit, and how many such fits are averaged."""
-    modes = int(np.clip(rows // _ROWS_PER_MODE, 1, _MOST_MODES))
-    return modes, int(np.clip(_WEIGHTS_PER_ROW // (modes * columns**2), 1, _MOST_RESTARTS))
+@dataclass(frozen=True)
+class Fold:
+    """Rows, and a mixture that was fitted without them and so sees them as it will new ones."""
+
+    rows: NDArray[np.intp]
+    mixture: Mixture
 
 
-def fit_mixture(
+def cross_fit(
+    tokenizer: Tokenizer,
+    tokens: Tokens,
+    numbers: Numbers,
+    normal: NDArray[np.bool_],
+    rng: np.random.Generator,
+    *,
+    quick: bool,
+) -> tuple[list[Fold], Mixture]:
+    """Rows dealt in turn into folds, and the mixture of all `normal` rows but the wild ones."""
+    modes = int(np.clip(normal.sum() // _ROWS_PER_MODE, 1, _MOST_MODES))
+    affordable = _WEIGHTS_PER_ROW // (modes * tokens.shape[1] ** 2)
+    restarts = 1 if quick else int(np.clip(affordable, 1, _MOST_RESTARTS))
+
+    def fit(rows: NDArray[np.bool_]) -> Mixture:
+        return _fit_mixture(tokenizer, tokens[rows], numbers[rows], modes, restarts, rng)
+
+    turns = np.arange(len(tokens)) % (2 if quick else _FOLDS)
+    folds = [Fold(np.flatnonzero(turns == t), fit(normal & (turns != t))) for t in np.unique(turns)]
+    surprise = np.zeros(len(tokens))
+    for fold in folds:
+        _, signals = graph_inputs(Modes(*fold.mixture), tokens[fold.rows], numbers[fold.rows])
+        surprise[fold.rows] = signals[:, 0]
+    # A fault among the training rows would get a mode of its own, and pass as normal ever after.
+    median, high, highest = np.quantile(surprise[normal], [0.5, 0.9, 0.99], method="lower")
+    return folds, fit(normal & (surprise <= max(highest, high + _WILD * (high - median))))
+
+
+def _fit_mixture(
     tokenizer: Tokenizer,
     tokens: Tokens,
     numbers: Numbers,
@@ -68,14 +104,16 @@ def _fit_once(
     floors = np.where(tokenizer.gains == 0, 1.0, _variance_floors(numbers))
     codes = rng.normal(size=(present.shape[1], _CODE_SIZE)) / np.sqrt(_CODE_SIZE / 2)
     shares = _first_shares(np.hstack([numbers, present @ codes]), modes, rng)
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         sizes = shares.sum(axis=1) + 1e-6
         means = shares @ numbers / sizes[:, None]
         offsets = numbers - means[:, None].astype(np.float32)
         covariances = _covariances(offsets, shares.astype(np.float32), sizes) + np.diag(floors)
         precisions = np.linalg.inv(covariances)
         log_weights = np.log(sizes / rows) - np.linalg.slogdet(covariances)[1] / 2
-        log_chances = _log_chances(shares @ present, sizes, tokenizer.offsets)
+        log_chances = _log_chances(
+            shares @ present, sizes, tokenizer.offsets, purify=turn < _ROUNDS - 2
+        )
         distances = np.einsum("knd,knd->kn", offsets @ precisions.astype(np.float32), offsets)
         shares = softmax(log_weights[:, None] - distances / 2 + log_chances @ present.T, axis=0)
         shares[shares < 1e-9] = 0  # denormal floats would slow every product
@@ -108,15 +146,21 @@ def _variance_floors(numbers: Numbers) -> Floats:
     return floors
 
 
-def _log_chances(counts: Floats, sizes: Floats, offsets: Tokens) -> Floats:
-    """Each mode's token frequencies, drawn towards the table's as far as modes fail to decide them.
+def _log_chances(counts: Floats, sizes: Floats, offsets: Tokens, *, purify: bool) -> Floats:
+    """Each mode's token frequencies, drawn to the table's as far as modes fail to decide them.
 
-    So a state that always follows the mode becomes very unlikely in the wrong one.
+    So a state that always follows the mode becomes very unlikely in the wrong one. A single mode
+    that mixes such states would excuse any of them, and `purify` leaves it only its commonest.
     """
-    starts, rows = offsets[:-1], sizes.sum()
-    overall = counts.sum(axis=0) / rows
-    undecided = np.add.reduceat((counts * (1 - counts / sizes[:, None])).sum(axis=0), starts)
+    starts, lengths, rows = offsets[:-1], np.diff(offsets), sizes.sum()
+    overall, within = counts.sum(axis=0) / rows, counts / sizes[:, None]
+    undecided = np.add.reduceat((counts * (1 - within)).sum(axis=0), starts)
     mixed = np.add.reduceat(rows * overall * (1 - overall), starts)
-    prior = np.repeat(10 * (undecided + 0.05) / (mixed + 1), np.diff(offsets))
+    undecided = np.repeat((undecided + 1e-3) / (mixed + 1), lengths)
+    prior = 10 * undecided
     chances: Floats = (counts + prior * (overall + 0.01 / rows)) / (sizes[:, None] + prior)
+    if purify:
+        most = np.repeat(np.maximum.reduceat(within, starts, axis=1), lengths, axis=1)
+        is_common = overall > 0.1
+        chances[(undecided < 0.15) & is_common & (within > 0.05) & (within < most)] *= 1e-9
     return np.log(chances)

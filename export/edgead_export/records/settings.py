@@ -15,7 +15,7 @@ class RecordSettings:
     heads: Annotated[int, "The number of attention heads. It must divide the width."] = 1
     learning_rate: Annotated[float, "The peak learning rate."] = 0.008
     batch_size: Annotated[int, "The rows in each training step."] = 96
-    steps: Annotated[int, "The most training steps."] = 800
+    steps: Annotated[int, "The most training steps."] = 600
     seed: Annotated[int, "The same seed and data give the same model."] = 0
     false_alarms: Annotated[
         str | None,

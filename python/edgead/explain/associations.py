@@ -48,7 +48,7 @@ def avoidance(support: Counts, rows: int, first: int, second: int) -> float:
     return max(0.0, shortfall - np.sqrt(by_chance)) / (by_chance + 1)
 
 
-@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,::1], f8[::1], i8)")
+@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,::1], f8[::1], i8, b1)")
 def rank_pairs(
     matrix: Singles,
     support: Counts,
@@ -58,11 +58,13 @@ def rank_pairs(
     attention: Singles,
     blame: Doubles,
     top: int,
+    jointly: bool,
 ) -> Doubles:
     """Up to `top` rows of strength, blamed column and its partner, strongest first.
 
     A pair is strong when a blamed cell is in it, when normal rows avoid it or it is unseen between
     columns that depend on each other, and when it draws more attention than M says it usually does.
+    `jointly`, two blamed cells are a broken pair too, as when a rule is finer than the tokens.
     """
     best = np.zeros((top + 1, 3))
     most = blame.max()
@@ -74,7 +76,7 @@ def rank_pairs(
                 continue
             a, b = tokens[i], tokens[j]
             unseen = dependence[i, j] / (1 + float(support[a, b]))
-            both = blame[j] / most * (0.2 + 0.6 * dependence[i, j])
+            both = jointly * blame[j] / most * (0.2 + 0.6 * dependence[i, j])
             broken = 1 - (1 - avoidance(support, rows, a, b)) * (1 - unseen) * (1 - both)
             drawn = attention[i + 1, j + 1] + attention[j + 1, i + 1] + 1e-9
             excess = drawn / (drawn + matrix[a, b] + matrix[b, a])

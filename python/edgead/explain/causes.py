@@ -1,6 +1,6 @@
 """Which cells of a row are at fault, and what the rest of the row says they should have been.
 
-All take the mixture's view of one row: `fits` (modes), and `deviations`, `spreads` (modes, columns).
+The mixture's view of the row is `fits` (modes), and `deviations` and `spreads` (modes, columns).
 """
 
 import math
@@ -13,7 +13,12 @@ from edgead.explain.jit import kernel
 _SUSPECTS = 8
 _NEGLIGIBLE = 12.0
 """In log-likelihood, below the best explanation."""
+_SECOND_FAULT = 0.4
+"""The odds, beforehand, of some second cell being at fault too."""
 _RANGE_SPREADS = 2.5
+_MOST_STATES = 3
+_LIKELY_STATE = math.log(5)
+"""Below the likeliest."""
 
 
 @kernel("i8[::1](f8[::1], i8)")
@@ -54,7 +59,7 @@ def fault_chances(
     An explanation's weight is the likelihood of the row without those cells, times that of a fault
     showing their values. Two faults hide each other from a search by single cells.
     """
-    count, second_fault = len(suspects), math.log(2 / len(tokens))
+    count, second_fault = len(suspects), math.log(_SECOND_FAULT / len(tokens))
     logs = np.empty((len(fits), count, count))
     lones = np.empty((len(fits), count))
     for mode in range(len(fits)):
@@ -127,23 +132,24 @@ def blend(blame: Doubles, kept: float, parts: Singles) -> Doubles:
     return blended
 
 
-@kernel("UniTuple(f8, 2)(i8, f8, f4[::1], f4[:,::1], f4[:,::1], f4[::1])")
+@kernel("UniTuple(f8, 2)(i8, i8, f8, f4[::1], f4[:,::1], f4[:,::1], f4[:,::1])")
 def expected_range(
     column: int,
+    token: int,
     number: float,
     fits: Singles,
     deviations: Singles,
     spreads: Singles,
     log_chances: Singles,
 ) -> tuple[float, float]:
-    """Where the rest of the row puts a number. `log_chances` are those of the cell's token.
+    """Where the rest of the row puts a number.
 
     Likely modes on the far side of the number are left out: a range across it would say nothing.
     """
     logs = np.empty(len(fits))
     for mode in range(len(fits)):
         gain = float(deviations[mode, column]) ** 2 / 2 + math.log(spreads[mode, column])
-        logs[mode] = fits[mode] + gain - log_chances[mode]
+        logs[mode] = fits[mode] + gain - log_chances[token, mode]
     best = logs.argmax()
     total = first = second = 0.0
     for mode in range(len(fits)):
@@ -161,30 +167,36 @@ def expected_range(
     return mean - reach, mean + reach
 
 
-@kernel("f8[::1](i8, f4[::1], f4[:,::1], f4[::1], f4[:,::1])")
+@kernel("i8[::1](i8, i8, i8, f4[::1], f4[:,::1], f4[::1], f4[:,::1])")
 def expected_states(
-    own: int, fits: Singles, log_chances: Singles, hidden: Singles, head: Singles
-) -> Doubles:
-    """Each of a column's tokens' chance, as a share of the best. The cell's token is `own`.
+    first: int,
+    end: int,
+    own: int,
+    fits: Singles,
+    log_chances: Singles,
+    hidden: Singles,
+    head: Singles,
+) -> Integers:
+    """The likeliest few of the tokens from `first` to `end`, for a cell whose token is `own`.
 
-    The geometric mean of the mixture's answer and the state head's, whose last column is its bias.
+    By the geometric mean of the mixture's chance and the state head's, which ends in its bias.
     """
-    size, modes = log_chances.shape
-    by_mixture, logs = np.zeros(size), np.empty(modes)
-    for mode in range(modes):
+    logs, joined = np.empty(len(fits)), np.zeros(end - first)
+    for mode in range(len(fits)):
         logs[mode] = fits[mode] - log_chances[own, mode]
     best = logs.max()
-    for mode in range(modes):
+    for mode in range(len(fits)):
         if logs[mode] > best - _NEGLIGIBLE:
-            for token in range(size):
-                by_mixture[token] += math.exp(logs[mode] - best + log_chances[token, mode])
-    joined = np.empty(size)
-    for token in range(size):
+            for token in range(first, end):
+                joined[token - first] += math.exp(logs[mode] - best + log_chances[token, mode])
+    for token in range(first, end):
         by_head = float(head[token, -1])
         for place in range(len(hidden)):
             by_head += head[token, place] * hidden[place]
-        joined[token] = (by_head + math.log(by_mixture[token])) / 2
-    most = joined.max()
-    for token in range(size):
-        joined[token] = math.exp(joined[token] - most)
-    return joined
+        joined[token - first] = (by_head + math.log(joined[token - first])) / 2
+    likely, count = largest(joined, _MOST_STATES), 0
+    while count < len(likely) and joined[likely[count]] > joined[likely[0]] - _LIKELY_STATE:
+        count += 1
+    for place in range(count):
+        likely[place] += first
+    return likely[:count]

@@ -1,6 +1,6 @@
 """From the encoder's view of one row to its causes and violations."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,20 +15,18 @@ from edgead.rows import Floats
 from edgead.schema import Role, Schema
 from edgead.tokenizer import Tokenizer
 
-Observed = Callable[[int], Value]
-"""A column's value in the row, as the user knows it."""
+Observed = Mapping[int, Value]
+"""Each column's value in the row, as the user knows it."""
 
-_LEAST_SHARE = 0.08
+_LEAST_SHARE = 0.1
 """Of a cause after the second."""
-_LIKELY_STATE = 0.2
-"""Of the likeliest state's chance."""
-_MOST_STATES = 3
+_LEAST_STRENGTH, _CLEAR_STRENGTH = 0.1, 0.3
 
 
 class Interpreter:
     """Explains whichever row the arrays in `view` hold: the encoder's inputs and outputs."""
 
-    support_weight = 1.0
+    support_weight = 0.5
     """The log-odds that M adds against a cell whose token is in a pair that normal rows avoid."""
 
     def __init__(
@@ -43,6 +41,8 @@ class Interpreter:
         self._columns, self._names = schema.inputs, schema.names
         self._tokenizer, self._mixture, self._expectations = tokenizer, mixture, expectations
         self._offsets, self._bounds = tokenizer.offsets.tolist(), expectations.bounds.tolist()
+        self._known = tokenizer.known.tolist()
+        self._is_state = [column.role is Role.STATE for column in schema.inputs]
 
         self._matrix = associations.matrix.astype(np.float32)
         self._support, self._dependence = associations.support, associations.dependence
@@ -75,7 +75,7 @@ class Interpreter:
         )
 
     def with_votes(self, blame: Floats, kept: float) -> Floats:
-        """Keep that much of `blame`, and share the rest by the columns' parts in the forest's vote."""
+        """Keep that much of `blame`, and share the rest by the columns' parts in the vote."""
         return cells.blend(blame, kept, self._votes)
 
     def causes(self, blame: Floats, observed: Observed, top: int) -> list[Cause]:
@@ -84,14 +84,18 @@ class Interpreter:
             share = blame.item(column)
             if share < _LEAST_SHARE and len(found) >= 2:
                 break
-            is_state = self._columns[column].role is Role.STATE
+            is_state = self._is_state[column]
             expected = self._likely_states(column) if is_state else self._likely_range(column)
-            found.append(Cause(self._names[column], observed(column), expected, _rounded(share)))
+            found.append(Cause(self._names[column], observed[column], expected, _rounded(share)))
         return found
 
     def ranked_violations(
-        self, blame: Floats, observed: Observed, top: int, least: float
+        self, blame: Floats, observed: Observed, top: int, flagged: bool
     ) -> list[Violation]:
+        """Unless the row is `flagged` as a record, only what M has clearly not seen is a violation.
+
+        A stream's sample may be anomalous for its timing alone, with all its pairs in order.
+        """
         ranked = pairs.rank_pairs(
             self._matrix,
             self._support,
@@ -101,7 +105,9 @@ class Interpreter:
             self._attention,
             blame,
             min(top, len(blame) ** 2),
+            flagged,
         )
+        least = _LEAST_STRENGTH if flagged else _CLEAR_STRENGTH
         return [
             self._violation(int(i), int(j), strength, observed)
             for strength, i, j in ranked.tolist()
@@ -120,17 +126,18 @@ class Interpreter:
 
     def _violation(self, i: int, j: int, strength: float, observed: Observed) -> Violation:
         return Violation(
-            [self._names[i], self._names[j]], [observed(i), observed(j)], _rounded(strength)
+            [self._names[i], self._names[j]], [observed[i], observed[j]], _rounded(strength)
         )
 
     def _likely_range(self, column: int) -> list[float]:
         low, high = cells.expected_range(
             column,
+            self._tokens.item(column),
             self._numbers.item(column),
             self._fits,
             self._deviations,
             self._spreads,
-            self._mixture.log_chances[self._tokens.item(column)],
+            self._mixture.log_chances,
         )
         low, high = self._tokenizer.unsquash(column, low), self._tokenizer.unsquash(column, high)
         least, greatest = self._bounds[column]
@@ -139,20 +146,17 @@ class Interpreter:
         return rounded_range(low, high)
 
     def _likely_states(self, column: int) -> list[str]:
-        first, end = self._offsets[column : column + 2]
-        chances = cells.expected_states(
-            self._tokens.item(column) - first,
+        tokens = cells.expected_states(
+            self._offsets[column],
+            self._offsets[column + 1] - 2,
+            self._tokens.item(column),
             self._fits,
-            self._mixture.log_chances[first:end],
+            self._mixture.log_chances,
             self._hidden[column],
-            self._expectations.state_head[first:end],
-        ).tolist()[:-2]
-        least = _LIKELY_STATE * max(chances, default=0.0)
-        likely = sorted(
-            [(-chance, token) for token, chance in enumerate(chances, first) if chance >= least]
+            self._expectations.state_head,
         )
-        states, known = self._columns[column].states, self._tokenizer.known
-        return [states[int(known.item(token))] for _, token in likely[:_MOST_STATES]]
+        states = self._columns[column].states
+        return [states[int(self._known[token])] for token in tokens.tolist()]
 
 
 def _rounded(share: float) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -12,20 +12,15 @@ from edgead.detect.base import Detector
 from edgead.detect.records.description import describe, expected_alarms
 from edgead.detect.records.encoder import EncoderSession
 from edgead.detect.records.model import RecordModel
-from edgead.detect.records.scoring import vote
 from edgead.errors import ModelError
 from edgead.explain.words import summarise
 from edgead.options import ScoreOptions
-from edgead.result import READY, THRESHOLD, Cause, Result, Results, Violation
+from edgead.result import READY, THRESHOLD, Cause, Result, Results, Value, Violation
 from edgead.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.schema import Role, Schema
 
 if TYPE_CHECKING:
-    from edgead.explain.interpreter import Interpreter, Observed
-
-_LEAST_STRENGTH = 0.1
-_LEAST_STRENGTH_IN_STREAMS = 0.3
-"""A sample may be anomalous for its timing alone, with every pair of its values in order."""
+    from edgead.explain.interpreter import Interpreter
 
 
 class RecordDetector(Detector):
@@ -36,11 +31,12 @@ class RecordDetector(Detector):
         if group.records is None:
             raise ModelError(f"the group {group.name!r} has no record encoder; train again")
         self.model = RecordModel.unpack(group.records)
-        self._novelty = self.model.calibration.novelty
+        self._novelty, self._votes = self.model.calibration.novelty, self.model.calibration.votes
         # Beside a stream encoder, the false-alarm rate is the stream detector's.
         self._asked = None if group.stream else options.false_alarms
         self._levels = self.model.calibration.levels(self._asked)
         self._session = EncoderSession(self.model.graph, self.model.tokenizer, self.model.mixture)
+        self._floored = frozenset(np.flatnonzero(self.model.floors).tolist())
         self._row_encoder = RowEncoder(self.schema)
         self._row = Rows(np.empty((1, len(self.columns))))
 
@@ -54,7 +50,7 @@ class RecordDetector(Detector):
         explain = self.options.explain
         if explain == "all" or (result.anomaly and explain == "anomalies"):
             row.unseen = {(0, column): text for column, text in unseen.items()}
-            self._explain(result, partial(row.cell, self.schema, 0), *parts)
+            self._explain(result, _Cells(self.schema, row, 0), *parts)
         return result
 
     def score_rows(self, rows: Rows) -> Results:
@@ -69,7 +65,7 @@ class RecordDetector(Detector):
         def explainer(index: int, result: Result) -> None:
             assert kept is not None
             parts = self._run_one(kept.values[index : index + 1])
-            self._explain(result, partial(kept.cell, self.schema, index), *parts)
+            self._explain(result, _Cells(self.schema, kept, index), *parts)
 
         device = None if rows.devices == DEFAULT_DEVICE else rows.devices
         return Results(
@@ -84,14 +80,14 @@ class RecordDetector(Detector):
         )
 
     def violations(self, rows: Rows, blame: Floats) -> list[list[Violation]]:
-        """Each row's broken pairs, given its columns' shares of the blame. The most blamed leads."""
+        """Each row's broken pairs, given its columns' blame. The most blamed column's lead."""
         values = without_counters(self.schema, rows.values)
         blame = np.ascontiguousarray(np.where(self._is_counter, 0.0, blame), np.float64)
         found = []
         for index in range(len(rows)):
-            self._run_one(values[index : index + 1])
-            observed = partial(rows.cell, self.schema, index)
-            pairs = self._violations(blame[index], observed, _LEAST_STRENGTH_IN_STREAMS)
+            novelty, _ = self._run_one(values[index : index + 1])
+            observed = _Cells(self.schema, rows, index)
+            pairs = self._violations(blame[index], observed, novelty >= THRESHOLD)
             first = self.columns[blame[index].argmax()]
             found.append(sorted(pairs, key=lambda pair: first not in pair.columns))
         return found
@@ -128,11 +124,15 @@ class RecordDetector(Detector):
         """The novelty and the vote of one row, whose outputs stay in the session's view."""
         view, levels = self._session.view, self._levels
         novelty = self._novelty(self._session.run_one(values))
-        floors = self.model.floors.take(view["tokens"])
-        novelty = max(novelty, floors.item(floors.argmax())) / levels.novelty
-        if levels.vote is None:
+        if not self._floored.isdisjoint(tokens := view["tokens"].tolist()):
+            novelty = max(novelty, float(self.model.floors[tokens].max()))
+        novelty /= levels.novelty
+        if self._votes is None:
             return novelty, 0.0
-        return novelty, float(vote(view["votes"].item(0), view["heads"].item(0))) / levels.vote
+        vote = self._votes.vote(
+            view["votes"].item(0), view["linear_logit"].item(), view["heads"].item(0)
+        )
+        return novelty, vote / levels.vote
 
     def _scores(self, values: Floats) -> Floats:
         if len(values) == 1:
@@ -140,27 +140,39 @@ class RecordDetector(Detector):
         signals, levels = self._session.signals(values, self.model.floors), self._levels
         scores: Floats = np.maximum(self._novelty(list(signals.novelty)), signals.floor)
         scores /= levels.novelty
-        if levels.vote is not None:
-            np.maximum(scores, vote(signals.forest, signals.logit) / levels.vote, out=scores)
+        if self._votes is not None:
+            votes = self._votes.vote(signals.forest, signals.linear, signals.logit)
+            np.maximum(scores, votes / levels.vote, out=scores)
         return scores
 
-    def _explain(self, result: Result, observed: "Observed", novelty: float, votes: float) -> None:
+    def _explain(self, result: Result, observed: "_Cells", novelty: float, vote: float) -> None:
         blame = self.interpreter.blame()
-        if votes > novelty:
-            blame = self.interpreter.with_votes(blame, (novelty / votes) ** 2 / 2)
+        if vote > novelty:
+            blame = self.interpreter.with_votes(blame, (novelty / vote) ** 2 / 2)
         result.causes = causes = self.interpreter.causes(blame, observed, self.options.top)
-        result.violations = self._violations(blame, observed, _LEAST_STRENGTH)
+        result.violations = self._violations(blame, observed, result.anomaly)
         # A labelled kind of anomaly may be made of values that are each as expected.
-        if votes > novelty and _is_expected(causes[0]):
+        if result.anomaly and vote > novelty and _is_expected(causes[0]):
             bare = [Cause(cause.column, cause.observed, [], cause.share) for cause in causes[:2]]
             result.summary = f"like the labelled anomalies: {summarise(bare, result.violations)}"
         else:
             result.summary = summarise(causes, result.violations)
 
-    def _violations(self, blame: Floats, observed: "Observed", least: float) -> list[Violation]:
+    def _violations(self, blame: Floats, observed: "_Cells", flagged: bool) -> list[Violation]:
         if self.options.rules == "paper":
             return self.interpreter.paper_violations(observed)
-        return self.interpreter.ranked_violations(blame, observed, self.options.top, least)
+        return self.interpreter.ranked_violations(blame, observed, self.options.top, flagged)
+
+
+class _Cells(dict[int, Value]):
+    """One row's values as the user knows them. Only the few that are named get decoded."""
+
+    def __init__(self, schema: Schema, rows: Rows, row: int) -> None:
+        self._schema, self._rows, self._row = schema, rows, row
+
+    def __missing__(self, column: int) -> Value:
+        value = self[column] = self._rows.cell(self._schema, self._row, column)
+        return value
 
 
 def _is_expected(cause: Cause) -> bool:

@@ -74,9 +74,9 @@ class EncoderSession:
     def signals(self, values: Floats, floors: Floats | None = None) -> Signals:
         """`floors` gives each token's least score."""
         rows = len(values)
-        signals = Signals(np.zeros((2 + EVIDENCE, rows)), *np.zeros((3, rows)))
+        signals = Signals(np.zeros((2 + EVIDENCE, rows)), *np.zeros((4, rows)))
         for part, found in self.run(
-            values, [name for name in ("heads", "votes") if name in self.view]
+            values, [name for name in ("heads", "votes", "linear_logit") if name in self.view]
         ):
             signals.novelty[0, part] = found["heads"][:, 1:, 0].max(axis=1)
             signals.novelty[1:, part] = found["signals"].T
@@ -85,4 +85,5 @@ class EncoderSession:
                 signals.floor[part] = floors[found["tokens"]].max(axis=1)
             if "votes" in found:
                 signals.forest[part] = found["votes"][:, 0]
+                signals.linear[part] = found["linear_logit"][:, 0]
         return signals

@@ -4,6 +4,7 @@ The score is the larger of two: novelty, how unlike the normal rows a row is, an
 vote, how like the labelled anomalies it is.
 """
 
+import math
 from collections.abc import Sequence
 from operator import mul
 from typing import NamedTuple, TypeVar, cast
@@ -32,6 +33,7 @@ class Signals(NamedTuple):
     floor: Floats
     """The least novelty, by the row's rarest token."""
     forest: Floats
+    linear: Floats
     logit: Floats
     """Of [CLS]."""
 
@@ -47,12 +49,21 @@ class Novelty(msgspec.Struct, frozen=True):
         return cast(T, (level + (level * level + 1) ** 0.5) / 2)
 
 
-def vote(forest: T, logit: T) -> T:
-    sigmoid = (1 + cast(T, np.tanh(logit / 2))) / 2
-    return _FOREST_SHARE * forest + (1 - _FOREST_SHARE) * sigmoid
+class Vote(msgspec.Struct, frozen=True):
+    """Mostly the forest's. The rest is a sigmoid of [CLS] and the linear model, blended."""
+
+    confidence: float
+    """In [CLS], which grows with the number of labelled anomalies."""
+
+    def __call__(self, forest: T, linear: T, logit: T) -> T:
+        blended = self.confidence * logit + (1 - self.confidence) * linear
+        tanh = math.tanh(blended / 2) if isinstance(blended, float) else np.tanh(blended / 2)
+        sigmoid = (1 + cast(T, tanh)) / 2
+        return _FOREST_SHARE * forest + (1 - _FOREST_SHARE) * sigmoid
 
 
 class Votes(msgspec.Struct, frozen=True):
+    vote: Vote
     tail: Tail
     best_level: float
     """By F1."""
@@ -64,7 +75,7 @@ class Levels(NamedTuple):
     """The novelty and the vote that score 1.0."""
 
     novelty: float
-    vote: float | None
+    vote: float = 1.0
 
 
 class Calibration(msgspec.Struct, frozen=True):
@@ -81,7 +92,7 @@ class Calibration(msgspec.Struct, frozen=True):
         asked = false_alarms or self.false_alarms
         rate = share_of_rows(asked) if asked else _DEFAULT_RATE
         if self.votes is None:
-            return Levels(self.tail.level(rate), None)
+            return Levels(self.tail.level(rate))
         if not asked:
             return Levels(self.tail.level(_NOVELTY_RATE_WITH_LABELS), self.votes.best_level)
         # Up to the rate that suits the labels best, nine in ten false alarms go to the vote.
@@ -90,7 +101,7 @@ class Calibration(msgspec.Struct, frozen=True):
 
     def rate(self, levels: Levels) -> float:
         """The share of normal rows that reach either level, at most."""
-        by_votes = self.votes.tail.rate(levels.vote) if self.votes and levels.vote else 0.0
+        by_votes = self.votes.tail.rate(levels.vote) if self.votes else 0.0
         return self.tail.rate(levels.novelty) + by_votes
 
 
