@@ -68,7 +68,7 @@ struct Batch {
   // From the tracker, view by view.
   Table<float> residuals;  // in standard deviations; 0 where there is none
   Table<float> scales;     // one standard deviation, in z
-  Table<float> drifting;   // 0, or how far past its limit a drifting channel is
+  Table<float> drifting;   // 0, or the strain on a channel when it began to drift
   Table<float> parts;      // pooled and lingering evidence, before thresholds
   std::vector<double> scores;
 };

@@ -51,7 +51,8 @@ class Tracker {
         require(each->size() == n_, "a view with one number per channel");
       }
     }
-    for (auto* each : {&gains_, &raw_, &noise_, &present_, &worn_, &wear_}) each->resize(n_);
+    for (auto* each : {&gains_, &raw_, &noise_, &present_, &own_wear_, &shared_wear_})
+      each->resize(n_);
   }
 
   void start(Slot slot) { std::fill_n(state[slot], state.cells(), 0.0f); }
@@ -85,7 +86,7 @@ class Tracker {
 
  private:
   enum { kLingering, kWasAnomalous, kStaleRows, kLesson, kDeviceCells };
-  enum { kCentre, kLogSpread, kDrifting, kChannelRows };
+  enum { kCentre, kLogSpread, kDrifting, kStrain, kChannelRows };
   // Variances are kept as their excess over 1, so that a state of zeros is a device as trained.
   enum { kOrigin, kVariance, kSmooth, kLevel, kHabit, kMean, kSize, kViewRows };
 
@@ -121,17 +122,17 @@ class Tracker {
   void score(float* device, Batch& batch, std::size_t row) {
     const bool calibrating = batch.statuses[row] == kCalibrating;
     device[kLesson] += calibrating;
-    std::fill(wear_.begin(), wear_.end(), 0.0f);
+    for (auto* wear : {&own_wear_, &shared_wear_}) std::fill(wear->begin(), wear->end(), 0.0f);
     Evidence evidence;
     for (std::size_t v = 0; v < views_.size(); ++v) {
       float *cells = view_state(device, v), *scales = batch.scales[row] + v * n_;
       measure(views_[v], device, batch.z[row], batch.rounding[row], scales);
       if (views_[v].smoothing < 1) smooth(views_[v].smoothing, cells);
       if (device[kLesson] > 0) personalise(cells, calibrating ? device[kLesson] : 0, scales);
-      if (!calibrating && watch(views_[v], device, cells)) batch.flags[row] |= kChanged;
+      if (!calibrating) watch(views_[v], device, cells);
       follow(views_[v], cells, batch.residuals[row] + v * n_, scales, evidence);
     }
-    if (release_returned(device)) batch.flags[row] |= kChanged;
+    if (judge_drift(device)) batch.flags[row] |= kChanged;
 
     // Evidence lingers: it rises at once and fades slowly, and stays under the threshold.
     const float news = std::log(evidence.lasting + 0.1f) - device[kLingering];
@@ -243,58 +244,47 @@ class Tracker {
     }
   }
 
-  // The slow clock. Returns whether a channel began to drift.
-  bool watch(const View& view, float* device, float* cells) {
-    float *raw = raw_.data(), *present = present_.data();
-    float *worn = worn_.data(), *wear = wear_.data();
+  // The slow clock: how near each channel's slow averages are to their limits.
+  void watch(const View& view, float* device, float* cells) {
+    const float *raw = raw_.data(), *present = present_.data(), *habit = cells + kHabit * n_;
     const float *mean_limit = view.mean_limit.data(), *size_limit = view.size_limit.data();
-    const float drift_pace = pace_.drift;
     float *mean = cells + kMean * n_, *size = cells + kSize * n_;
-    const float* habit = cells + kHabit * n_;
+    float* strain = channel_row(device, kStrain);
+    float* wear = (view.forecast || !view.matrix.empty() ? shared_wear_ : own_wear_).data();
+    const float pace = pace_.drift, fading = 1 - pace / static_cast<float>(views_.size());
     // A fault that is alarming is not drift too, until the fast clock starts to absorb it.
     const float least_habit = device[kWasAnomalous] != 0 ? 3 * view.haste : -2;
-    float worst = 0;
-#pragma omp simd reduction(max : worst)
+#pragma omp simd
     for (std::size_t j = 0; j < n_; ++j) {
-      const float rate = present[j] * (habit[j] >= least_habit ? drift_pace : 0);
+      const float rate = present[j] * (habit[j] >= least_habit ? pace : 0);
       mean[j] += rate * (clip(raw[j], kClip * mean_limit[j]) - mean[j]);
       size[j] += rate * (lesser(std::abs(raw[j]), kClip * size_limit[j]) - size[j]);
-      worn[j] = greater(std::abs(mean[j]) / mean_limit[j], size[j] / size_limit[j]);
-      wear[j] = greater(wear[j], worn[j]);
-      worst = greater(worst, worn[j]);
+      wear[j] =
+          greater(wear[j], greater(std::abs(mean[j]) / mean_limit[j], size[j] / size_limit[j]));
+      strain[j] = fading * strain[j] + lesser(raw[j] * raw[j], 1e5f);
     }
-    if (worst < 1) return false;
+  }
 
-    // One drifting sensor also moves its neighbours' relations and forecasts, but its own most.
-    const bool coupled = view.forecast || !view.matrix.empty();
-    float largest = 0;
-    for (std::size_t j = 0; j < n_ && coupled; ++j) largest = greater(largest, strain(cells, j));
+  // Returns whether any channel began or ceased to drift.
+  bool judge_drift(float* device) const {
     float* drifting = channel_row(device, kDrifting);
-    bool began = false;
+    const float* strain = channel_row(device, kStrain);
+    bool changed = false;
     for (std::size_t j = 0; j < n_; ++j) {
-      if (worn[j] >= 1 && drifting[j] == 0 && strain(cells, j) >= largest) {
-        drifting[j] = worn[j];
-        began = true;
+      const float wear = greater(own_wear_[j], shared_wear_[j]);
+      if (drifting[j] > 0 && wear < kReturned) {
+        // Back at its trained level, a sensor is watched as closely as before.
+        for (std::size_t v = 0; v < views_.size(); ++v) view_state(device, v)[kHabit * n_ + j] = 0;
+        drifting[j] = 0;
+        changed = true;
+      } else if (drifting[j] == 0 && wear >= 1) {
+        // One drifting sensor also moves its neighbours' relations and forecasts, but its own most.
+        if (own_wear_[j] < 1 && strain[j] < *std::max_element(strain, strain + n_)) continue;
+        drifting[j] = 1 + strain[j];
+        changed = true;
       }
     }
-    return began;
-  }
-
-  float strain(const float* cells, std::size_t j) const {
-    return cells[kSize * n_ + j] + std::abs(cells[kLevel * n_ + j]);
-  }
-
-  // A sensor that is back at its trained level is watched as closely as before.
-  bool release_returned(float* device) const {
-    float* drifting = channel_row(device, kDrifting);
-    bool released = false;
-    for (std::size_t j = 0; j < n_; ++j) {
-      if (drifting[j] == 0 || wear_[j] >= kReturned) continue;
-      drifting[j] = 0;
-      released = true;
-      for (std::size_t v = 0; v < views_.size(); ++v) view_state(device, v)[kHabit * n_ + j] = 0;
-    }
-    return released;
+    return changed;
   }
 
   // The fast clock.
@@ -305,9 +295,10 @@ class Tracker {
     float *level = cells + kLevel * n_, *habit = cells + kHabit * n_;
 #pragma omp simd
     for (std::size_t j = 0; j < n_; ++j) {
-      // Both the trained level and the recent one are normal, so a repair raises no alarm.
+      // All from the trained level to the recent one is normal, so a repair raises no alarm.
       const float moved = present[j] * (raw[j] - level[j]);
-      const float residual = std::abs(moved) < std::abs(raw[j]) ? moved : raw[j];
+      const float residual = present[j] * (raw[j] - lesser(greater(raw[j], lesser(level[j], 0)),
+                                                           greater(level[j], 0)));
       const float variance = 1 + greater(habit[j], 0.0f), scale = std::sqrt(variance);
       const float square = residual * residual;
       level[j] += level_pace[j] * clip(moved, kClip * scale);
@@ -337,7 +328,8 @@ class Tracker {
   Pace pace_;
   Thresholds thresholds_;
   std::size_t n_;  // channels
-  std::vector<float> gains_, raw_, noise_, present_, worn_, wear_;
+  // Work space for one row. Wear is shared in the views where other channels can cause it.
+  std::vector<float> gains_, raw_, noise_, present_, own_wear_, shared_wear_;
 
  public:
   Slots<float> state;

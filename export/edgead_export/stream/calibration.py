@@ -31,7 +31,8 @@ WANDERING_PACE = 0.05
 _WANDERS = 0.4
 """The share of a channel's variance that lies between the fifths of a series."""
 _AFTER_A_FAULT = 3
-_FORECAST_FLOOR, _VALUE_FLOOR, _RELATION_FLOOR = 0.15, 0.05, 0.5
+_SCALE_FLOORS = {"forecast": 0.15, "joint": 0.5, "sustained": 0.05}
+"""The implied view keeps its conditional spreads, by which the furthest channel is the culprit."""
 _LEAST_EXTREME = 3.0
 _DRIFT_MARGIN, _LEAST_MEAN_LIMIT, _LEAST_SIZE_LIMIT = 2.0, 1.5, 3.0
 _LINGERING = 0.15
@@ -83,10 +84,11 @@ def track_levels(train_z: Floats, test_z: Floats) -> tuple[Singles, Singles]:
 
 def _default_rate(timing: Timing | None, rows: int) -> str:
     """1/week, unless that is over 0.5% of rows or far rarer than the log can speak to."""
-    if timing is None or timing.period / SECONDS["week"] > 0.005:
+    if timing is None:
         return "0.5%"
     reach = 7 * rows * timing.period
-    return next((f"1/{unit}" for unit in ("week", "day") if SECONDS[unit] <= reach), "1/hour")
+    unit = next((unit for unit in ("week", "day") if SECONDS[unit] <= reach), "hour")
+    return f"1/{unit}" if timing.period / SECONDS[unit] < 0.005 else "0.5%"
 
 
 def _scored(model: StreamModel, history: History, field: str) -> NDArray[Any]:
@@ -146,8 +148,9 @@ class _Trial:
         learned, views = ~self._history.held_back[self.normal], []
         for recipe, (name, residuals) in zip(RECIPES, self._residuals(), strict=True):
             sizes = np.abs(np.nan_to_num(residuals))
+            least = _LEAST_EXTREME * np.clip(spread(residuals), 0.5 if name == "implied" else 1, 1)
             extreme = np.quantile(sizes[learned] if learned.any() else sizes, 0.999, axis=0)
-            self._arrays[f"{name}.extreme"] = recipe.margin * np.maximum(extreme, _LEAST_EXTREME)
+            self._arrays[f"{name}.extreme"] = recipe.margin * np.maximum(extreme, least)
             high = max(np.quantile(np.square(sizes).sum(axis=1), 0.99), sizes.shape[1])
             views.append(msgspec.structs.replace(recipe.view, weight=float(recipe.pooled / high)))
         self._tracking = msgspec.structs.replace(self._tracking, views=views)
@@ -199,8 +202,10 @@ class _Trial:
 
     def _rescale(self, channels: Flags) -> None:
         for name, residuals in self._residuals():
+            if name not in _SCALE_FLOORS:
+                continue
             scale = self._arrays[f"{name}.scale"]
-            fitted = np.maximum(scale * spread(residuals), self._floors[name])
+            fitted = np.maximum(scale * spread(residuals), _SCALE_FLOORS[name])
             self._arrays[f"{name}.scale"] = np.where(channels, fitted, scale)
 
     def _wandering(self, z: Singles) -> Flags:
@@ -222,15 +227,11 @@ class _Trial:
         whitening = whitening_matrix(covariance, len(learned))
         precision = precision_matrix(covariance, len(learned))
         ones = np.ones(z.shape[1])
-        starts = {  # each view's matrix, its likely scale, and the least share of that to allow
-            "forecast": (np.empty(0), ones, _FORECAST_FLOOR),
-            "joint": (whitening, ones, _RELATION_FLOOR),
-            "implied": (precision, np.sqrt(precision.diagonal()), _RELATION_FLOOR),
-            "sustained": (np.empty(0), ones, _VALUE_FLOOR),
-        }
-        self._floors = {name: floor * scale for name, (_, scale, floor) in starts.items()}
+        matrices = {"joint": whitening, "implied": precision}
         self._arrays["level_pace"] = 0 * ones
-        for name, (matrix, scale, _) in starts.items():
+        for name in (recipe.view.name for recipe in RECIPES):
+            matrix = matrices.get(name, np.empty(0))
+            scale = np.sqrt(precision.diagonal()) if name == "implied" else ones
             unlimited = dict.fromkeys(("extreme", "mean_limit", "size_limit"), np.inf * ones)
             fields = {"matrix": matrix.astype(np.float32), "centre": 0 * ones, "scale": scale}
             self._arrays |= {

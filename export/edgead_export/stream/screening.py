@@ -2,8 +2,8 @@
 
 Rare rows may also be honest: a spiky metric, a motor's inrush, a kettle. Learning a fault costs
 sensitivity, but leaving out honest behaviour costs an alarm each time it recurs. So a row is
-suspect only when it is far out on a channel that is otherwise well behaved, away from any switch,
-and not in a kind of episode that keeps coming back.
+suspect only when it is far out on a channel that is otherwise well behaved, and neither part of
+how that channel takes a switch nor in a kind of episode that keeps coming back.
 """
 
 import numpy as np
@@ -16,31 +16,35 @@ MAX_SHARE = 0.02
 
 _FAR_OUT = 2.5
 """Times the 98th percentile, which for Gaussian noise is 5.8 standard deviations."""
+_SHOULDER = 0.6
 _WELL_BEHAVED = 4.5
 """The most that the 98th percentile may be of the median. Gaussian noise has 3.4."""
 _RECURRING, _EPISODE_ROWS = 5, 4
-_SWITCH_ROWS = 3
+_SWITCH_ROWS, _SHARE_OF_SWITCHES = 3, 0.2
 
 
 def suspects(z: Singles, measured: Flags, normal: Flags) -> Flags:
     """The rows of `z` to leave out. Only `measured` channels are judged."""
-    normal = normal & (np.isnan(z).sum(axis=1) <= np.median(np.isnan(z).sum(axis=1)))
-    z = np.nan_to_num(z)
-    steady = ndimage.median_filter(z, size=(5, 1), mode="nearest")
-    broken = _excess(z @ precision_matrix(covariance_of(z[normal]), normal.sum()), normal)
-    for channel in range(z.shape[1]):
-        episodes = np.bincount(ndimage.label(broken[:, channel] > 1)[0])[1:]
-        if np.count_nonzero(episodes >= _EPISODE_ROWS) >= _RECURRING:
-            broken[:, channel] = 0
+    gaps = np.isnan(z).sum(axis=1)
+    normal, z = normal & (gaps <= np.median(gaps[normal])), np.nan_to_num(z)
 
     # A median filter keeps steps and drops spikes, so what it drops is a spike or noise.
+    steady = ndimage.median_filter(z, size=(5, 1), mode="nearest")
     jumps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
     spiky = _excess(jumps, normal) * (np.abs(z - steady) > 0.5 * jumps)
     steps = np.abs(np.diff(steady, axis=0, prepend=steady[:1])).max(axis=1) > 1
-    switching = ndimage.binary_dilation(steps, iterations=_SWITCH_ROWS)
+    switches, _ = ndimage.label(ndimage.binary_dilation(steps, iterations=_SWITCH_ROWS))
 
-    worst = np.maximum(broken, spiky)[:, measured].max(axis=1, initial=0) * (normal & ~switching)
-    return np.asarray(worst > max(1, np.quantile(worst, 1 - MAX_SHARE)))
+    found = np.zeros(len(z), bool)
+    for _ in range(2):  # gross faults loosen the relations, and hide lesser ones at first
+        kept = normal & ~found
+        broken = _excess(z @ precision_matrix(covariance_of(z[kept]), kept.sum()), normal)
+        channels = (
+            _less_habitual(each, switches) for each in np.maximum(broken, spiky).T[measured]
+        )
+        worst = np.max([np.zeros(len(z)), *channels], axis=0) * normal
+        found = worst > max(1, np.quantile(worst, 1 - MAX_SHARE))
+    return found
 
 
 def _excess(residuals: Singles, normal: Flags) -> Singles:
@@ -49,3 +53,18 @@ def _excess(residuals: Singles, normal: Flags) -> Singles:
     middle, high = np.quantile(sizes[normal], [0.5, 0.98], axis=0)
     limits = np.where(high < _WELL_BEHAVED * middle, _FAR_OUT * high, np.inf)
     return np.asarray(sizes / limits, np.float32)
+
+
+def _less_habitual(excess: Singles, switches: np.ndarray) -> Singles:
+    """One channel's excess, but for what it does again and again. `switches` numbers them."""
+    far_out = excess > 1
+    # A heavy tail thins out gradually. Faults stand apart, with little between them and the noise.
+    if np.count_nonzero(far_out) <= np.count_nonzero((excess > _SHOULDER) & ~far_out):
+        return np.zeros_like(excess)
+    episodes = np.bincount(ndimage.label(far_out)[0])[1:]
+    if np.count_nonzero(episodes >= _EPISODE_ROWS) >= _RECURRING:
+        return np.zeros_like(excess)
+    accompanied = np.count_nonzero(np.unique(switches[far_out]))
+    if accompanied >= max(_RECURRING, _SHARE_OF_SWITCHES * switches.max()):
+        return np.where(switches > 0, 0, excess)
+    return excess

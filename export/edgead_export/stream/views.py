@@ -30,7 +30,7 @@ RECIPES = (
     Recipe(View("joint"), pooled=0.4, margin=np.inf),
     # Each channel against what all the others imply for it. Relations as fine as this shift
     # whenever a plant is adjusted, so a lasting shift soon passes to the slow clock.
-    Recipe(View("implied", haste=4), pooled=0, margin=1.6),
+    Recipe(View("implied", haste=6), pooled=0, margin=1.6),
     # Each channel's recent mean, for a shift that is too small to see in one sample.
     Recipe(View("sustained", smoothing=0.05), pooled=0, margin=3.0),
 )

@@ -16,6 +16,8 @@ _DEVIATIONS = 3.0
 """Half the width of an expected range, in standard deviations."""
 _FORECAST, _JOINT, _IMPLIED, _SUSTAINED = range(4)
 """The tracker's views, in their order."""
+_BLAME = np.array([1, 0, 1.5, 0.7], np.float32)
+"""Each view's say in the blame. Whitening smears a fault over channels, so that view has none."""
 _LIKELY = 0.1
 
 
@@ -51,13 +53,9 @@ def weigh(
     origins: Floats,
     units: Floats,
     owners: NDArray[np.intp],
-    precisions: Singles,
 ) -> Evidence:
-    """`residuals` and `scales` are (samples, views, channels).
-
-    `owners` is each channel's column, and `precisions` its inverse variance given the others.
-    """
-    sizes = _own_parts(residuals, scales, precisions)
+    """`residuals` and `scales` are (samples, views, channels). `owners` maps those to columns."""
+    sizes = _own_parts(residuals)
     first_channels = np.searchsorted(owners, np.arange(values.shape[1]))
     blame = np.maximum.reduceat(np.square(sizes).sum(axis=1), first_channels, axis=1).astype(
         np.float64
@@ -72,17 +70,14 @@ def weigh(
     return Evidence(values, shares, centres[worst], reaches[worst], *forecast, first_channels)
 
 
-def _own_parts(residuals: Singles, scales: Singles, precisions: Singles) -> Singles:
+def _own_parts(residuals: Singles) -> Singles:
     """The residuals' sizes, less what a broken sensor spills onto healthy ones related to it."""
     sizes = np.abs(residuals)
-    # If one channel is at fault, it is the one furthest from its implied value in units of its
-    # conditional spread. Two that only have each other tie, and the forecast then decides.
-    implied = sizes[:, _IMPLIED] * scales[:, _IMPLIED] * np.sqrt(precisions)
-    suspicion = implied + 0.03 * sizes[:, _FORECAST]
-    sizes[:, _IMPLIED] = 1.5 * implied * (suspicion >= suspicion.max(axis=1, keepdims=True))
-    sizes[:, _JOINT] = 0
-    sizes[:, _SUSTAINED] *= 0.7
-    return sizes
+    # If one channel is at fault, it is the one furthest from what the others imply. Two that only
+    # have each other tie, and the forecast then decides.
+    suspicion = sizes[:, _IMPLIED] + 0.03 * sizes[:, _FORECAST]
+    sizes[:, _IMPLIED] *= suspicion >= suspicion.max(axis=1, keepdims=True)
+    return sizes * _BLAME[:, None]
 
 
 def rank_causes(schema: Schema, cells: Rows, evidence: Evidence, row: int, top: int) -> list[Cause]:

@@ -48,7 +48,6 @@ class Witness:
     def __init__(self, model: StreamModel, batch: _core.Batch, options: ScoreOptions) -> None:
         self._schema, self._batch = model.schema, batch
         self._owners = channel_owners(model.schema)
-        self._precisions = model.arrays["implied.matrix"].diagonal()
         self._least_score = {"all": 0.0, "anomalies": THRESHOLD, "none": np.inf}[options.explain]
         self.conditions: dict[int, list[Condition]] = {}
         """By slot, oldest first."""
@@ -84,7 +83,6 @@ class Witness:
             origins=batch.origins[rows],
             units=batch.units[rows],
             owners=self._owners,
-            precisions=self._precisions,
         )
 
     def _renewed(self, before: list[Condition], row: int) -> list[Condition]:

@@ -1,75 +1,103 @@
-"""What a stream detector had in mind at chosen rows. Scoring itself keeps none of this."""
+"""What a stream detector had in mind at chosen rows of one device's series.
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+Scoring keeps none of this, so the rows are run again, and as few of them as possible.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgead.detect.stream.detector import StreamDetector
 from edgead.detect.stream.forecaster import Singles, _attention_bias
+from edgead.detect.stream.pipeline import fill
+from edgead.explain.residuals import _DEVIATIONS
 from edgead.rows import Floats, Rows
 
+_SETTLING_ROWS = 1000
+"""A restored device distrusts its first forecasts, and its averages take a while to forget them."""
 
-@dataclass
-class Insight:
-    """Each field is keyed by a row's position in its series."""
 
-    ranges: dict[int, Floats] = field(default_factory=dict)
-    """(2, columns): the low and high that a cause would state. NaN while warming up."""
-    attention: dict[int, Singles] = field(default_factory=dict)
+class Moment(NamedTuple):
+    attention: Singles
     """(window,): the last layer's mean over heads, oldest first and ending with the row itself."""
-    states: dict[int, Singles] = field(default_factory=dict)
+    state: Singles
     """(width,): the encoder's output."""
 
 
-def introspect(
-    detector: StreamDetector, series: Rows, spans: Iterable[range], moments: Collection[int]
-) -> Insight:
-    """Score one device's series afresh, for the ranges in `spans` and the encoder at `moments`."""
-    return _Probe(detector.group, detector.options).follow(series, spans, set(moments))
+def expected_ranges(
+    detector: StreamDetector, series: Rows, spans: Iterable[range], snapshots: Mapping[int, bytes]
+) -> dict[int, Floats]:
+    """For each row in `spans`, the low and high of each column: (2, columns), NaN in warm-up.
+
+    For a reading out of range it is the one that a cause would state, and else the narrowest.
+    `snapshots` are the device's, each by the row that came next, and save scoring from the start.
+    """
+    return _Probe(detector.group, detector.options).ranges(series, spans, snapshots)
+
+
+def encode(detector: StreamDetector, series: Rows, rows: Collection[int]) -> dict[int, Moment]:
+    return _Probe(detector.group, detector.options).moments(series, set(rows))
 
 
 class _Probe(StreamDetector):
-    def follow(self, series: Rows, spans: Iterable[range], moments: set[int]) -> Insight:
-        insight = Insight()
-        ranged = np.zeros(len(series), bool)
-        cuts = {0, *moments, *(moment + 1 for moment in moments)}
-        for span in spans:
-            ranged[span.start : span.stop] = True
-            cuts.add(span.stop)
-        slot = self._slots_of(series)[:1]
-        ring = self._pipeline.forecaster.ring
+    def ranges(
+        self, series: Rows, spans: Iterable[range], snapshots: Mapping[int, bytes]
+    ) -> dict[int, Floats]:
+        found: dict[int, Floats] = {}
+        done = 0
+        for span in sorted(spans, key=lambda span: span.start):
+            latest = max((at for at in snapshots if at <= span.start - _SETTLING_ROWS), default=0)
+            if latest > done:
+                self.restore(str(series.devices), snapshots[latest])
+                done = latest
+            rows = slice(done, span.stop)
+            times = None if series.times is None else series.times[rows]
+            for block in self._blocks(Rows(series.values[rows], series.devices, times)):
+                first = done + block.start
+                if wanted := range(max(first, span.start), done + block.stop):
+                    found.update(zip(wanted, self._ranges(np.array(wanted) - first), strict=True))
+            done = max(done, span.stop)
+        return found
+
+    def moments(self, series: Rows, moments: set[int]) -> dict[int, Moment]:
+        """Every row is normalised, which is cheap. Only those in a moment's view are encoded."""
+        pipeline, batch, ring = self._pipeline, self._pipeline.batch, self._pipeline.forecaster.ring
+        reach = self.model.settings.shape.layers * ring.length
+        in_view, cuts = np.zeros(len(series), bool), {0}
+        for moment in moments:
+            in_view[max(0, moment - reach) : moment + 1] = True
+            cuts |= {max(0, moment - reach), moment, moment + 1}
+        slots, times = self._slots_of(series), np.full(len(series), np.nan)
+        if series.times is not None and self.schema.timing:
+            times = series.times
         past = np.zeros((1, ring.length, ring.width), np.float32)
+        bias = _attention_bias(self.model.arrays["positions"], 1)
+        found = {}
         for start, stop in pairwise(sorted(cuts)):
-            if start in moments:
-                ring.read(slot, np.array([start], np.int32), past)
-            times = None if series.times is None else series.times[start:stop]
-            for block in self._blocks(Rows(series.values[start:stop], series.devices, times)):
-                first = start + block.start
-                self._note_ranges(first, ranged[first : start + block.stop], insight)
-            if start in moments:
-                insight.attention[start], insight.states[start] = self._encode(past)
-        return insight
+            for block in fill(batch, series.values[start:stop], slots, times[start:stop]):
+                pipeline.normaliser.run(batch, block.stop - block.start)
+                if start in moments:
+                    ring.read(batch.slots[:1], batch.ages[:1], past)
+                    feeds = {"features": batch.features[None, :1], "past": past, "bias": bias}
+                    attention, states = self._session.run(("attention", "states"), feeds)
+                    found[start] = Moment(attention[0].mean(axis=0), states[0, 0])
+                if in_view[start]:
+                    pipeline.forecaster.run(block.stop - block.start)
+        return found
 
-    def _note_ranges(self, first: int, wanted: NDArray[np.bool_], insight: Insight) -> None:
-        if (rows := np.flatnonzero(wanted)).size:
-            evidence = self._witness.evidence(rows)
-            centre, reach = evidence.expected, evidence.reach
-            ranges = np.stack([centre - reach, centre + reach], axis=1)[
-                ..., evidence.first_channels
-            ]
-            ranges[np.isnan(self._pipeline.batch.scores[rows])] = np.nan
-            insight.ranges.update(zip((first + rows).tolist(), ranges, strict=True))
-
-    def _encode(self, past: Singles) -> tuple[Singles, Singles]:
-        """Run the row that was just scored again, for the outputs that scoring does not ask for."""
-        batch = self._pipeline.batch
-        feeds = {
-            "features": batch.features[None, :1],
-            "past": past if batch.ages[0] else np.zeros_like(past),  # a gap empties the cache
-            "bias": _attention_bias(self.model.arrays["positions"], 1),
-        }
-        attention, states = self._session.run(("attention", "states"), feeds)
-        return attention[0].mean(axis=0), states[0, 0]
+    def _ranges(self, rows: NDArray[np.intp]) -> Floats:
+        """Each view has its own range. Which one a healthy reading strains most is mere chance."""
+        batch, evidence = self._pipeline.batch, self._witness.evidence(rows)
+        origins, units, z = batch.origins[rows], batch.units[rows], batch.z[rows]
+        scales = batch.scales[rows].reshape(len(rows), -1, z.shape[1])
+        keenest = scales.argmin(axis=1, keepdims=True)
+        scale = np.take_along_axis(scales, keenest, 1)[:, 0]
+        residual = np.take_along_axis(batch.residuals[rows].reshape(scales.shape), keenest, 1)[:, 0]
+        is_cause = np.abs(origins + units * z - evidence.expected) > evidence.reach
+        centre = np.where(is_cause, evidence.expected, origins + units * (z - residual * scale))
+        reach = np.where(is_cause, evidence.reach, _DEVIATIONS * units * scale)
+        centre[np.isnan(batch.scores[rows])] = np.nan
+        return np.stack([centre - reach, centre + reach], axis=1)[..., evidence.first_channels]

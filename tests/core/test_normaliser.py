@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+
+from edgead import _core
+from edgead.result import CALIBRATING, CHANGED, READY, STUCK, WARMING
+
+PERIOD, GAP, DAY = 60.0, 300.0, 86_400
+CENTRE, SCALE = np.array([10, 0.5, 0.5, 3.0]), np.array([2, 0.5, 0.5, 1.0])
+
+
+def rule(**given):
+    plain = {"states": 0, "counter": False, "speaks_on_change": False, "resolution": 0.01}
+    limits = {"step": 1, "rest": np.nan, "flat_limit": np.inf, "missing_limit": np.inf}
+    return _core.ColumnRule(**plain | limits | given)
+
+
+def run(rules, values, times=None, acquaintance=_core.Acquaintance.KNOWN, centre=None, scale=None):
+    values = np.array(values, float).reshape(len(values), -1)
+    centre = np.zeros(len(rules)) if centre is None else centre
+    normaliser = _core.Normaliser(rules, _core.Clock(PERIOD, GAP, True, False), 50)
+    normaliser.start(0, centre, np.ones(len(rules)) if scale is None else scale, acquaintance)
+    batch = _core.Batch(len(values), len(rules), len(centre), 1)
+    batch.values[:] = values
+    batch.times[:] = PERIOD * np.arange(len(values)) if times is None else times
+    normaliser.run(batch, len(values))
+    return batch
+
+
+def twin(values, times):
+    """A measurement, a two-valued state and a counter, one row at a time."""
+    z, ages, age, total = [], [], 0, None
+    for row, (measured, state, count) in enumerate(np.where(np.isfinite(values), values, np.nan)):
+        if row and abs(times[row] - times[row - 1]) > GAP:
+            age, total = 0, None
+        rate = np.nan
+        if total is not None and count >= total[0]:
+            rate = (count - total[0]) / max((times[row] - total[1]) / PERIOD, 0.5)
+        if not np.isnan(count):
+            total = count, times[row]
+        states = [np.nan] * 2 if np.isnan(state) else [state == 0, state == 1]
+        z.append(np.clip((np.array([measured, *states, rate]) - CENTRE) / SCALE, -1e6, 1e6))
+        ages.append(min(age, _core.WARM_UP_ROWS))
+        age += 1
+    z, angles = np.array(z), 2 * np.pi * times / DAY
+    clock = [np.sin(angles), np.cos(angles), 0 * times, 0 * times]
+    return z, np.column_stack([np.nan_to_num(z).clip(-6, 6), np.isnan(z), *clock]), ages
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_normaliser_agrees_with_its_twin(seed):
+    random = np.random.default_rng(seed)
+    counts = np.cumsum(random.integers(0, 6, 300)) % 200  # with resets
+    values = np.column_stack([random.normal(10, 2, 300), random.integers(-1, 2, 300), counts])
+    values[random.random(values.shape) < 0.1] = np.nan
+    values[random.integers(300, size=9), 0] = [np.inf, -np.inf, 1e300] * 3
+    times = 1.7e9 + np.cumsum(random.choice([60, 61, 0.01, 900], 300, p=[0.6, 0.3, 0.07, 0.03]))
+    rules = [rule(), rule(states=2), rule(counter=True)]
+    batch = run(rules, values, times, centre=CENTRE, scale=SCALE)
+    z, features, ages = twin(values, times)
+    np.testing.assert_allclose(batch.z, z, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(batch.features, features, atol=1e-5)
+    np.testing.assert_array_equal(batch.ages, ages)
+    restored = batch.origins + batch.units * batch.z
+    known = np.abs(batch.z[:, [0, 3]]) < 1e6
+    np.testing.assert_allclose(restored[:, [0, 3]][known], values[:, [0, 2]][known], atol=1e-4)
+
+
+def test_a_flat_line_is_stuck_but_a_known_rest_is_not():
+    values = [1.01, *[0] * 20, *[2.01] * 6, 3.01]
+    batch = run([rule(rest=0, flat_limit=4)], values)
+    assert np.flatnonzero(batch.stuck).tolist() == [25, 26]
+    assert batch.flags[24:].tolist() == [0, STUCK | CHANGED, STUCK, CHANGED]
+
+
+def test_a_sensor_that_speaks_on_change_is_not_stuck_before_its_first_word():
+    values = [*[np.nan] * 9, 1.01, *[np.nan] * 5]
+    assert np.flatnonzero(
+        run([rule(missing_limit=3, speaks_on_change=True)], values).stuck
+    ).tolist() == [13, 14]
+    assert run([rule(missing_limit=3)], values).stuck[3]
+
+
+def test_rounding_counts_only_where_it_is_coarser_than_in_training():
+    batch = run([rule(), rule()], [[0, 0], [2.3, 2.31], [2.4, 2.4]])
+    np.testing.assert_allclose(batch.rounding, [[0, 0], [0.1, 0], [0.1, 0]])
+
+
+def test_an_unknown_device_learns_its_own_centre_and_scale():
+    values = np.random.default_rng(0).normal(500, 10, 200)
+    batch = run([rule()], values, acquaintance=_core.Acquaintance.UNKNOWN)
+    assert batch.statuses[[0, 8, 49, 50]].tolist() == [WARMING, CALIBRATING, CALIBRATING, READY]
+    assert abs(batch.z[50:].mean()) < 0.5
+    assert 0.8 < batch.z[50:].std() < 2
+
+
+@pytest.mark.parametrize(("far_out", "status"), [(1, READY), (8, CALIBRATING)])
+def test_a_presumed_device_calibrates_only_if_it_is_plainly_another(far_out, status):
+    values = np.zeros((20, 10))
+    values[:, :far_out] = 50
+    assert (
+        run([rule()] * 10, values, acquaintance=_core.Acquaintance.PRESUMED).statuses[-1] == status
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "rows"), [((4, 2, 1, 1), 4), ((4, 1, 2, 1), 4), ((4, 1, 1, 1), 5)]
+)
+def test_a_batch_of_another_shape_is_refused(shape, rows):
+    normaliser = _core.Normaliser([rule()], _core.Clock(1, np.inf, False, False), 50)
+    with pytest.raises(ValueError, match="shape"):
+        normaliser.run(_core.Batch(*shape), rows)
