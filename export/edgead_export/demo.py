@@ -60,8 +60,8 @@ def show_alerts(
         topic = READINGS.format(device="+")
         config = Config.single(model, login, topic, name="demo", state=state, http=f"{HOST}:0")
         with Gateway(config).running() as gateway, Connection(login, [ALERTS]) as connection:
-            console.print(f"\nGateway: {gateway.http_url} (/status, /metrics, /healthz)")
-            console.print(f"Alerts:  mosquitto_sub -h {HOST} -p {broker.port} -t '{ALERTS}'")
+            console.print(f"\nLive page: {gateway.http_url}")
+            console.print(f"Alerts:    mosquitto_sub -h {HOST} -p {broker.port} -t '{ALERTS}'")
             ending = "until Ctrl-C" if keep_running else f"for {EPISODE_ROWS // 60} hours"
             console.print(f"\nReplaying the stations with faults, {ending}", style="bold")
             player = _Player(connection, gateway, console, stop)

@@ -34,16 +34,22 @@ def render_report(
     content: dict[str, Any]
     with charts.style():
         if bundle.kind == "stream":
-            content = streams.content(cast("list[StreamDetector]", detectors), data, reading, labels)
+            content = streams.content(
+                cast("list[StreamDetector]", detectors), data, reading, labels
+            )
         else:
             content = records.content(cast("RecordDetector", detectors[0]), data, reading, labels)
-    page = environment(__name__).get_template(f"{bundle.kind}.html").render(
-        content,
-        data="standard input" if str(data) == "-" else data.name,
-        model=model.name,
-        model_id=bundle.id,
-        detectors=detectors,
-        label=labelling.label,
-        measures=measures,
+    page = (
+        environment(__name__)
+        .get_template(f"{bundle.kind}.html")
+        .render(
+            content,
+            data="standard input" if str(data) == "-" else data.name,
+            model=model.name,
+            model_id=bundle.id,
+            detectors=detectors,
+            label=labelling.label,
+            measures=measures,
+        )
     )
     return page.encode(errors="replace")  # a file's name need not be valid text

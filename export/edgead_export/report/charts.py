@@ -4,8 +4,9 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC
 
 import matplotlib.style
 import numpy as np
@@ -20,13 +21,19 @@ from edgead.result import THRESHOLD
 from edgead.rows import Floats
 
 INK, FAINT, LINE, ACCENT, GOOD = "#1b2430", "#5a6573", "#dde1e6", "#1f5fa8", "#1b7343"
+PALE = "#9db4cf"
 KIND_COLOURS = {"anomaly": "#c0262d", "drift": "#d98a00", "stuck": "#7444b5"}
 NARROW, WIDE = 520, 1140
 """Pixels."""
-THRESHOLDS = THRESHOLD * 2.0 ** np.linspace(-1, 3, 13)
+THRESHOLDS = THRESHOLD * np.array([0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3, 4, 6, 8])
 
 _LEFT, _RIGHT, _TITLE, _BOTTOM = 62, 14, 22, 40
 _LONGEST_NAME = 60
+_DATE_FORMATS = (  # for ticks years to seconds apart: a tick, the corner, the first of its kind
+    ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
+    ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d"],
+    ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"],
+)
 _STYLE = {
     "font.size": 12,
     "text.parse_math": False,  # a name with $ in it is no formula
@@ -42,7 +49,6 @@ _STYLE = {
     "xtick.color": FAINT,
     "ytick.color": FAINT,
     "legend.frameon": False,
-    "timezone": "UTC",
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Segoe UI", "Helvetica"],
 }
@@ -51,6 +57,7 @@ _STYLE = {
 @contextmanager
 def style() -> Iterator[None]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "AutoDateLocator was unable")  # it then picks for itself
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         yield
 
@@ -112,9 +119,10 @@ def time_axis(stack: Sequence[Axes], extent: Floats, has_clock: bool, ticks: int
         axes.xaxis.set_major_locator(ticker.NullLocator())
     lowest = stack[-1].xaxis
     if has_clock:
-        locator = dates.AutoDateLocator(minticks=2, maxticks=ticks)  # type: ignore[no-untyped-call]
+        locator = dates.AutoDateLocator(UTC, ticks // 2, ticks)  # type: ignore[no-untyped-call]
         lowest.set_major_locator(locator)
-        lowest.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        formatter = dates.ConciseDateFormatter(locator, UTC, *_DATE_FORMATS)  # type: ignore[no-untyped-call]
+        lowest.set_major_formatter(formatter)
     else:
         count_axis(lowest, ticks - 2)
         lowest.set_label_text("row")
@@ -125,22 +133,26 @@ def count_axis(axis: Axis, ticks: int = 4) -> None:
     axis.set_major_formatter("{x:,.0f}")
 
 
-def threshold_curve(noun: str, counts: Sequence[int], labelled: Sequence[int] | None) -> str:
-    """How many `noun` there are at each of THRESHOLDS, and how many of them are on labels."""
+def threshold_curve(noun: str, counts: Mapping[float, tuple[int, int]], has_labels: bool) -> str:
+    """`counts` holds, by threshold, how many there are and how many of those are on labels."""
     (axes,) = panels(NARROW, [170])
     title(axes, noun)
-    axes.plot(THRESHOLDS, counts, "o-", color=ACCENT, markersize=3, label="all", clip_on=False)
-    if labelled is not None:
-        axes.plot(THRESHOLDS, labelled, "o-", color=GOOD, markersize=3, label="on labelled rows")
+    thresholds, (total, labelled) = list(counts), zip(*counts.values(), strict=True)
+    axes.plot(thresholds, total, "o-", color=ACCENT, markersize=4, label="all", clip_on=False)
+    if has_labels:
+        axes.plot(thresholds, labelled, ".--", color=GOOD, label="on labelled rows", clip_on=False)
         axes.legend(loc="upper right")
-    present = counts[int(np.abs(THRESHOLDS - THRESHOLD).argmin())]
+    present = counts[THRESHOLD][0]
     axes.axvline(THRESHOLD, color=FAINT, linewidth=0.8, dashes=(4, 3))
     axes.annotate(f"{present:,} now", (THRESHOLD, present), (6, 6), textcoords="offset points")
     axes.set_xscale("log")
-    axes.set_xticks(THRESHOLDS[::3], [f"{each:g}" for each in THRESHOLDS[::3]])
+    ticks = [each for each in thresholds if np.log2(each / THRESHOLD).is_integer()]
+    axes.set_xticks(ticks, [f"{each:g}" for each in ticks])
     axes.set_xlabel("threshold")
-    axes.set_yscale("symlog", linthresh=10)
-    axes.set_ylim(0, 1.5 * max(*counts, 7))
-    axes.yaxis.set_major_formatter("{x:,.0f}")
+    count_axis(axes.yaxis)
+    if is_steep := max(total) > 10 * max(present, 10):
+        axes.set_yscale("symlog", linthresh=10)
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.set_ylim(0, (2 if is_steep else 1.2) * max(*total, 3))
     axes.minorticks_off()
     return image(axes)

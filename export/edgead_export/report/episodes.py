@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
+from edgead.cells import listing
 from edgead.explain.words import summarise
 from edgead.gateway.incidents import CLEAR_AFTER, CLEAR_BELOW, Kind, Tracker
 from edgead.result import Result
@@ -32,6 +33,10 @@ class Episode:
     @cached_property
     def alert(self) -> Result:
         return self.series.results[self.start]
+
+    @property
+    def culprit(self) -> str:
+        return listing(self.columns or [cause.column for cause in self.alert.causes[:1]], 3)
 
     @property
     def headline(self) -> str:
@@ -61,6 +66,10 @@ class Episode:
     @property
     def is_labelled(self) -> bool:
         return bool(self.series.labels[self.start])
+
+    @property
+    def meets_label(self) -> bool:
+        return bool(self.series.labels[self.start : self.end + 1].any())
 
 
 def episodes_of(series: Series) -> list[Episode]:

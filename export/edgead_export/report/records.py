@@ -65,17 +65,21 @@ def content(
         guilt.update(row.guilt.keys())
     model = detector.model
     session = EncoderSession(model.graph, model.tokenizer, model.mixture)
-    counts = [int((scores >= threshold).sum()) for threshold in charts.THRESHOLDS]
-    hits = [int((scores[marks] >= threshold).sum()) for threshold in charts.THRESHOLDS]
+    counts = {
+        threshold: (int((scores >= threshold).sum()), int((scores[marks] >= threshold).sum()))
+        for threshold in charts.THRESHOLDS
+    }
     return {
         "rows": len(scores),
-        "anomalies": int((scores >= THRESHOLD).sum()),
+        "anomalies": counts[THRESHOLD][0],
         "flagged": flagged,
         "guilt": guilt,
-        "columns": _chosen(detector.columns, [name for name, _ in guilt.most_common()], COLUMNS_LISTED),
+        "columns": _chosen(
+            detector.columns, [name for name, _ in guilt.most_common()], COLUMNS_LISTED
+        ),
         "close_ups": [_close_up(detector, session, row) for row in flagged[:CLOSE_UPS]],
         "histogram": _histogram(scores, marks),
-        "curve": charts.threshold_curve("flagged rows", counts, None if labels is None else hits),
+        "curve": charts.threshold_curve("flagged rows", counts, labels is not None),
         "shades": SHADES,
     }
 
@@ -98,8 +102,12 @@ def _score(
         for index in highest[results.scores[highest] >= (least or THRESHOLD)].tolist():
             result = results[index]
             result.row = int(row_numbers(placed)[index])
-            cells = {n: rows.cell(detector.schema, index, c) for c, n in enumerate(detector.columns)}
-            flagged.append(Flagged(result, rows.values[index].copy(), cells, bool(marks[-1][index])))
+            cells = {
+                n: rows.cell(detector.schema, index, c) for c, n in enumerate(detector.columns)
+            }
+            flagged.append(
+                Flagged(result, rows.values[index].copy(), cells, bool(marks[-1][index]))
+            )
         flagged = heapq.nlargest(ROWS_LISTED, flagged, key=lambda row: row.result.score or 0.0)
     return np.concatenate(scores), np.concatenate(marks), flagged
 
@@ -133,7 +141,7 @@ def _histogram(scores: Floats, labels: Mask) -> str:
     ceiling = float(np.clip(scores.max(initial=0), 2 * THRESHOLD, charts.THRESHOLDS[-1]))
     edges = np.arange(0, ceiling + 0.1, THRESHOLD / 16)
     capped = np.minimum(scores, ceiling)
-    axes.stairs(np.histogram(capped, edges)[0], edges, fill=True, color="#9db4cf", label="all")
+    axes.stairs(np.histogram(capped, edges)[0], edges, fill=True, color=charts.PALE, label="all")
     if labels.any():
         on_labels = np.histogram(capped[labels], edges)[0]
         axes.stairs(on_labels, edges, fill=True, color=charts.GOOD, label="labelled")

@@ -14,6 +14,8 @@ from edgead.rows import Floats, Rows
 from edgead.tables.scoring import Placed, labelled, place_rows
 from edgead_export.evaluation.measures import Indices, Mask
 
+_ROWS_PER_SNAPSHOT = 5000
+
 
 @dataclass(frozen=True, eq=False)
 class Series:
@@ -25,6 +27,8 @@ class Series:
     results: Results
     """Their `rows` are the log's, from 0."""
     labels: Mask
+    snapshots: dict[int, bytes]
+    """Of the detector along the way, each by the row that came next."""
 
     @cached_property
     def has_clock(self) -> bool:
@@ -56,9 +60,11 @@ def score_series(
     return [series for of_group in found for series in of_group], unread
 
 
-def _split(detector: StreamDetector, batches: list[Placed], labels: Mask | None) -> Iterator[Series]:
+def _split(
+    detector: StreamDetector, batches: list[Placed], labels: Mask | None
+) -> Iterator[Series]:
     scorer = detector.fresh()
-    results = Results.concatenate([_scored(scorer, placed) for placed in batches])
+    results, snapshots = _score(scorer, batches)
     values = np.concatenate([placed.rows.values for placed in batches])
     marks = np.zeros(len(values), bool)
     if labels is not None:
@@ -69,13 +75,23 @@ def _split(detector: StreamDetector, batches: list[Placed], labels: Mask | None)
     order = owners.argsort(kind="stable")
     for name, own in zip(numbers, np.split(order, np.bincount(owners).cumsum()[:-1]), strict=True):
         rows = Rows(values[own], name, results.times[own])
-        yield Series(name, detector, rows, results.take(own), marks[own])
+        saved = {int(own.searchsorted(at)): taken[name] for at, taken in snapshots if name in taken}
+        yield Series(name, detector, rows, results.take(own), marks[own], saved)
 
 
-def _scored(detector: StreamDetector, placed: Placed) -> Results:
-    results = detector.score_rows(placed.rows)
-    times = results.times if placed.times is None else placed.times
-    return replace(results, rows=row_numbers(placed), times=times)
+def _score(
+    detector: StreamDetector, batches: list[Placed]
+) -> tuple[Results, list[tuple[int, dict[str, bytes]]]]:
+    """Also returns, for now and then, the rows scored so far and every device's snapshot."""
+    parts, snapshots, done, saved = [], [], 0, 0
+    for placed in batches:
+        results = detector.score_rows(placed.rows)
+        times = results.times if placed.times is None else placed.times
+        parts.append(replace(results, rows=row_numbers(placed), times=times))
+        done += len(results)
+        if done - saved >= _ROWS_PER_SNAPSHOT * len(devices := detector.devices):
+            snapshots.append((saved := done, {name: detector.snapshot(name) for name in devices}))
+    return Results.concatenate(parts), snapshots
 
 
 def row_numbers(placed: Placed) -> Indices:

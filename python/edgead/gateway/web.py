@@ -16,6 +16,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from edgead.errors import ConfigError
 from edgead.gateway.metrics import registry_for
+from edgead.gateway.page import ASSETS, POLICY, LivePage
 from edgead.gateway.view import View
 
 log = logging.getLogger(__name__)
@@ -41,13 +42,18 @@ Route = Callable[[Mapping[str, str]], Response]
 
 
 def routes_for(view: View) -> dict[str, Route]:
-    registry = registry_for(view)
+    registry, page = registry_for(view), LivePage(view)
 
     def healthz(_query: Mapping[str, str]) -> Response:
         health = view.health()
         return Response.json(health, HTTPStatus.OK if health.ok else HTTPStatus.SERVICE_UNAVAILABLE)
 
+    def asset(name: str) -> Route:
+        return lambda _query: Response(page.asset(name).encode(), f"{ASSETS[name]}; charset=utf-8")
+
     return {
+        "/": lambda query: Response(page.render(query).encode(), "text/html; charset=utf-8"),
+        **{f"/{name}": asset(name) for name in ASSETS},
         "/healthz": healthz,
         "/metrics": lambda _query: Response(generate_latest(registry), CONTENT_TYPE_LATEST),
         "/status": lambda _query: Response.json(view.status()),
@@ -120,6 +126,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", response.content_type)
         self.send_header("Content-Length", str(len(response.body)))
         self.send_header("Cache-Control", "no-store")
+        self.send_header("Content-Security-Policy", POLICY)
         self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()
         if self.command == "GET":

@@ -1,9 +1,8 @@
-"""Renders the live page from a `View`, at a cost that neither the site nor its readers can raise."""
+"""Renders the live page from a `View`, in a bounded share of the gateway's time."""
 
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -66,6 +65,7 @@ class LivePage:
         self._view = view
         self._templates = environment()
         self._templates.filters["spark"] = spark
+        self._page = self._templates.get_template("page.html")
         self._turn = threading.Lock()
         self._rested_at = 0.0
 
@@ -100,9 +100,9 @@ class LivePage:
                 by_state[device.state].append(device)
         devices = by_state.get(query.get("state", ""), [d for s in STATES for d in by_state[s]])
         status = view.status()
-        return self._templates.get_template("page.html").render(
+        return self._page.render(
             status=status,
-            open_count=Counter(status.open_incidents).total(),
+            open_count=sum(status.open_incidents.values()),
             states=STATES,
             by_state=by_state,
             devices=Sheet.of(devices, DEVICES_LISTED, "devices", query),
