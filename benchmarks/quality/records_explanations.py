@@ -39,16 +39,12 @@ AI4I_RULES = {"HDF": {AIR, PROCESS, SPEED}, "PWF": {TORQUE, SPEED}, "OSF": {WEAR
 
 
 def tables(run: Run) -> dict[str, str]:
-    blame = pd.DataFrame(run.map(_blame, ((split,) for split in adbench_splits(run))))
-    blame = blame.set_index("table")
-    means = blame.mean().groupby(lambda name: name.partition(": ")[2], sort=False)
+    blame = pd.concat(run.map(_blame, ((split,) for split in adbench_splits(run))))
     splits = ((split,) for name in run.some(PAPER_TABLES[::-1]) for split in paper_splits(name))
     mutations = pd.DataFrame(run.map(_mutation_scores, splits)[::-1])
     mutations = mutations.groupby("table", sort=False).mean()
     return {
-        "records blame": markdown(
-            ["", "In range", "Swapped"], ([name, *figures] for name, figures in means)
-        ),
+        "records blame": _blame_table(blame),
         "records table V": with_means(
             mutations, (".2f" if "M, s" in name else ".1%" for name in mutations)
         ),
@@ -61,7 +57,7 @@ def _normal(detector: edgead.RecordDetector, table: pd.DataFrame) -> Floats:
     return normal_rows(detector.schema, table, ReadOptions(), LabelOptions(), rng)
 
 
-def _blame(run: Run, split: Split) -> dict[str, object]:
+def _blame(run: Run, split: Split) -> pd.DataFrame:
     """Each method's precision in its first two columns, on the mutants that edgead flags."""
     bundle = split.model(run).bundle
     detector, without_m = edgead.load(bundle), edgead.load(bundle)
@@ -69,7 +65,7 @@ def _blame(run: Run, split: Split) -> dict[str, object]:
     by_paper = edgead.load(bundle, rules="paper")
     normal = _normal(detector, split.test[~split.labels])
     training = _normal(detector, split.train)
-    figures: dict[str, object] = {"table": split.table}
+    figures = []
     for kind in KINDS:
         mutants, pairs = mutate(detector.schema, normal, kind, np.random.default_rng(0))
         flagged = detector.score_rows(Rows(mutants)).anomalies
@@ -86,10 +82,21 @@ def _blame(run: Run, split: Split) -> dict[str, object]:
             "largest z-scores": _precision(z_scores, pairs),
             "most pairs in the paper's Eq. 4": _precision(counts, pairs),
             "chance": 2 / len(detector.columns),
-            "(share of the mutants that is flagged)": flagged.mean(),
         }
-        figures |= {f"{kind}: {name}": value for name, value in methods.items()}
-    return figures
+        figures += [(kind, name, value, len(rows)) for name, value in methods.items()]
+    return pd.DataFrame(figures, columns=["kind", "method", "precision", "flagged"])
+
+
+def _blame_table(blame: pd.DataFrame) -> str:
+    """Pooled too, because the mean gives a table with two flagged mutants a full say."""
+    rows = []
+    for method, figures in blame.dropna().groupby("method", sort=False):
+        kinds = [figures[figures.kind == kind] for kind in KINDS]
+        means = [float(each.precision.mean()) for each in kinds]
+        pooled = [float(np.average(each.precision, weights=each.flagged)) for each in kinds]
+        rows.append([method, *means, *pooled])
+    header = ["", "In range", "Swapped", "In range, pooled", "Swapped, pooled"]
+    return markdown(header, rows)
 
 
 def _precision(blame: Floats, pairs: np.ndarray) -> float:
@@ -101,7 +108,10 @@ def _precision(blame: Floats, pairs: np.ndarray) -> float:
 def _mutation_scores(run: Run, split: Split) -> dict[str, object]:
     bundle = split.model(run).bundle
     detector = edgead.load(bundle, false_alarms="2%")
-    report = mutation_analysis(detector, split.test[~split.labels], ReadOptions(), LabelOptions())
+    report, by_default = (
+        mutation_analysis(each, split.test[~split.labels], ReadOptions(), LabelOptions())
+        for each in (detector, edgead.load(bundle))
+    )
     model = detector.model
     normal = _normal(detector, split.train.query("label == 0"))
     session = EncoderSession(model.graph, model.tokenizer, model.mixture)
@@ -116,6 +126,8 @@ def _mutation_scores(run: Run, split: Split) -> dict[str, object]:
         "Score 1, swapped": report["swapped"]["score_1"],
         "Normal rows flagged": report["false_alarm_rate"],
         "Top-two precision": in_range["top_two_precision"],
+        "Score 1, default rate": by_default["in_range"]["score_1"],
+        "Flagged, default rate": by_default["false_alarm_rate"],
         "M, s": timed(lambda: build_associations(session, model.tokenizer, normal))[1],
         "Paper's M, s": paper[2],
     }

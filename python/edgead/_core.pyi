@@ -170,3 +170,36 @@ class FrameNode:
         """`alert` is (event, kind, open, cause, score)."""
 
     def unpack_alert(self, frame: bytes) -> tuple[int, int, int, int, float]: ...
+
+KNEE: float
+
+def tokenise(
+    vocabulary: Vocabulary,
+    centres: NDArray[np.float64],
+    gains: NDArray[np.float64],
+    values: NDArray[np.float64],
+    tokens: NDArray[np.int64],
+    numbers: NDArray[np.float32],
+) -> bool: ...
+
+class Modes:
+    def __init__(
+        self,
+        log_weights: NDArray[np.float32],
+        means: NDArray[np.float32],
+        precisions: NDArray[np.float32],
+        log_chances: NDArray[np.float32],
+    ) -> None: ...
+    def weigh(
+        self,
+        tokens: NDArray[np.int64],
+        numbers: NDArray[np.float32],
+        evidence: NDArray[np.float32],
+        signals: NDArray[np.float64],
+    ) -> None: ...
+    @property
+    def spreads(self) -> NDArray[np.float32]: ...
+    @property
+    def fits(self) -> NDArray[np.float32]: ...
+    @property
+    def deviations(self) -> NDArray[np.float32]: ...

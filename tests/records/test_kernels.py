@@ -98,7 +98,7 @@ def test_rank_pairs(rng):
         if relative[i] > max(0.1, relative[j]):
             reasons = [
                 slow_avoidance(support, 200, a, b),
-                dependence[i, j] / (1 + support[a, b]),
+                dependence[i, j] ** 2 / (1 + support[a, b]),
                 relative[j] * (0.2 + 0.6 * dependence[i, j]),
             ]
             drawn = weights[i, j] + weights[j, i]
@@ -107,7 +107,7 @@ def test_rank_pairs(rng):
             slow.append([relative[i] ** 0.5 * broken * (0.6 + 0.4 * excess), i, j])
     slow = [pair for pair in sorted(slow, reverse=True)[:3] if pair[0] > 0.1 * max(slow)[0]]
     found = associations.rank_pairs(
-        matrix, support, 200, dependence, tokens, attention, blame, 3, True
+        matrix, support, 200, dependence, tokens, attention, blame, 3, 0.6, 0.2
     )
     np.testing.assert_allclose(found, slow, atol=1e-5)
 
@@ -117,7 +117,7 @@ def test_no_blame_gives_no_pairs(blame):
     tokens, attention = random_rows(np.random.default_rng(0), 9)
     square, blames = np.ones((COLUMNS, COLUMNS)), np.full(COLUMNS, blame)
     pairs = associations.rank_pairs(
-        *build(tokens, attention), 9, square, tokens[0], attention[0], blames, 5, True
+        *build(tokens, attention), 9, square, tokens[0], attention[0], blames, 5, 0.6, 0.2
     )
     assert len(pairs) == 0
 

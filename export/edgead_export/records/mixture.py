@@ -73,11 +73,9 @@ def _fit_mixture(
 ) -> Mixture:
     """The mean of several fits, which is smoother than any one of them."""
     kinds = _kinds(tokenizer)
-    fits = []
+    fits, most_rows = [], int(np.clip(_MOST_CELLS // tokens.shape[1], 4_000, 10_000))
     for _ in range(restarts):
-        rows = rng.permutation(len(tokens))[
-            : int(np.clip(_MOST_CELLS // tokens.shape[1], 4e3, 1e4))
-        ]
+        rows = rng.permutation(len(tokens))[:most_rows]
         fits.append(_fit_once(tokenizer, kinds[tokens[rows]], numbers[rows], modes, rng))
     log_weights, means, precisions, log_chances = map(np.concatenate, zip(*fits, strict=True))
     arrays = (log_weights, means, precisions, log_chances.T[kinds])

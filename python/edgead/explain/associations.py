@@ -48,7 +48,7 @@ def avoidance(support: Counts, rows: int, first: int, second: int) -> float:
     return max(0.0, shortfall - np.sqrt(by_chance)) / (by_chance + 1)
 
 
-@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,::1], f8[::1], i8, b1)")
+@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,::1], f8[::1], i8, f8, f8)")
 def rank_pairs(
     matrix: Singles,
     support: Counts,
@@ -58,13 +58,15 @@ def rank_pairs(
     attention: Singles,
     blame: Doubles,
     top: int,
-    jointly: bool,
+    if_related: float,
+    regardless: float,
 ) -> Doubles:
     """Up to `top` rows of strength, blamed column and its partner, strongest first.
 
     A pair is strong when a blamed cell is in it, when normal rows avoid it or it is unseen between
     columns that depend on each other, and when it draws more attention than M says it usually does.
-    `jointly`, two blamed cells are a broken pair too, as when a rule is finer than the tokens.
+    That both cells are blamed counts `if_related`, as when a rule is finer than the tokens, or
+    `regardless`, as when labels join columns that are independent in normal rows.
     """
     best = np.zeros((top + 1, 3))
     most = blame.max()
@@ -75,8 +77,8 @@ def rank_pairs(
             if blame[j] > blame[i] or (blame[j] == blame[i] and j <= i):
                 continue
             a, b = tokens[i], tokens[j]
-            unseen = dependence[i, j] / (1 + float(support[a, b]))
-            both = jointly * blame[j] / most * (0.2 + 0.6 * dependence[i, j])
+            unseen = dependence[i, j] ** 2 / (1 + float(support[a, b]))
+            both = blame[j] / most * (regardless + if_related * dependence[i, j])
             broken = 1 - (1 - avoidance(support, rows, a, b)) * (1 - unseen) * (1 - both)
             drawn = attention[i + 1, j + 1] + attention[j + 1, i + 1] + 1e-9
             excess = drawn / (drawn + matrix[a, b] + matrix[b, a])

@@ -101,6 +101,10 @@ class RecordDetector(Detector):
     def expectation(self) -> list[str]:
         return [expected_alarms(self.model.calibration, self._asked)]
 
+    @property
+    def false_alarms_per_row(self) -> float:
+        return self.model.calibration.rate(self._levels)
+
     @cached_property
     def interpreter(self) -> "Interpreter":
         """Loads numba, which scoring alone does not need."""
@@ -150,7 +154,7 @@ class RecordDetector(Detector):
         if vote > novelty:
             blame = self.interpreter.with_votes(blame, (novelty / vote) ** 2 / 2)
         result.causes = causes = self.interpreter.causes(blame, observed, self.options.top)
-        result.violations = self._violations(blame, observed, result.anomaly)
+        result.violations = self._violations(blame, observed, result.anomaly, vote > novelty)
         # A labelled kind of anomaly may be made of values that are each as expected.
         if result.anomaly and vote > novelty and _is_expected(causes[0]):
             bare = [Cause(cause.column, cause.observed, [], cause.share) for cause in causes[:2]]
@@ -158,10 +162,14 @@ class RecordDetector(Detector):
         else:
             result.summary = summarise(causes, result.violations)
 
-    def _violations(self, blame: Floats, observed: "_Cells", flagged: bool) -> list[Violation]:
+    def _violations(
+        self, blame: Floats, observed: "_Cells", flagged: bool, by_labels: bool = False
+    ) -> list[Violation]:
         if self.options.rules == "paper":
             return self.interpreter.paper_violations(observed)
-        return self.interpreter.ranked_violations(blame, observed, self.options.top, flagged)
+        return self.interpreter.ranked_violations(
+            blame, observed, self.options.top, flagged, by_labels
+        )
 
 
 class _Cells(dict[int, Value]):
