@@ -51,7 +51,7 @@ class Tracker {
         require(each->size() == n_, "a view with one number per channel");
       }
     }
-    for (auto* each : {&gains_, &raw_, &noise_, &present_, &own_wear_, &shared_wear_})
+    for (auto* each : {&gains_, &raw_, &noise_, &present_, &own_wear_, &shared_wear_, &strain_})
       each->resize(n_);
   }
 
@@ -86,9 +86,9 @@ class Tracker {
 
  private:
   enum { kLingering, kWasAnomalous, kStaleRows, kLesson, kDeviceCells };
-  enum { kCentre, kLogSpread, kDrifting, kStrain, kChannelRows };
+  enum { kCentre, kLogSpread, kDrifting, kChannelRows };
   // Variances are kept as their excess over 1, so that a state of zeros is a device as trained.
-  enum { kOrigin, kVariance, kSmooth, kLevel, kHabit, kMean, kSize, kViewRows };
+  enum { kOrigin, kVariance, kSmooth, kLevel, kHabit, kMean, kSize, kLean, kViewRows };
 
   struct Evidence {
     float pooled = 0, lone = 0, lasting = 0;
@@ -122,7 +122,7 @@ class Tracker {
   void score(float* device, Batch& batch, std::size_t row) {
     const bool calibrating = batch.statuses[row] == kCalibrating;
     device[kLesson] += calibrating;
-    for (auto* wear : {&own_wear_, &shared_wear_}) std::fill(wear->begin(), wear->end(), 0.0f);
+    for (auto* sum : {&own_wear_, &shared_wear_, &strain_}) std::fill_n(sum->data(), n_, 0.0f);
     Evidence evidence;
     for (std::size_t v = 0; v < views_.size(); ++v) {
       float *cells = view_state(device, v), *scales = batch.scales[row] + v * n_;
@@ -249,9 +249,9 @@ class Tracker {
     const float *raw = raw_.data(), *present = present_.data(), *habit = cells + kHabit * n_;
     const float *mean_limit = view.mean_limit.data(), *size_limit = view.size_limit.data();
     float *mean = cells + kMean * n_, *size = cells + kSize * n_;
-    float* strain = channel_row(device, kStrain);
+    float *lean = cells + kLean * n_, *strain = strain_.data();
     float* wear = (view.forecast || !view.matrix.empty() ? shared_wear_ : own_wear_).data();
-    const float pace = pace_.drift, fading = 1 - pace / static_cast<float>(views_.size());
+    const float pace = pace_.drift;
     // A fault that is alarming is not drift too, until the fast clock starts to absorb it.
     const float least_habit = device[kWasAnomalous] != 0 ? 3 * view.haste : -2;
 #pragma omp simd
@@ -261,14 +261,17 @@ class Tracker {
       size[j] += rate * (lesser(std::abs(raw[j]), kClip * size_limit[j]) - size[j]);
       wear[j] =
           greater(wear[j], greater(std::abs(mean[j]) / mean_limit[j], size[j] / size_limit[j]));
-      strain[j] = fading * strain[j] + lesser(raw[j] * raw[j], 1e5f);
+      // Unlike the mean, this neither pauses nor levels off, so it can rank the channels.
+      lean[j] += present[j] * pace * (clip(raw[j], 300) - lean[j]);
+      const float leaning = lean[j] / mean_limit[j], swollen = size[j] / size_limit[j];
+      strain[j] += leaning * leaning + greater(2 * swollen - 1, 0);
     }
   }
 
   // Returns whether any channel began or ceased to drift.
   bool judge_drift(float* device) const {
     float* drifting = channel_row(device, kDrifting);
-    const float* strain = channel_row(device, kStrain);
+    const float* strain = strain_.data();
     bool changed = false;
     for (std::size_t j = 0; j < n_; ++j) {
       const float wear = greater(own_wear_[j], shared_wear_[j]);
@@ -329,7 +332,7 @@ class Tracker {
   Thresholds thresholds_;
   std::size_t n_;  // channels
   // Work space for one row. Wear is shared in the views where other channels can cause it.
-  std::vector<float> gains_, raw_, noise_, present_, own_wear_, shared_wear_;
+  std::vector<float> gains_, raw_, noise_, present_, own_wear_, shared_wear_, strain_;
 
  public:
   Slots<float> state;

@@ -12,7 +12,7 @@ from edgead.cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = [f"tests.support.{n}" for n in ("models", "brokers") if os.path.exists(f"{os.path.dirname(__file__)}/support/{n}.py")]  # SCAFFOLD
+pytest_plugins = ["tests.support.brokers", "tests.support.models"]
 
 
 @dataclass

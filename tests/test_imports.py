@@ -23,7 +23,9 @@ main(sys.argv[1:])
 
 def python(code, *args, **variables):
     command = [sys.executable, "-c", code, *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
+    return subprocess.run(
+        command, capture_output=True, text=True, check=True, env=os.environ | variables
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 import edgead
@@ -28,11 +29,14 @@ def _measure(run: Run, stream: Stream) -> list[dict[str, object]]:
         shares: Counter[str] = Counter()
         for result in results[first : last + 1]:
             shares.update({cause.column: cause.share for cause in result.causes})
+        peak = results[first + int(np.nan_to_num(results.scores[first : last + 1]).argmax())]
+        at_peak = Counter({cause.column: cause.share for cause in peak.causes})
         largest = Counter(deviations[first : last + 1].mean().to_dict())
         measured.append(
             {
                 "family": stream.family,
-                "edgead": _share_in_top(culprits, shares),
+                "edgead, at the highest score": _share_in_top(culprits, at_peak),
+                "edgead, mean of all rows": _share_in_top(culprits, shares),
                 "Largest z-score": _share_in_top(culprits, largest),
                 "Chance": len(culprits) / test.shape[1],
             }

@@ -203,7 +203,9 @@ def test_the_false_alarm_rate_changes_without_training(stream_model):
         edgead.load(stream_model, false_alarms=rate, explain="none").score(table).anomalies.mean()
         for rate in ("1/week", "1%", "10%")
     ]
-    assert shares[0] < 0.0005 < 0.002 < shares[1] < 0.015 < 0.03 < shares[2] < 0.15
+    assert shares[0] < 0.0005
+    assert 0.002 < shares[1] < 0.015
+    assert 0.03 < shares[2] < 0.15
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,7 @@ class _Trial:
         return self._current().with_settings(alarms=alarms).allowing(false_alarms)
 
     def _tail(self, evidence: Singles, *, incidents: bool) -> Tail:
-        """From the held-back rows. They are few, so the tail of all rows bounds it on both sides."""
+        """From the held-back rows. They are few, so all rows' tail bounds it on both sides."""
 
         def fitted(part: Singles) -> Tail:
             peaks = part[part == ndimage.maximum_filter1d(part, 2 * CLEAR_AFTER + 1)]

@@ -80,7 +80,7 @@ def _screened(history: History) -> tuple[History, Normalised, Flags]:
     if np.count_nonzero(scorable) < MIN_ROWS // 2:
         raise DataError(
             "the log is broken into pieces too short to learn from: only "
-            f"{np.count_nonzero(scorable)} normal rows have {_core.WARM_UP_ROWS} others before them; "
+            f"{scorable.sum()} normal rows have {_core.WARM_UP_ROWS} others before them; "
             "check --device and --time, or train on these rows as records"
         )
     faults = suspects(seen.z, ~_channels_of(history, Role.STATE), ~history.labels)

@@ -68,7 +68,7 @@ class Lessons:
         return self._features[self.windows_around(self.learning[[0, -1]], 0)[0]].repeat(1, 2, 1)
 
     def _disturbed(self, features: Tensor) -> Tensor:
-        """Sensors that go wrong part of the way through, so the forecast learns not to follow one."""
+        """Sensors that go wrong for a while, so that the forecast learns not to follow one."""
         windows, samples, _ = features.shape
         values, missing, clock = features.split(
             [self._channels] * 2 + [_core.CLOCK_FEATURES], dim=2
@@ -94,7 +94,7 @@ class Lessons:
         targets = self._targets[numbers[:, 1:]]
         counted = inside[:, 1:, None] & targets.isfinite()
         errors = targets.nan_to_num() - centres
-        # Laplace likelihood; a state's centre learns by squared error, which makes it a probability.
+        # Laplace likelihood. A state's centre learns by squared error, so it is a probability.
         log_spreads = log_spreads.clamp(min=-5)
         sizes = torch.where(self._states, errors.detach(), errors).abs()
         losses = sizes * (-log_spreads).exp() + log_spreads + self._states * errors.square()

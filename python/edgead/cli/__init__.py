@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -59,8 +58,7 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in _MODULES:
-        if os.path.exists(f"{os.path.dirname(__file__)}/{name}.py"):  # SCAFFOLD
-            app.add_typer(import_module(f"edgead.cli.{name}").app)
+        app.add_typer(import_module(f"edgead.cli.{name}").app)
     return app
 
 

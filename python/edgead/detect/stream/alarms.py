@@ -54,7 +54,8 @@ class Alarms(msgspec.Struct, frozen=True):
         flagged = f"{100 * self._expected(self.rows):.2g}% of normal rows flagged"
         if self.period:
             per_week = self.incidents_per_row() * SECONDS["week"] / self.period
-            flagged += f", and {per_week:.{2 if per_week < 10 else 0}f} false incidents a week for each device"
+            count = f"{per_week:.{2 if per_week < 10 else 0}f}"
+            flagged += f", and {count} false incidents a week for each device"
         lines = [f"False alarms allowed: {self.false_alarms}. Expect at most {flagged}."]
         needed = round(3 / self.per_row())
         if self.observed_rows < needed:

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -165,17 +166,13 @@ class StreamDetector(Detector):
         settings = self.model.settings
         shape, reading = settings.shape, settings.reading
         cycles = [name for name, used in (("day", reading.daily), ("week", reading.weekly)) if used]
-        return [
-            f"Stream encoder: window {shape.window}, width {shape.width}, layers {shape.layers}, "
-            f"heads {shape.heads}; {len(self.model.graph) / 1000:.0f} KB of int8 ONNX.",
-            *([f"It knows the time of {' and '.join(cycles)}."] if cycles else []),
-            *(
-                ["It has learned labelled anomalies too."]
-                if settings.label_logit is not None
-                else []
-            ),
-            *self.expectation(),
-        ]
+        sizes = ", ".join(f"{name} {size}" for name, size in msgspec.structs.asdict(shape).items())
+        lines = [f"Stream encoder: {sizes}; {len(self.model.graph) / 1000:.0f} KB of int8 ONNX."]
+        if cycles:
+            lines.append(f"It knows the time of {' and '.join(cycles)}.")
+        if settings.label_logit is not None:
+            lines.append("It has learned labelled anomalies too.")
+        return [*lines, *self.expectation()]
 
     def expectation(self) -> list[str]:
         assert self.model.settings.alarms

@@ -22,7 +22,7 @@ _CALL_ROWS = 128
 
 
 def sample_ages(window: int, samples: int) -> NDArray[np.intp]:
-    """How long before each new sample each cached or new one came; `window` if it is out of view."""
+    """How long before each new sample each cached or new one came; `window` if out of view."""
     ages = np.arange(samples)[:, None] + (window - 1) - np.arange(window - 1 + samples)
     return np.where((ages >= 0) & (ages < window), ages, window)
 
