@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -79,6 +80,7 @@ def test_a_blank_where_blanks_are_usual_is_quiet(detector):
 def test_new_normal_rows_are_flagged_at_about_the_rate_asked(record_model, asked, low, high):
     results = edgead.load(record_model, false_alarms=asked).score(station(5000, seed=1))
     assert low < results.anomalies.mean() < high
+    assert low < edgead.load(record_model, false_alarms=asked).false_alarms_per_row < high
 
 
 def test_a_rate_by_the_clock_is_refused(record_model):
@@ -164,6 +166,14 @@ def test_a_saved_model_is_int8_and_scores_the_same(record_model, detector):
     assert list(reloaded.score(table)) == list(detector.score(table))
     graph = onnx.load_from_string(record_model.group().records.graph).graph
     assert "MatMulNBits" in {node.op_type for node in graph.node}
+
+
+def test_a_stored_model_still_loads_and_explains():
+    detector = edgead.load(Path(__file__).parents[1] / "samples" / "records-v1.edgead")
+    row = {"valve": "OPEN", "flow": 31, "wear": 40}
+    assert not detector.score_one(row).anomaly
+    assert detector.score_one({**row, "wear": 85}).causes[0].column == "wear"
+    assert set(detector.score_one({**row, "flow": 0}).violations[0].columns) == {"flow", "valve"}
 
 
 def test_scoring_needs_neither_numba_nor_torch(record_model, tmp_path):

@@ -50,9 +50,11 @@ def fit_tokenizer(schema: Schema, values: Floats, normal: Floats) -> Tokenizer:
     )
     for _ in range(_FILL_ROUNDS):
         numbers = tokenizer.encode(normal[:_FILL_ROWS])[1].astype(np.float64)
-        covariance = np.cov(numbers, rowvar=False) + 0.01 * np.eye(len(known))
+        covariance: Floats = np.cov(numbers, rowvar=False) + 0.01 * np.eye(len(known))
         tokenizer = replace(
-            tokenizer, fill_means=numbers.mean(axis=0), fill_precision=np.linalg.inv(covariance)
+            tokenizer,
+            fill_means=numbers.mean(axis=0),
+            fill_precision=np.linalg.inv(covariance).astype(np.float64),
         )
     return tokenizer
 

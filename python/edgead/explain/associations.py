@@ -66,7 +66,7 @@ def rank_pairs(
     A pair is strong when a blamed cell is in it, when normal rows avoid it or it is unseen between
     columns that depend on each other, and when it draws more attention than M says it usually does.
     That both cells are blamed counts `if_related`, as when a rule is finer than the tokens, or
-    `regardless`, as when labels join columns that are independent in normal rows.
+    `regardless`, as when two values are rare together in columns that are independent.
     """
     best = np.zeros((top + 1, 3))
     most = blame.max()

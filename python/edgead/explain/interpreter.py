@@ -90,7 +90,7 @@ class Interpreter:
         return found
 
     def ranked_violations(
-        self, blame: Floats, observed: Observed, top: int, flagged: bool, by_labels: bool
+        self, blame: Floats, observed: Observed, top: int, flagged: bool, in_stream: bool
     ) -> list[Violation]:
         """Unless the row is `flagged` as a record, only what M has clearly not seen is a violation.
 
@@ -106,7 +106,7 @@ class Interpreter:
             blame,
             min(top, len(blame) ** 2),
             0.6 if flagged else 0.0,
-            0.2 if flagged and by_labels else 0.0,
+            0.2 if flagged and not in_stream else 0.0,
         )
         least = _LEAST_STRENGTH if flagged else _CLEAR_STRENGTH
         return [

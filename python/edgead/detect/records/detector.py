@@ -154,7 +154,7 @@ class RecordDetector(Detector):
         if vote > novelty:
             blame = self.interpreter.with_votes(blame, (novelty / vote) ** 2 / 2)
         result.causes = causes = self.interpreter.causes(blame, observed, self.options.top)
-        result.violations = self._violations(blame, observed, result.anomaly, vote > novelty)
+        result.violations = self._violations(blame, observed, result.anomaly)
         # A labelled kind of anomaly may be made of values that are each as expected.
         if result.anomaly and vote > novelty and _is_expected(causes[0]):
             bare = [Cause(cause.column, cause.observed, [], cause.share) for cause in causes[:2]]
@@ -162,13 +162,11 @@ class RecordDetector(Detector):
         else:
             result.summary = summarise(causes, result.violations)
 
-    def _violations(
-        self, blame: Floats, observed: "_Cells", flagged: bool, by_labels: bool = False
-    ) -> list[Violation]:
+    def _violations(self, blame: Floats, observed: "_Cells", flagged: bool) -> list[Violation]:
         if self.options.rules == "paper":
             return self.interpreter.paper_violations(observed)
         return self.interpreter.ranked_violations(
-            blame, observed, self.options.top, flagged, by_labels
+            blame, observed, self.options.top, flagged, self.group.stream is not None
         )
 
 

@@ -34,11 +34,8 @@ class EncoderSession:
     """The tokenizer, the mixture and the graph, whose outputs `edgead_export.records` defines."""
 
     def __init__(self, graph: bytes, tokenizer: Tokenizer, mixture: Mixture) -> None:
-        self._session, self._tokenizer, self._modes = (
-            open_session(graph),
-            tokenizer,
-            Modes(*mixture),
-        )
+        self._session = open_session(graph)
+        self._tokenizer, self._modes = tokenizer, Modes(*mixture)
         self._tokens, self._numbers = tokenizer.encode(tokenizer.centres[None])
         inputs, self._signals = graph_inputs(self._modes, self._tokens, self._numbers)
         names = [output.name for output in self._session.get_outputs()]

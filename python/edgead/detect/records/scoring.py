@@ -7,7 +7,7 @@ vote, how like the labelled anomalies it is.
 import math
 from collections.abc import Sequence
 from operator import mul
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -45,8 +45,9 @@ class Novelty(msgspec.Struct, frozen=True):
     offset: float
 
     def __call__(self, signals: Sequence[T]) -> T:
-        level: T = sum(map(mul, self.weights, signals), self.offset)
-        return cast(T, (level + (level * level + 1) ** 0.5) / 2)
+        level: Any = sum(map(mul, self.weights, signals), self.offset)
+        bent: T = (level + (level * level + 1) ** 0.5) / 2
+        return bent
 
 
 class Vote(msgspec.Struct, frozen=True):
@@ -58,7 +59,7 @@ class Vote(msgspec.Struct, frozen=True):
     def __call__(self, forest: T, linear: T, logit: T) -> T:
         blended = self.confidence * logit + (1 - self.confidence) * linear
         tanh = math.tanh(blended / 2) if isinstance(blended, float) else np.tanh(blended / 2)
-        sigmoid = (1 + cast(T, tanh)) / 2
+        sigmoid: T = (1 + tanh) / 2
         return _FOREST_SHARE * forest + (1 - _FOREST_SHARE) * sigmoid
 
 
