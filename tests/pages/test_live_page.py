@@ -3,6 +3,7 @@
 import math
 import re
 import socket
+import threading
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
@@ -100,15 +101,25 @@ def test_a_thousand_devices_fit_a_phone_with_trouble_first(running, peer, browse
             assert fetch(f"{gateway.http_url}/?{query}")[0] == 200
 
 
-def test_browsers_that_stall_hold_up_neither_alerts_nor_other_readers(running, peer):
+def test_neither_a_stalled_browser_nor_a_stalled_page_holds_up_an_alert(running, peer, monkeypatch):
+    rendering, released = threading.Event(), threading.Event()
+
+    def stall():
+        rendering.set()
+        released.wait()
+        return []
+
     with running() as gateway, ExitStack() as stalled:
+        stalled.callback(released.set)
+        monkeypatch.setattr(gateway.view, "devices", stall)
         address = urlsplit(gateway.http_url)
         for request in (b"GET / HT", b"GET / HTTP/1.0\r\n\r\n") * 4:
             client = socket.create_connection((address.hostname, address.port))
             stalled.enter_context(client).sendall(request)
+        wait_until(rendering.is_set)
         peer.subscribe(ALERTS).publish_all(on_topic("pump1", plant_rows(99, faults=[[98]])))
         peer.wait_for(ALERTS, event="raised")
-        assert "pump1" in fetch(gateway.http_url)[1]
+        assert fetch(f"{gateway.http_url}/healthz")[0] == 200
 
 
 def test_a_sparkline_ends_at_the_right_and_breaks_where_there_is_no_score():

@@ -126,6 +126,13 @@ def test_a_log_too_short_to_score_is_not_called_normal(report, stream_model):
     assert "No row has a score" in report(stream_model, log, "--label", "label").inner_text("main")
 
 
+def test_a_log_without_a_clock_and_with_absurd_readings_is_drawn_by_row(report, stream_model):
+    log = pd.DataFrame(simulate(200, seed=1).readings).drop(columns="time")
+    log.loc[[100, 101], "flow"] = 1e308, -1e308
+    incident = report(stream_model, log).locator("article.anomaly", has_text="Raised at row 100")
+    assert {"flow", "row"} <= {*words(incident.locator("img"))}
+
+
 def test_records_show_guilty_cells_and_attention_beside_m(report, tmp_path, monkeypatch):
     monkeypatch.setattr(records, "COLUMNS_MAPPED", 5)
     model = fit_records(station(1500, seed=0).rename(columns={"flow": HOSTILE}), steps=100)

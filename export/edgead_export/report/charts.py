@@ -23,12 +23,13 @@ from edgead.rows import Floats
 INK, FAINT, LINE, ACCENT, GOOD = "#1b2430", "#5a6573", "#dde1e6", "#1f5fa8", "#1b7343"
 PALE = "#9db4cf"
 KIND_COLOURS = {"anomaly": "#c0262d", "drift": "#d98a00", "stuck": "#7444b5"}
-NARROW, WIDE = 520, 1140
+PHONE, NARROW, WIDE = 400, 520, 1140
 """Pixels."""
 THRESHOLDS = THRESHOLD * np.array([0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3, 4, 6, 8])
 
-_LEFT, _RIGHT, _TITLE, _BOTTOM = 62, 14, 22, 40
+_LEFT, _RIGHT, _TITLE, _BOTTOM = 62, 22, 22, 40
 _LONGEST_NAME = 60
+_LARGEST = 1e100
 _DATE_FORMATS = (  # for ticks years to seconds apart: a tick, the corner, the first of its kind
     ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
     ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d"],
@@ -45,7 +46,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": LINE,
     "axes.labelcolor": FAINT,
-    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 6),
     "xtick.color": FAINT,
     "ytick.color": FAINT,
     "legend.frameon": False,
@@ -93,9 +94,14 @@ def title(axes: Axes, text: str) -> None:
     axes.text(0, 1.03, name(text), transform=axes.transAxes, va="bottom", color=INK)
 
 
+def drawable(values: Floats) -> Floats:
+    """A broken sensor can send numbers whose difference overflows."""
+    return np.clip(values, -_LARGEST, _LARGEST)
+
+
 def score_axis(axes: Axes, peak: float) -> None:
     """Linear up to the threshold and logarithmic above, so that one spike flattens nothing."""
-    top = float(np.fmax(peak, 1.5 * THRESHOLD)) * 1.3
+    top = min(float(np.fmax(peak, 1.5 * THRESHOLD)), _LARGEST) * 1.3
     decades = int(np.log10(top))
     axes.set_yscale("symlog", linthresh=THRESHOLD, linscale=0.7 + decades / 4)
     axes.set_ylim(0, top)

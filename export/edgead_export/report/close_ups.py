@@ -85,7 +85,7 @@ def _chart(
     for axes, column in zip(sensors, columns, strict=True):
         _sensor(axes, series, column, x, rows, ranges)
     charts.title(scores, "score")
-    scores.plot(x, series.results.scores[rows], color=ACCENT)
+    scores.plot(x, charts.drawable(series.results.scores[rows]), color=ACCENT)
     charts.score_axis(scores, np.fmax.reduce(series.results.scores[rows]))
 
     shown = [row for row in attended if row in span]
@@ -116,10 +116,10 @@ def _sensor(axes: Axes, series: Series, name: str, x: Floats, rows: slice, range
         axes.set_yticks(seen, names)
         axes.margins(y=0.2)
         return
-    low, high = ranges[:, :, index].T
+    values, (low, high) = charts.drawable(values), charts.drawable(ranges[:, :, index].T)
     axes.fill_between(x, low, high, color=ACCENT, alpha=0.22, linewidth=2, step="mid")
     axes.plot(x, values, color=INK)
     outside = (values < low) | (values > high)
     axes.plot(x[outside], values[outside], "o", color=KIND_COLOURS["anomaly"], markersize=2.5)
     axes.yaxis.set_major_locator(ticker.MaxNLocator(3))
-    axes.yaxis.set_major_formatter("{x:.6g}")
+    axes.yaxis.get_offset_text().set(x=1, ha="right")  # the name has the left corner

@@ -16,9 +16,7 @@ from edgead_export.report.thinning import bins_of, thin
 
 TIMELINES = 8
 
-_BINS = 1000
-_MARK_BINS = 500
-"""Wider than the line's, so that the briefest incident can be seen."""
+_PIXELS_PER_MARK, _PIXELS_PER_NUMBER, _PIXELS_PER_TICK = 2, 22, 90
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,7 @@ class Timeline:
     series: Sequence[Series]
     incidents: int
     chart: str
+    phone_chart: str
 
     @property
     def peak(self) -> float:
@@ -45,20 +44,23 @@ def timelines(episodes: dict[Series, list[Episode]], ranked: list[Episode]) -> l
         alone = sorted(alike[:TIMELINES], key=lambda series: series.device)
         for shown in filter(None, [*([series] for series in alone), alike[TIMELINES:]]):
             own = [episode for series in shown for episode in episodes[series]]
-            found.append(Timeline(shown, len(own), _chart(shown, own, extent)))
+            wide, narrow = (_chart(shown, own, extent, w) for w in (charts.WIDE, charts.PHONE))
+            found.append(Timeline(shown, len(own), wide, narrow))
     return found
 
 
-def _chart(series: Sequence[Series], episodes: Sequence[Episode], extent: Floats) -> str:
+def _chart(
+    series: Sequence[Series], episodes: Sequence[Episode], extent: Floats, width: int
+) -> str:
     """The scores of one device, or the range of several, over strips for incidents and labels."""
     has_clock = series[0].has_clock
-    (axes,) = charts.panels(charts.WIDE, [120])
+    (axes,) = charts.panels(width, [120])
     x = np.concatenate([each.axis for each in series])
-    scores = np.concatenate([each.results.scores for each in series])
-    along, heights = thin(x, scores, _BINS)
+    scores = charts.drawable(np.concatenate([each.results.scores for each in series]))
+    along, heights = thin(x, scores, width)
     axes.plot(charts.positions(along, has_clock), heights, color=ACCENT, linewidth=0.8)
-    edges = charts.positions(np.linspace(*extent, _MARK_BINS + 1), has_clock)
-    limits = (float(extent[0]), float(extent[1]))
+    limits, marks = (float(extent[0]), float(extent[1])), width // _PIXELS_PER_MARK
+    edges = charts.positions(np.linspace(*limits, marks + 1), has_clock)
 
     def mark(bins: Mask, colour: str, bottom: float, height: float, alpha: float) -> None:
         spans = [(edges[start], edges[stop] - edges[start]) for start, stop in runs(bins)]
@@ -68,32 +70,28 @@ def _chart(series: Sequence[Series], episodes: Sequence[Episode], extent: Floats
         )
 
     for level, (kind, colour) in enumerate(KIND_COLOURS.items()):
-        covered = np.zeros(_MARK_BINS, bool)
+        covered = np.zeros(marks, bool)
         ends = [e.series.axis[[e.start, e.end]] for e in episodes if e.kind == kind]
-        for first, last in np.sort(bins_of(np.reshape(ends, (-1, 2)), limits, _MARK_BINS)):
+        for first, last in np.sort(bins_of(np.reshape(ends, (-1, 2)), limits, marks)):
             covered[first : last + 1] = True
         mark(covered, colour, 1 - 0.045 * level, 0.04, 1.0)
         if kind == "anomaly":
             mark(covered, colour, 0, 1, 0.15)
     labelled = x[np.concatenate([each.labels for each in series])]
-    mark(np.bincount(bins_of(labelled, limits, _MARK_BINS), minlength=1) > 0, GOOD, -0.05, 0.05, 1)
-    _number(axes, episodes, extent, has_clock)
+    mark(np.bincount(bins_of(labelled, limits, marks), minlength=1) > 0, GOOD, -0.05, 0.05, 1)
+    _number(axes, episodes, extent, width)
     charts.score_axis(axes, 2 * np.fmax.reduce(scores))
-    charts.time_axis([axes], extent, has_clock, ticks=12)
+    charts.time_axis([axes], extent, has_clock, ticks=max(6, width // _PIXELS_PER_TICK))
     return charts.image(axes)
 
 
-def _number(axes: Axes, episodes: Sequence[Episode], extent: Floats, has_clock: bool) -> None:
-    """Numbers that would overlap move to the right."""
-    free, room = -np.inf, np.ptp(extent) / 55
-    for episode in sorted((e for e in episodes if e.number), key=lambda e: e.number):
-        at = max(episode.began, free)
-        free = at + room
-        axes.text(
-            float(charts.positions(np.array(at), has_clock)),
-            1.06,
-            str(episode.number),
-            color=KIND_COLOURS[episode.kind],
-            ha="center",
-            transform=axes.get_xaxis_transform(),
-        )
+def _number(axes: Axes, episodes: Sequence[Episode], extent: Floats, width: int) -> None:
+    """Numbers that would overlap move apart, and stay within the chart."""
+    numbered = sorted((e for e in episodes if e.number), key=lambda episode: episode.number)
+    room, place = _PIXELS_PER_NUMBER / width, -np.inf
+    for index, episode in enumerate(numbered):
+        wanted = (episode.began - extent[0]) / (np.ptp(extent) or 1.0)
+        place = min(max(wanted, place + room), 1 - room * (len(numbered) - 1 - index))
+        colour = KIND_COLOURS[episode.kind]
+        text = str(episode.number)
+        axes.text(place, 1.06, text, color=colour, ha="center", transform=axes.transAxes)

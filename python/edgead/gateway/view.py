@@ -1,11 +1,9 @@
 """What other threads may know about a running gateway.
 
 The loop takes no lock and does no work for a reader. Readers copy its containers, each in one step
-that the interpreter does not interrupt, and share one copy of the device list for a second.
+that the interpreter does not interrupt.
 """
 
-import math
-import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -30,7 +28,6 @@ from edgead.result import STATUSES
 
 STALLED_AFTER = 15.0
 MAX_UNROUTED_LISTED = 20
-_SHARED_FOR = 1.0
 
 
 class DeviceView(msgspec.Struct, frozen=True):
@@ -106,17 +103,11 @@ class View:
     outbox: Outbox
     pace: Pace
     progress: Progress
-    _devices: tuple[float, list[DeviceView]] = (-math.inf, [])
-    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def devices(self) -> list[DeviceView]:
-        """By name. At most a second old."""
-        with self._lock:
-            if time.monotonic() - self._devices[0] > _SHARED_FOR:
-                known = self.site.devices.copy()
-                views = [self._device(known[name]) for name in sorted(known)]
-                self._devices = (time.monotonic(), views)
-            return self._devices[1]
+        """By name."""
+        known = self.site.devices.copy()
+        return [self._device(known[name]) for name in sorted(known)]
 
     def open_incidents(self) -> list[IncidentView]:
         """Newest first."""

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from edgead.cells import fold
 from edgead.gateway.devices import RECENT_SCORES
 from edgead.gateway.page.templating import environment
-from edgead.gateway.view import DeviceView, IncidentView, View
+from edgead.gateway.view import DeviceView, IncidentView, Status, View
 from edgead.result import THRESHOLD
 
 POLICY = (
@@ -32,6 +32,7 @@ INCIDENTS_LISTED = 10
 
 _REST_PER_RENDER = 19
 """Rendering shares the interpreter with scoring, and gets a twentieth of it at most."""
+_SHARED_FOR = 1.0
 _KEPT_PARAMETERS = ("q", "device", "state", "devices", "open", "past")
 _SPARK_HEIGHT = 30
 _SPARK_CEILING = 100.0
@@ -60,6 +61,17 @@ class Sheet(Generic[T]):
         return cls(parameter, items[first : first + size], number, first, len(items))
 
 
+@dataclass(frozen=True)
+class _Scene:
+    """Taken at one time, so that devices and incidents agree, and shared among readers."""
+
+    taken: float
+    devices: list[DeviceView]
+    open: list[IncidentView]
+    past: list[IncidentView]
+    status: Status
+
+
 class LivePage:
     def __init__(self, view: View) -> None:
         self._view = view
@@ -68,6 +80,7 @@ class LivePage:
         self._page = self._templates.get_template("page.html")
         self._turn = threading.Lock()
         self._rested_at = 0.0
+        self._scene: _Scene | None = None
 
     def asset(self, name: str) -> str:
         return self._templates.get_template(name).render()
@@ -81,8 +94,15 @@ class LivePage:
             self._rested_at = time.monotonic() + _REST_PER_RENDER * (time.thread_time() - began)
         return page
 
+    def _look(self) -> _Scene:
+        view, now = self._view, time.monotonic()
+        if self._scene is None or now - self._scene.taken > _SHARED_FOR:
+            incidents = view.open_incidents(), view.past_incidents()
+            self._scene = _Scene(now, view.devices(), *incidents, view.status())
+        return self._scene
+
     def _render(self, query: dict[str, str]) -> str:
-        view, words, only = self._view, fold(query.get("q", "")), query.get("device")
+        scene, words, only = self._look(), fold(query.get("q", "")), query.get("device")
 
         def is_sought(name: str | None) -> bool:
             return name == only if only else not words or words in fold(name or "")
@@ -95,19 +115,18 @@ class LivePage:
             return "?" + urlencode({k: v for k, v in (query | changes).items() if v})
 
         by_state: dict[str, list[DeviceView]] = {state: [] for state in STATES}
-        for device in view.devices():
+        for device in scene.devices:
             if is_sought(device.name):
                 by_state[device.state].append(device)
         devices = by_state.get(query.get("state", ""), [d for s in STATES for d in by_state[s]])
-        status = view.status()
         return self._page.render(
-            status=status,
-            open_count=sum(status.open_incidents.values()),
+            status=scene.status,
+            open_count=sum(scene.status.open_incidents.values()),
             states=STATES,
             by_state=by_state,
             devices=Sheet.of(devices, DEVICES_LISTED, "devices", query),
-            open=incidents("open", view.open_incidents()),
-            past=incidents("past", view.past_incidents()),
+            open=incidents("open", scene.open),
+            past=incidents("past", scene.past),
             query=query,
             link=link,
         )

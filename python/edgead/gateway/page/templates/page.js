@@ -12,7 +12,7 @@ let timer;
 
 function showLocalTimes(root) {
   for (const time of root.querySelectorAll("time")) {
-    time.textContent = new Date(time.dateTime).toLocaleString([], { timeZoneName: "short" });
+    time.textContent = new Date(time.dateTime).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
   }
 }
 
