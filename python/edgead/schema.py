@@ -41,6 +41,11 @@ class Timing(msgspec.Struct, frozen=True):
     window: float = 0.0
     """How long after its first reading a merged row takes further ones."""
 
+    @property
+    def is_subsecond(self) -> bool:
+        """Whether rows that are stamped in whole seconds can rightly share a time."""
+        return self.period < 1
+
 
 class Schema(msgspec.Struct, frozen=True, dict=True):
     columns: tuple[Column, ...]
@@ -66,6 +71,12 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.inputs)
+
+    @property
+    def holds_or_merges(self) -> bool:
+        """Whether a row may take values from other messages than one."""
+        timing, holds = self.timing, (column.hold for column in self.inputs)
+        return bool(timing and (timing.merged or timing.lateness or any(holds)))
 
     def position(self, name: object) -> int | None:
         """Where the input of that name is in an array. Case and stray spaces do not count."""

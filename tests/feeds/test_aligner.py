@@ -215,3 +215,30 @@ def test_a_file_gives_the_rows_of_the_live_feed_and_says_where_each_reading_went
     assert sorted(row for tickets in from_file.tickets for row in tickets) == taken
     for time, tickets in zip(rows.times, from_file.tickets, strict=True):
         assert all(0 <= time - readings[row].time <= (model.timing.window or 10) for row in tickets)
+
+
+def test_a_model_of_whole_rows_holds_the_values_of_a_device_that_reports_changes():
+    changes = [(60 * step, {"total": step}) for step in range(1, 30)]
+    aligner, restarted = Aligner(WHOLE), Aligner(WHOLE)
+    for offset, values in (0, {"flow": 0, "valve": "SHUT", "total": 0}), *changes:
+        aligner.push(Reading("d", None, values), T + offset)
+    assert_array_equal(aligner.flush().values[3:], [[0, 1, step] for step in range(3, 30)])
+    restarted.restore("d", aligner.snapshot("d"))
+    restarted.push(Reading("d", None, {"valve": "OPEN"}), T + 9000)
+    assert_array_equal(restarted.flush().values, [[0, 0, nan]])
+
+
+def test_a_device_that_repeats_values_has_lost_the_sensor_that_it_leaves_out():
+    rest = [(60 * step, {"valve": "SHUT", "total": step}) for step in range(1, 30)]
+    rows = aligned(WHOLE, (0, {"flow": 5, "valve": "SHUT", "total": 0}), *rest)
+    assert np.isnan(rows[1:, 1]).all()
+
+
+@pytest.mark.parametrize("model", [WHOLE, MERGED])
+def test_history_that_is_replayed_again_is_scored_again(model):
+    aligner = Aligner(model)
+    for length in 300, 20, 20, 20:
+        for step in np.arange(length).repeat(2).tolist():
+            values = {"flow": step, "valve": "OPEN", "total": 1}
+            aligner.push(Reading("d", T - 1e7 + 60 * step, values), T)
+        assert aligner.flush().values[:, 0].tolist() == list(range(length))

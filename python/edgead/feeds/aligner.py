@@ -12,23 +12,26 @@ import numpy as np
 
 from edgead import cells
 from edgead.errors import DataError
+from edgead.feeds.changes import ChangeWatch
 from edgead.feeds.clock import EARLIEST, Clock
 from edgead.feeds.merger import Cells, Held, Merger, Part
 from edgead.feeds.readings import Reading
 from edgead.feeds.rhythm import UNTIL_CHANGED, assume_piecemeal
 from edgead.rows import UNSEEN, ColumnEncoder, RowEncoder, Rows
-from edgead.schema import Role, Schema
+from edgead.schema import Role, Schema, Timing
 
 SNAPSHOT_VERSION = 1
 MAX_STATE_LENGTH = 100
 
 
 class _Device:
-    __slots__ = ("clock", "merger", "time")
+    __slots__ = ("clock", "merger", "on_change", "time", "watch")
 
-    def __init__(self, clock: Clock, merger: Merger | None) -> None:
+    def __init__(self, clock: Clock) -> None:
         self.clock = clock
-        self.merger = merger
+        self.merger: Merger | None = None
+        self.watch: ChangeWatch | None = None
+        self.on_change = False
         self.time = -math.inf
 
 
@@ -37,6 +40,7 @@ class _Snapshot(msgspec.Struct, array_like=True):
     clock: Clock
     time: float
     held: Held | None
+    on_change: bool = False
 
 
 class Aligner:
@@ -48,14 +52,9 @@ class Aligner:
         self.tickets: list[list[int]] = []
         """For each row last returned, the tickets of the readings that went into it."""
         self._schema = schema
-        self._timing = timing = schema.timing
+        self._timing = schema.timing
         self._width = len(schema.inputs)
-        has_holds = any(column.hold for column in schema.inputs)
-        self._always_merges = bool(timing and (timing.merged or timing.lateness or has_holds))
-        if timing and not self._always_merges:
-            schema = assume_piecemeal(schema, timing)
-        self._merge_timing = schema.timing
-        self._holds = [column.hold for column in schema.inputs]
+        self._rhythms = _rhythms(schema)
         self._counters = [i for i, c in enumerate(schema.inputs) if c.role is Role.COUNTER]
         self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
         self._encode_row = RowEncoder(schema).encode
@@ -84,6 +83,8 @@ class Aligner:
             # With a time and half of the columns, it is more likely a table's row with blanks.
             in_pieces = 2 * known + (reading.time is not None) <= self._width
             device = self._admit(reading.device, in_pieces)
+        if device.watch is not None and not reading.retained:
+            self._watch(device, device.watch, reading)
         if device.merger is not None:
             return self._push_part(device.clock, device.merger, reading, now, ticket)
         if reading.retained:
@@ -129,9 +130,10 @@ class Aligner:
 
     def snapshot(self, device: str) -> bytes:
         """What a restart must keep: the device's clock, recent readings' marks and held values."""
-        state = self._devices.get(device) or _Device(Clock.of(self._timing), None)
+        state = self._devices.get(device) or _Device(Clock.of(self._timing))
         held, time = (state.merger.held, state.merger.time) if state.merger else (None, state.time)
-        return msgspec.msgpack.encode(_Snapshot(SNAPSHOT_VERSION, state.clock, time, held))
+        saved = _Snapshot(SNAPSHOT_VERSION, state.clock, time, held, state.on_change)
+        return msgspec.msgpack.encode(saved)
 
     def restore(self, device: str, snapshot: bytes) -> None:
         try:
@@ -147,15 +149,31 @@ class Aligner:
         self.forget(device)
         state = self._admit(device, in_pieces=held is not None)
         state.clock, state.time = saved.clock, saved.time
+        if saved.on_change and self._rhythms:
+            self._hold_until_changed(device, state)
         if state.merger and held:
             state.merger.held, state.merger.time = held, saved.time
 
     def _admit(self, name: str, in_pieces: bool) -> _Device:
-        merger = None
-        if self._merge_timing and (self._always_merges or in_pieces):
-            merger = Merger(self._merge_timing, self._holds, partial(self._append_merged, name))
-        device = self._devices[name] = _Device(Clock.of(self._timing), merger)
+        device = self._devices[name] = _Device(Clock.of(self._timing))
+        if self._rhythms and (self._schema.holds_or_merges or in_pieces):
+            device.merger = Merger(*self._rhythms[0], partial(self._append_merged, name))
+        elif self._rhythms:
+            device.watch = ChangeWatch(self._schema)
         return device
+
+    def _watch(self, device: _Device, watch: ChangeWatch, reading: Reading) -> None:
+        on_change = watch.reports_changes(self._encode_part(reading)[0])
+        if on_change is not None:
+            device.watch = None
+        if on_change:
+            self._hold_until_changed(reading.device, device).seed(watch.last, {}, 0.0)
+
+    def _hold_until_changed(self, name: str, device: _Device) -> Merger:
+        device.on_change, device.watch = True, None
+        device.merger = Merger(*self._rhythms[-1], partial(self._append_merged, name))
+        device.merger.time = device.time
+        return device.merger
 
     def _place(
         self, clock: Clock, reading: Reading, now: float | None, content: bytes | bytearray
@@ -163,7 +181,7 @@ class Aligner:
         """The reading's time, or None if it has been here before."""
         claim = reading.time
         if claim is not None and (now is None or claim >= EARLIEST):
-            is_repeat = clock.is_repeat(claim, crc32(content))
+            is_repeat = clock.is_repeat(claim, crc32(content), now)
             if is_repeat and not self._may_recur(clock, claim, reading.local, now):
                 return None
         if now is not None:
@@ -173,7 +191,7 @@ class Aligner:
 
     def _may_recur(self, clock: Clock, claim: float, local: bool, now: float | None) -> bool:
         """Whether two readings can rightly have the same time and content."""
-        if self._timing and self._timing.period < 1 and claim == clock.claim and claim % 1 == 0:
+        if self._timing and self._timing.is_subsecond and claim == clock.claim and claim % 1 == 0:
             return True  # a fast device that stamps whole seconds
         return local and now is not None and clock.has_fallen_back(claim, now)
 
@@ -182,7 +200,7 @@ class Aligner:
     ) -> bool:
         encoded, unseen = self._encode_part(reading)
         if reading.retained:
-            lasting = {i: v for i, v in encoded.items() if self._holds[i] >= UNTIL_CHANGED}
+            lasting = {i: v for i, v in encoded.items() if merger.holds[i] >= UNTIL_CHANGED}
             merger.seed(lasting, unseen, now or 0.0)
             return False
         if not encoded:
@@ -245,3 +263,12 @@ class Aligner:
     def _drop(self, reason: str) -> bool:
         self.dropped[reason] += 1
         return False
+
+
+def _rhythms(schema: Schema) -> list[tuple[Timing, list[float]]]:
+    """What mergers go by: the usual timing and holds first, and last those for changes alone."""
+    if schema.timing is None:
+        return []
+    if schema.holds_or_merges:
+        return [(schema.timing, [column.hold for column in schema.inputs])]
+    return [assume_piecemeal(schema, schema.timing, on_change) for on_change in (False, True)]

@@ -43,12 +43,21 @@ class Clock(msgspec.Struct, array_like=True, gc=False):
             return cls()
         return cls(timing.lateness + min(timing.gap, _MOST_SKEW), timing.gap)
 
-    def is_repeat(self, claim: float, digest: int) -> bool:
-        """Whether a recent reading had this time and content. If not, this one is remembered."""
+    def is_repeat(self, claim: float, digest: int, now: float | None) -> bool:
+        """Whether a recent reading had this time and content. If not, this one is remembered.
+
+        History that starts again from its first reading is a second replay, and counts anew.
+        """
         mark = ((digest ^ hash(claim)) % 0xFFFFFFFB).to_bytes(4)
         marks = self.marks
-        if claim <= self.claim and mark in marks:
-            return True
+        if claim <= self.claim:
+            is_known = mark in marks
+            is_history = now is not None and claim < self.claim < now - _DAY
+            leaps_back = claim < self.claim - self.tolerance
+            if is_history and (marks.startswith(mark) if is_known else leaps_back):
+                marks.clear()
+            elif is_known:
+                return True
         marks += mark
         if len(marks) > 2 * _MARKS_KEPT:
             del marks[:_MARKS_KEPT]

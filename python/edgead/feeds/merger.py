@@ -49,7 +49,7 @@ Emit = Callable[[float, list[float], dict[int, str], list[int]], None]
 class Merger:
     def __init__(self, timing: Timing, holds: Sequence[float], emit: Emit) -> None:
         self._timing = timing
-        self._holds = holds
+        self.holds = holds
         self._emit = emit
         self.wait = timing.window + timing.lateness
         """How long a row stays open at most."""
@@ -73,7 +73,7 @@ class Merger:
         return (
             not self._timing.lateness
             and 0 <= time - self.time <= min(self._timing.window, self._timing.period / 2)
-            and len(cells) < len(self._holds)
+            and len(cells) < len(self.holds)
             and cells.items() <= self._previous.items()
         )
 
@@ -103,7 +103,7 @@ class Merger:
     def rewind(self) -> None:
         """Begin again, for a timeline that has gone back to an earlier start."""
         self.expire(math.inf)
-        self.held = Held([math.nan] * len(self._holds), [-math.inf] * len(self._holds))
+        self.held = Held([math.nan] * len(self.holds), [-math.inf] * len(self.holds))
         self.time = self._newest = -math.inf
 
     def seed(self, cells: Cells, unseen: dict[int, str], time: float) -> None:
@@ -127,7 +127,7 @@ class Merger:
         self._previous = part.cells
         self._parts.append(part)
         self._reported.update(part.cells)
-        if not self._timing.merged or len(self._reported) == len(self._holds):
+        if not self._timing.merged or len(self._reported) == len(self.holds):
             self._finish()
 
     def _belongs(self, part: Part) -> bool:
@@ -143,7 +143,7 @@ class Merger:
         held, time = self.held, self.time
         values = [
             value if hold and time - then <= hold else math.nan
-            for value, then, hold in zip(held.values, held.times, self._holds, strict=True)
+            for value, then, hold in zip(held.values, held.times, self.holds, strict=True)
         ]
         for index, value in self._reported.items():
             values[index] = value

@@ -11,6 +11,8 @@ from edgead.schema import Column, Role, Schema, Timing
 
 UNTIL_CHANGED = 1e10
 """The hold of a column that reports only when it changes. Finite, so that JSON can store it."""
+LARGEST_PIECE = 0.75
+"""A message with a larger share of the columns is a whole row with blanks."""
 
 Reports = tuple[Floats, NDArray[np.bool_]]
 """One device's readings as they arrived: their times, and which inputs each one carried."""
@@ -23,7 +25,6 @@ _USUAL_WINDOW = 10.0
 _LONGEST_WAIT = 60.0
 _BURST = 1.0
 _REGULAR_SHARE = 0.8
-_LARGEST_PIECE = 0.75  # a message with more of the columns is a whole row with blanks
 _FEWEST_INTERVALS = 5
 
 
@@ -73,15 +74,15 @@ def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
     return replace(schema, columns=columns, timing=timing)
 
 
-def assume_piecemeal(schema: Schema, timing: Timing) -> Schema:
-    """A rhythm for a device that sends in pieces what its model learned as whole rows."""
-    holds = {Role.MEASUREMENT: timing.gap, Role.STATE: UNTIL_CHANGED}
+def assume_piecemeal(schema: Schema, timing: Timing, on_change: bool) -> tuple[Timing, list[float]]:
+    """Timing and holds for a device that sends in pieces what its model learned as whole rows."""
+    holds = {
+        Role.MEASUREMENT: UNTIL_CHANGED if on_change else timing.gap,
+        Role.STATE: UNTIL_CHANGED,
+    }
     window = max(min(timing.period / 2, _USUAL_WINDOW), _SHORTEST_WINDOW)
-    return replace(
-        schema,
-        columns=tuple(replace(c, hold=holds.get(c.role, 0.0)) for c in schema.columns),
-        timing=replace(timing, merged=True, window=window),
-    )
+    merging = replace(timing, merged=True, window=window)
+    return merging, [holds.get(column.role, 0.0) for column in schema.inputs]
 
 
 def _without_bursts(steps: Floats) -> Floats:
@@ -124,7 +125,7 @@ def _window(series: Sequence[Reports], period: float) -> float | None:
     for times, present in series:
         is_close = np.diff(times) <= max(reach, _SHORTEST_WINDOW)
         adds_columns = (present[1:] & ~present[:-1]).any(axis=1)
-        is_piece = present.sum(axis=1) <= present.any(axis=0).sum() * _LARGEST_PIECE
+        is_piece = present.sum(axis=1) <= present.any(axis=0).sum() * LARGEST_PIECE
         joins += int(np.sum(is_close & adds_columns & (is_piece[1:] | is_piece[:-1])))
         starts = np.flatnonzero(np.diff(times, prepend=-np.inf) > reach)
         spreads.append(np.maximum.reduceat(times, starts) - times[starts])
