@@ -54,6 +54,7 @@ def test_every_format_holds_the_same_results(cli, stream_model, data, tmp_path):
         assert line["score"] == json.loads(row["score"] or "null") == record["score"]
         assert line["anomaly"] == json.loads(row["anomaly"]) == record["anomaly"]
         assert line["causes"] == json.loads(row["causes"] or "[]")
+        assert [list(each) for each in line["conditions"]] == list(map(list, record["conditions"]))
         observed = [json.loads(cause["observed"] or "null") for cause in record["causes"]]
         assert [cause["observed"] for cause in line["causes"]] == observed
 

@@ -30,6 +30,7 @@ class Echo(Detector):
     """A row's score is its first value, and its summary is all of them."""
 
     seen = None
+    false_alarms_per_row = 0.0
 
     def score_rows(self, rows):
         def explain(index, result):
@@ -47,6 +48,8 @@ class Echo(Detector):
 
     def describe(self):
         return []
+
+    expectation = describe
 
 
 def trained(*sources, **options):
@@ -244,3 +247,27 @@ def test_memory_is_flat_in_rows(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+def test_a_repeated_row_is_seen_once_as_on_the_gateway_and_has_its_own_result():
+    once = pumps()
+    once.loc[30, "flow"] = np.nan
+    table = once.iloc[sorted([*range(80), 3, 3, 13, 30, 79])]  # one repeat begins a batch
+    assert [len(rows) for rows in streams(table)[0].series] == [40, 40]
+    (echo,) = trained(table)
+    echo.seen = []
+    results = scored([echo], table)
+    live = Aligner(echo.schema)
+    for message in read_messages(table, ReadOptions()):
+        live.push(Reading(*message), message[1])
+    seen = np.concatenate([rows.values for rows in echo.seen])
+    np.testing.assert_array_equal(seen, live.flush().values)
+    expected = table.flow.to_numpy(copy=True)
+    expected[16] = np.nan
+    np.testing.assert_array_equal(results.scores, expected)
+    assert list(results.devices) == list(table.tag)
+
+
+def test_a_fast_device_that_stamps_whole_seconds_keeps_its_equal_rows():
+    table = pd.DataFrame({"time": T + np.arange(200) // 10, "flow": np.arange(200) // 4 % 7 + 0.5})
+    assert len(streams(table)[0].series[0]) == 200

@@ -8,7 +8,7 @@ from edgead.errors import ConfigError, DataError
 from edgead.options import ReadOptions
 from edgead.schema import Schema
 from edgead.tables import names
-from edgead.tables.table import Cells, Chunk, Table, distinct, is_numeric, present, size
+from edgead.tables.table import Cells, Chunk, Table, distinct, is_numeric, present
 from edgead.tables.times import counts_dates, holds_clock_times, holds_dates, holds_whole_days
 
 
@@ -109,13 +109,15 @@ def _device_column(free: Chunk, keys: list[Cells]) -> str | None:
         if present(free[name]).any() and not any(n and n % 1 > 0 for n in numbers):
             return name
     codes = [distinct(column)[1].tolist() for column in keys]
-    if not codes or len(set(zip(*codes, strict=True))) > 0.6 * size(free):
+    others = (distinct(column)[1].tolist() for column in free.values())
+    rows = len(set(zip(*codes, *others, strict=True)))  # a row that is repeated counts once
+    if not codes or len(set(zip(*codes, strict=True))) > 0.6 * rows:
         return None
     for name, column in free.items():
         values, own = distinct(column)
         is_name = not is_numeric(column) and cells.number(values[0]) is None
         repeats = 2 * len(values) <= len(own)
-        is_key = len(set(zip(*codes, own.tolist(), strict=True))) > 0.98 * len(own)
+        is_key = len(set(zip(*codes, own.tolist(), strict=True))) > 0.98 * rows
         if (is_name or names.is_identifier(name) or names.is_entity(name)) and repeats and is_key:
             return name
     return None

@@ -26,7 +26,7 @@ _PARQUET_COLUMNS = {
     "score": "DOUBLE",
     "anomaly": "BOOLEAN",
     "status": "VARCHAR",
-    "conditions": 'STRUCT(kind VARCHAR, "column" VARCHAR)[]',
+    "conditions": 'STRUCT(kind VARCHAR, "column" VARCHAR, observed JSON)[]',
     "summary": "VARCHAR",
     "causes": 'STRUCT("column" VARCHAR, observed JSON, expected JSON, share DOUBLE)[]',
     "violations": 'STRUCT("columns" VARCHAR[], "values" JSON, strength DOUBLE)[]',

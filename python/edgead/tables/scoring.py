@@ -24,6 +24,7 @@ from edgead.tables.encoding import BatchEncoder
 from edgead.tables.frames import as_array, check_array_width
 from edgead.tables.labels import read_labels
 from edgead.tables.reader import BATCH_ROWS, LATEST_ARRIVAL, Batch, Reader
+from edgead.tables.repeats import EARLIER, Repeats
 from edgead.tables.table import Cells, Chunk, Indices, is_numeric, present
 
 logger = logging.getLogger(__name__)
@@ -77,7 +78,7 @@ def place_rows(source: object, groups: Sequence[Group], options: ReadOptions) ->
     routes = _Routes(groups, reader.name)
     batches = reader.ordered_batches()
     first = next(batches)
-    is_paced = first.times is not None and any(map(_holds_or_merges, schemas))
+    is_paced = first.times is not None and any(schema.holds_or_merges for schema in schemas)
     place = _aligned_rows if is_paced or not reader.is_wide else _whole_rows
     yield from place(chain([first], batches), schemas, routes, reader)
     routes.report()
@@ -100,6 +101,27 @@ class Alignment:
         inputs = np.fromiter(chain.from_iterable(tickets), np.intp)
         owners = np.repeat(np.arange(len(rows)), np.fromiter(map(len, tickets), np.intp))
         return Placed(self._group, rows, inputs, rows.times, owners)
+
+
+class WholeRows:
+    """One group's share of a wide table. A row that repeats another goes into that one."""
+
+    def __init__(self, group: int, schema: Schema, reader: Reader) -> None:
+        reader.require_columns(schema)
+        self._group = group
+        self._encoder = BatchEncoder(schema, reader.name)
+        self._repeats = Repeats(schema.timing)
+
+    def place(self, batch: Batch) -> Iterator[Placed]:
+        rows, owners = self._repeats.sift(self._encoder.encode(batch))
+        if owners is None:
+            yield Placed(self._group, rows, batch.rows, batch.times)
+            return
+        is_placed = owners != EARLIER
+        if is_placed.any():
+            yield Placed(self._group, rows, batch.rows[is_placed], rows.times, owners[is_placed])
+        if not is_placed.all():
+            yield _unplaced(batch.take(np.flatnonzero(~is_placed)))
 
 
 class _Routes:
@@ -140,11 +162,6 @@ class _Routes:
             logger.warning("%s: no model fits %s", self._source, cells.listing(unknown))
 
 
-def _holds_or_merges(schema: Schema) -> bool:
-    timing, holds = schema.timing, (column.hold for column in schema.inputs)
-    return bool(timing and (timing.merged or timing.lateness or any(holds)))
-
-
 def _merging(schema: Schema) -> Schema:
     """A model of whole rows can read a long table if readings of the same time make one row."""
     timing = msgspec.structs.replace(schema.timing or Timing(1.0, math.inf), merged=True)
@@ -170,16 +187,15 @@ def _array_rows(array: Cells, schemas: Sequence[Schema]) -> Iterator[Placed]:
 def _whole_rows(
     batches: Iterable[Batch], schemas: Sequence[Schema], routes: _Routes, reader: Reader
 ) -> Iterator[Placed]:
-    encoders: dict[int, BatchEncoder] = {}
+    tables: dict[int, WholeRows] = {}
     for batch in batches:
         for group, part in _split(batch, routes) if len(schemas) > 1 else [(0, batch)]:
             if group is None:
                 yield _unplaced(part)
                 continue
-            if group not in encoders:
-                reader.require_columns(schemas[group])
-                encoders[group] = BatchEncoder(schemas[group], reader.name)
-            yield Placed(group, encoders[group].encode(part), part.rows, part.times)
+            if group not in tables:
+                tables[group] = WholeRows(group, schemas[group], reader)
+            yield from tables[group].place(part)
 
 
 def _split(batch: Batch, routes: _Routes) -> list[tuple[int | None, Batch]]:

@@ -17,11 +17,10 @@ from edgead.feeds.rhythm import learn_rhythm, learn_timing
 from edgead.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.rows import Rows
 from edgead.schema import Column, Role, Schema
-from edgead.tables.encoding import BatchEncoder
 from edgead.tables.labels import labels_of
 from edgead.tables.reader import Batch, Reader, carried_forward
 from edgead.tables.roles import Profile, given_roles, ignored_by_name, infer_column
-from edgead.tables.scoring import Alignment, labelled
+from edgead.tables.scoring import Alignment, Placed, WholeRows, labelled
 from edgead.tables.table import Cells, Chunk, as_cells, check_width, from_records, present
 
 Flags = NDArray[np.bool_]
@@ -277,10 +276,8 @@ def _has_whole_rows(log: _Log, schema: Schema) -> bool:
 
 
 def _encoded(log: _Log, schema: Schema) -> Rows:
-    log.reader.require_columns(schema)
-    rows = BatchEncoder(schema, log.reader.name).encode(replace(log.batch, devices=None))
-    labels = None if log.labels is None else log.labels[log.batch.rows]
-    return replace(rows, devices=log.device, labels=labels)
+    (placed,) = WholeRows(0, schema, log.reader).place(replace(log.batch, devices=None))
+    return _series(log, placed)
 
 
 def _carried(readings: Sequence[Reading], schema: Schema) -> Flags:
@@ -296,6 +293,9 @@ def _aligned(log: _Log, readings: Sequence[Reading], schema: Schema) -> Rows:
     alignment = Alignment(0, schema)
     for row, reading in zip(log.batch.rows.tolist(), readings, strict=True):
         alignment.push(reading, row)
-    placed = alignment.drain()
+    return _series(log, alignment.drain())
+
+
+def _series(log: _Log, placed: Placed) -> Rows:
     rows = placed.rows if log.labels is None else labelled(placed, log.labels)
     return replace(rows, devices=log.device)
