@@ -3,4 +3,6 @@
 
 def warm_up() -> None:
     """Load numba and the kernels now, so that the first anomaly does not wait for them."""
-    import edgead.explain.interpreter  # noqa: F401
+    from edgead.explain.jit import import_compiled
+
+    import_compiled("edgead.explain.interpreter")

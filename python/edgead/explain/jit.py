@@ -1,9 +1,15 @@
 """The one place where numba is imported."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,3 +25,31 @@ def kernel(signature: str) -> Callable[[F], F]:
         return cast(F, compiled)
 
     return compile_function
+
+
+def import_compiled(module: str) -> None:
+    """Import a module of kernels, and leave any compiling to a child that fills the cache.
+
+    A process never gets back the 50 MB that the compiler takes.
+    """
+    with suppress(_UncachedError), event.install_listener("numba:compile", _Interrupter()):
+        import_module(module)
+        return
+    paths = os.pathsep.join(sys.path)
+    command = [sys.executable, "-P", "-c", f"import {module}"]
+    with suppress(OSError):  # whatever the child does not cache is compiled here after all
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, check=False)
+    import_module(module)
+
+
+class _UncachedError(Exception):
+    pass
+
+
+class _Interrupter(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].stats.cache_path:
+            raise _UncachedError
+
+    def on_end(self, ended: Any) -> None:
+        pass
