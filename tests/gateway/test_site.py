@@ -228,3 +228,14 @@ def test_each_device_goes_to_its_group_and_strangers_are_listed(plant, stream_mo
     )
     assert {name: each.group for name, each in site.site.devices.items()} == {"pump": 0, "fan": 1}
     assert site.view.status().unrouted == {"door": ["contact"]}
+
+
+def test_a_stuck_alert_speaks_of_its_own_sensors(plant):
+    site = plant()
+    rows = [dict(row) for row in ROWS[:400]]
+    for index, row in enumerate(rows):
+        row.update({"level": None} if index > 50 else {}, **{"flow": None} if index > 300 else {})
+    site.send(*(("plant/a/data", row) for row in rows))
+    raised = [each.raised for each in site.view.open_incidents()]
+    stuck = {alert.summary for alert in raised if alert.kind == "stuck"}
+    assert stuck == {"level has stopped reporting", "flow has stopped reporting"}

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from edgead.cells import listing
 from edgead.errors import PayloadError
+from edgead.explain.words import summarise
 from edgead.feeds.decoder import Decoder
 from edgead.feeds.readings import Reading
 from edgead.gateway.devices import RECENT_SCORES, Device, Registry
@@ -18,10 +19,15 @@ from edgead.gateway.ledger import Ledger
 from edgead.gateway.mqtt import Message
 from edgead.gateway.silence import Silence
 from edgead.gateway.topics import overlap
-from edgead.result import READY, WARMING, Result, Results
+from edgead.result import READY, WARMING, Condition, Result, Results
 
 FORGET_AFTER = 30 * 86_400
 _TOPICS_CACHED = 4096
+_CLEARED = {
+    "anomaly": "back to normal",
+    "drift": "back at the trained level",
+    "stuck": "moving again",
+}
 
 
 class Site:
@@ -224,7 +230,9 @@ class Site:
             result.device = name = incident.device
             result.row = self.devices[name].rows - names[position:].count(name)
             if event == "cleared":
-                result.summary = _cleared_summary(incident)
+                result.summary = _CLEARED[incident.kind]
+            elif own := [each for each in result.conditions if _belongs(each, incident)]:
+                result.summary = summarise((), (), own)
             self._record(event, incident, result, feed.model.id)
 
     def _clear_scored(self, name: str, summary: str) -> None:
@@ -246,7 +254,5 @@ class Site:
         self.changed.update([incident.device, *(d.name for d in covered if not d.saved_readings)])
 
 
-def _cleared_summary(incident: Incident) -> str:
-    return {"drift": "back at the trained level", "stuck": "moving again"}.get(
-        incident.kind, "back to normal"
-    )
+def _belongs(condition: Condition, incident: Incident) -> bool:
+    return condition.kind == incident.kind and condition.column in incident.columns
