@@ -156,3 +156,10 @@ def test_bad_requests_are_refused(cli, stream_model, plant_log, flags, message):
     outcome = cli("evaluate", stream_model, plant_log, *flags)
     assert outcome.status == 2
     assert message in outcome.err
+
+
+def test_a_note_on_the_table_is_given_once(cli, stream_model, faults, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("Pump station\n" + pd.DataFrame(faults.table).to_csv(index=False))
+    outcome = cli("evaluate", stream_model, log, "--label", "label")
+    assert (outcome.status, outcome.err.count("above the header")) == (0, 1)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from edgead.cli.flags import DataArgument, ModelArgument, with_flags
+from edgead.cli.notes import notes_once
 from edgead.errors import ConfigError
 from edgead.options import LabelOptions, ReadOptions, ScoreOptions
 
@@ -13,6 +14,7 @@ app = typer.Typer()
 
 @app.command()
 @with_flags
+@notes_once()
 def evaluate(
     model: ModelArgument,
     data: DataArgument,
