@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 import edgead
 from edgead.options import ReadOptions
 from edgead_export.evaluation.incidents import raised
-from edgead_export.report.episodes import anomalies_at, episodes_of
+from edgead_export.report import charts
+from edgead_export.report.close_ups import close_ups
+from edgead_export.report.episodes import Episode, anomalies_at, episodes_of
 from edgead_export.report.series import score_series
+from edgead_export.report.streams import CLOSE_UPS
 from edgead_export.report.thinning import thin
 from edgead_export.simulation import SCENARIOS, simulate
 
@@ -49,6 +52,15 @@ def test_a_gap_breaks_the_line():
     kept_x, kept_y = thin(x, np.sin(x), 100)
     (at,) = np.flatnonzero(np.isnan(kept_y))
     assert kept_x[[at - 1, at + 1]].tolist() == [999, 5000]
+
+
+def test_the_largest_close_ups_leave_room_under_10_mb(series):
+    noisy = replace(series[0], rows=replace(series[0].rows, values=series[0].rows.values.copy()))
+    noisy.rows.values[:, :6] += np.random.default_rng(0).normal(0, 1e3, (len(noisy.rows), 6))
+    episode = Episode(noisy, "drift", 2000, 8000, ["flow", "pressure", "level"])
+    with charts.style():
+        (close_up,) = close_ups([episode])
+    assert CLOSE_UPS * len(close_up.chart) < 6e6
 
 
 def test_series_have_the_scores_of_the_score_command(stream_model, log, series):

@@ -39,17 +39,14 @@ def render_report(
             )
         else:
             content = records.content(cast("RecordDetector", detectors[0]), data, reading, labels)
-    page = (
-        environment(__name__)
-        .get_template(f"{bundle.kind}.html")
-        .render(
-            content,
-            data="standard input" if str(data) == "-" else data.name,
-            model=model.name,
-            model_id=bundle.id,
-            detectors=detectors,
-            label=labelling.label,
-            measures=measures,
-        )
+    template = environment(__name__).get_template(f"{bundle.kind}.html")
+    page = template.render(
+        content,
+        data="standard input" if str(data) == "-" else data.name,
+        model=model.name,
+        model_id=bundle.id,
+        detectors=detectors,
+        label=labelling.label,
+        measures=measures,
     )
     return page.encode(errors="replace")  # a file's name need not be valid text

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC
+from datetime import UTC, datetime
 
 import matplotlib.style
 import numpy as np
@@ -30,11 +30,9 @@ THRESHOLDS = THRESHOLD * np.array([0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2
 _LEFT, _RIGHT, _TITLE, _BOTTOM = 62, 22, 22, 40
 _LONGEST_NAME = 60
 _LARGEST = 1e100
-_DATE_FORMATS = (  # for ticks years to seconds apart: a tick, the corner, the first of its kind
-    ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
-    ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d"],
-    ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"],
-)
+# For ticks that are years, months, days, hours, minutes or seconds apart.
+_TICK_FORMATS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
+_TURNOVER_FORMATS = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
 _STYLE = {
     "font.size": 12,
     "text.parse_math": False,  # a name with $ in it is no formula
@@ -81,7 +79,11 @@ def image(axes: Axes) -> str:
     figure = axes.figure
     assert isinstance(figure, Figure)
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    # A tenth of a pixel is precise enough, and halves the size.
+    brief = re.sub(
+        rb'<path d="[^"]*', lambda path: re.sub(rb"(?<=\.\d)\d+|\n", b"", path[0]), svg.getvalue()
+    )
+    return f"data:image/svg+xml;base64,{base64.b64encode(brief).decode()}"
 
 
 def name(text: str, longest: int = _LONGEST_NAME) -> str:
@@ -127,8 +129,11 @@ def time_axis(stack: Sequence[Axes], extent: Floats, has_clock: bool, ticks: int
     if has_clock:
         locator = dates.AutoDateLocator(UTC, ticks // 2, ticks)  # type: ignore[no-untyped-call]
         lowest.set_major_locator(locator)
-        formatter = dates.ConciseDateFormatter(locator, UTC, *_DATE_FORMATS)  # type: ignore[no-untyped-call]
+        formatter = dates.ConciseDateFormatter(  # type: ignore[no-untyped-call]
+            locator, UTC, _TICK_FORMATS, zero_formats=_TURNOVER_FORMATS, show_offset=False
+        )
         lowest.set_major_formatter(formatter)
+        stack[-1].set_xlabel(f"from {datetime.fromtimestamp(low, UTC):%Y-%m-%d}", loc="left")
     else:
         count_axis(lowest, ticks - 2)
         lowest.set_label_text("row")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from matplotlib import ticker
@@ -20,7 +21,8 @@ from edgead_export.report.series import Series
 _SENSORS_DRAWN = 3
 _MOMENTS_NAMED = 3
 _STATES_NAMED = 6
-_ROWS_BEFORE = {"anomaly": 100, "stuck": 150, "drift": 900}
+_MOST_STEPS = 400
+_ROWS_BEFORE = {"anomaly": 100, "stuck": 150, "drift": 500}
 _LONGEST_DRAWN, _ROWS_AFTER = 200, 30
 
 
@@ -108,7 +110,7 @@ def _chart(
 def _sensor(axes: Axes, series: Series, name: str, x: Floats, rows: slice, ranges: Floats) -> None:
     index = series.detector.columns.index(name)
     column, values = series.detector.schema.inputs[index], series.rows.values[rows, index]
-    charts.title(axes, name)
+    charts.title(axes, f"increase of {name}" if column.role is Role.COUNTER else name)
     if column.role is Role.STATE:
         axes.step(x, values, where="post", color=INK)
         seen = np.unique(values[np.isfinite(values)]).astype(int)[:_STATES_NAMED].tolist()
@@ -117,9 +119,15 @@ def _sensor(axes: Axes, series: Series, name: str, x: Floats, rows: slice, range
         axes.margins(y=0.2)
         return
     values, (low, high) = charts.drawable(values), charts.drawable(ranges[:, :, index].T)
-    axes.fill_between(x, low, high, color=ACCENT, alpha=0.22, linewidth=2, step="mid")
+    if column.role is Role.COUNTER:  # against the running total, the range would be a hairline
+        before = np.append(np.nan, values[:-1])
+        values, low, high = values - before, low - before, high - before
+    step: Literal["mid"] | None = "mid" if len(x) < _MOST_STEPS else None
+    axes.fill_between(x, low, high, color=ACCENT, alpha=0.22, linewidth=2, step=step)
     axes.plot(x, values, color=INK)
     outside = (values < low) | (values > high)
-    axes.plot(x[outside], values[outside], "o", color=KIND_COLOURS["anomaly"], markersize=2.5)
+    # Lines of no length make dots at a quarter of the bytes that markers take.
+    dots = np.array([x[outside], values[outside]])[:, :, None] * [1, 1, np.nan]
+    axes.plot(*dots.reshape(2, -1), color=KIND_COLOURS["anomaly"], lw=3.5, solid_capstyle="round")
     axes.yaxis.set_major_locator(ticker.MaxNLocator(3))
     axes.yaxis.get_offset_text().set(x=1, ha="right")  # the name has the left corner

@@ -7,7 +7,6 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from edgead.cells import listing
 from edgead.explain.words import summarise
 from edgead.gateway.incidents import CLEAR_AFTER, CLEAR_BELOW, Kind, Tracker
 from edgead.result import Result
@@ -36,7 +35,7 @@ class Episode:
 
     @property
     def culprit(self) -> str:
-        return listing(self.columns or [cause.column for cause in self.alert.causes[:1]], 3)
+        return ", ".join(self.columns[:3] or [cause.column for cause in self.alert.causes[:1]])
 
     @property
     def headline(self) -> str:

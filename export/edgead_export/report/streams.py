@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgead.detect.stream import StreamDetector
+from edgead.errors import DataError
 from edgead.gateway.incidents import CLEAR_BELOW
 from edgead.options import ReadOptions
 from edgead.result import THRESHOLD
@@ -29,6 +30,8 @@ def content(
     detectors: Sequence[StreamDetector], table: object, reading: ReadOptions, labels: Mask | None
 ) -> dict[str, Any]:
     series, unread = score_series(detectors, table, reading, labels)
+    if not series:
+        raise DataError("the model can use none of the rows; check them with edgead inspect")
     episodes = {each: episodes_of(each) for each in series}
     ranked = strongest_first(episode for own in episodes.values() for episode in own)
     detailed = _in_time_order(ranked[:CLOSE_UPS])
@@ -63,7 +66,7 @@ def _anomalies(series: list[Series], thresholds: list[float]) -> tuple[int, int]
 
 
 def _by_threshold(series: list[Series]) -> dict[float, tuple[int, int]]:
-    """Not at thresholds so low that an incident never clears, where few would look like good."""
+    """Not at thresholds so low that an incident never clears, where a low count would mislead."""
     usual = np.median(np.nan_to_num(np.concatenate([each.results.scores for each in series])))
     usable = charts.THRESHOLDS[min(THRESHOLD, usual / CLEAR_BELOW) <= charts.THRESHOLDS]
     return {threshold: _anomalies(series, [threshold] * len(series)) for threshold in usable}
