@@ -1,5 +1,7 @@
 """Servers that training never saw: under a model of their fleet, and of one other machine."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -53,7 +55,8 @@ def _unseen_server(run: Run, server: Stream) -> dict[str, object]:
 def _transfer_from(run: Run, source: Stream) -> list[object]:
     """One row of the table: the means over every other machine."""
     targets = [target for target in streams("SMD") if target != source]
-    model = source.model(run).bundle
+    # As if trained with its device's name, so that a device of another name calibrates itself.
+    model = Bundle((replace(source.model(run).bundle.group(), devices=(source.key,)),))
     theirs = run.peer(f"{source.key}/LSTM transferred", lambda: _lstm_scores(source, targets))
     figures = []
     for target, lstm_scores in zip(targets, theirs, strict=True):

@@ -140,3 +140,14 @@ def test_bad_training_input_gets_one_message(cli, plant_log, tmp_path, rows, opt
 
 def test_training_never_overwrites_its_data(cli, plant_log):
     assert "is training data" in cli("train", "stream", plant_log, "-o", plant_log).err
+
+
+def test_the_first_move_of_a_constant_column_is_flagged():
+    def log(seed):
+        return pd.DataFrame(simulate_boiler(600, seed=seed).readings).assign(setpoint=50.0)
+
+    moved = log(1)
+    moved.loc[400:, "setpoint"] = 51
+    results = edgead.load(fit_stream(log(0), steps=30)).score(moved)
+    assert results[400].anomaly
+    assert results[400].causes[0].column == "setpoint"

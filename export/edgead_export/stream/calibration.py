@@ -148,9 +148,11 @@ class _Trial:
         learned, views = ~self._history.held_back[self.normal], []
         for recipe, (name, residuals) in zip(RECIPES, self._residuals(), strict=True):
             sizes = np.abs(np.nan_to_num(residuals))
-            least = _LEAST_EXTREME * np.clip(spread(residuals), 0.5 if name == "implied" else 1, 1)
+            usual = 1 if name in _SCALE_FLOORS else np.clip(spread(residuals), 0.5, 1)
             extreme = np.quantile(sizes[learned] if learned.any() else sizes, 0.999, axis=0)
-            self._arrays[f"{name}.extreme"] = recipe.margin * np.maximum(extreme, least)
+            self._arrays[f"{name}.extreme"] = recipe.margin * np.maximum(
+                extreme, _LEAST_EXTREME * usual
+            )
             high = max(np.quantile(np.square(sizes).sum(axis=1), 0.99), sizes.shape[1])
             views.append(msgspec.structs.replace(recipe.view, weight=float(recipe.pooled / high)))
         self._tracking = msgspec.structs.replace(self._tracking, views=views)
@@ -232,11 +234,10 @@ class _Trial:
         for name in (recipe.view.name for recipe in RECIPES):
             matrix = matrices.get(name, np.empty(0))
             scale = np.sqrt(precision.diagonal()) if name == "implied" else ones
-            unlimited = dict.fromkeys(("extreme", "mean_limit", "size_limit"), np.inf * ones)
-            fields = {"matrix": matrix.astype(np.float32), "centre": 0 * ones, "scale": scale}
-            self._arrays |= {
-                f"{name}.{field}": array for field, array in (fields | unlimited).items()
-            }
+            self._arrays[f"{name}.matrix"] = matrix.astype(np.float32)
+            self._arrays[f"{name}.centre"], self._arrays[f"{name}.scale"] = 0 * ones, scale
+            for field in ("extreme", "mean_limit", "size_limit"):
+                self._arrays[f"{name}.{field}"] = np.inf * ones
 
 
 def _smoothed(series: NDArray[np.floating], pace: float) -> Floats:

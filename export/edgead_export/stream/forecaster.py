@@ -75,7 +75,7 @@ class Forecaster(nn.Module):
     def forward(self, features: Tensor, past: Tensor, bias: Tensor) -> Outputs:
         """`features` is (devices, samples, features) and `past` (devices, window - 1, entries)."""
         hidden, entries = self.embed(features), []
-        pasts = past.split(self.shape.entry_width, dim=2) if len(self.blocks) > 1 else [past]
+        pasts = torch.split(past, self.shape.entry_width, 2) if len(self.blocks) > 1 else [past]
         for block, own_past in zip(self.blocks, pasts, strict=True):
             hidden, new, attention = block(hidden, own_past, bias)
             entries.append(new)

@@ -22,8 +22,10 @@ def learn_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> H
     missing = np.isinf(levels)
     missing_limit = _limit(lengths[missing]) if missing.any() else _LEAST_LIMIT
     levels, lengths = levels[~missing], lengths[~missing]
-    if column.role is not Role.MEASUREMENT or len(distinct := np.unique(levels)) < 2:
+    if column.role is not Role.MEASUREMENT or not len(levels):
         return Habits(missing_limit=missing_limit)
+    if len(distinct := np.unique(levels)) == 1:
+        return Habits(resolution=_last_digit(distinct[0]), missing_limit=missing_limit)
 
     # A pump's zero: the one value on which the column rests far longer than on any other.
     longest = levels[lengths.argmax()]
@@ -38,6 +40,11 @@ def learn_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> H
         flat_limit=_limit(runs) if len(runs) >= _LEAST_CHANGES else None,
         missing_limit=missing_limit,
     )
+
+
+def _last_digit(constant: float) -> float:
+    """Rounding to this place or a finer one leaves the constant as it is."""
+    return next((10.0**-k for k in range(-2, 12) if round(constant, k) == constant), 0.0)
 
 
 def _limit(lengths: NDArray[np.intp]) -> int:

@@ -23,8 +23,10 @@ MAX_CELLS = 12_000_000
 """Rows times channels. Of a longer log, training reads the latest rows."""
 
 _CYCLES_NEEDED = 3
-_CALIBRATION_ROWS = (200, 1_440)
-_FLEET_SCALE_FLOOR = 0.1
+_CALIBRATION_ROWS = (200, 6_000)
+"""A new device calibrates on a quarter of the rows that a trained one had, within these bounds."""
+_LEAST_BORROWED, _FLEET_ROWS = 0.01, 50
+"""A device takes this share of its variance from its fleet, which also counts as so many rows."""
 
 logger = logging.getLogger(__name__)
 
@@ -98,11 +100,15 @@ def normalise(history: History, normal: Flags) -> Normalised:
     centres, scales = _first_guess(history)
     z = _run(history, reading, centres, scales).z
     devices = history.owners[history.series]
-    own = [_centre_and_spread(z[normal & (devices == d)]) for d in range(len(centres))]
+    order = np.flatnonzero(normal)[np.argsort(devices[normal], kind="stable")]
+    counts = np.bincount(devices[normal], minlength=len(centres))
+    own = [_centre_and_spread(z[rows]) for rows in np.split(order, counts.cumsum()[:-1])]
     centres, spreads = centres + scales * [c for c, _ in own], scales * [s for _, s in own]
 
-    # A sensor that sat still on one device may move there as it does on the others.
-    spreads = np.hypot(spreads, _FLEET_SCALE_FLOOR * (len(own) > 1) * spreads.mean(axis=0))
+    # A sensor that sat still on one device, or was seen only briefly, may move as on the others.
+    fleet = np.average(np.square(spreads), axis=0, weights=counts)
+    borrowed = (_LEAST_BORROWED + _FLEET_ROWS / (_FLEET_ROWS + counts[:, None])).clip(max=1)
+    spreads = np.sqrt((1 - borrowed) * np.square(spreads) + borrowed * fleet)
     # One that never moved at all is kept, at a scale that makes its first real move count.
     constant = spreads <= 1e-9 * np.abs(centres)
     still = np.where(centres == 0, 0.01, 0.01 * np.abs(centres))
@@ -152,7 +158,7 @@ def _reading(history: History, normal: Flags) -> Reading:
         learn_habits(column, history.values[normal, index], history.series[normal])
         for index, column in enumerate(history.schema.inputs)
     ]
-    rows = np.clip(len(history) // len(history.owners), *_CALIBRATION_ROWS)
+    rows = np.clip(len(history) // (4 * len(history.owners)), *_CALIBRATION_ROWS)
     return Reading(habits, daily, weekly, int(rows))
 
 

@@ -8,7 +8,7 @@ from edgead import _core
 from edgead.detect.stream.model import Shape
 from edgead_export.graph import export_int8
 from edgead_export.stream.forecaster import Forecaster, Outputs
-from edgead_export.stream.history import Flags, History, Normalised
+from edgead_export.stream.history import Flags, History, Normalised, Singles
 from edgead_export.stream.settings import StreamSettings
 from edgead_export.training import best_device, seeded, train
 
@@ -70,8 +70,8 @@ class Lessons:
     def _disturbed(self, features: Tensor) -> Tensor:
         """Sensors that go wrong for a while, so that the forecast learns not to follow one."""
         windows, samples, _ = features.shape
-        values, missing, clock = features.split(
-            [self._channels] * 2 + [_core.CLOCK_FEATURES], dim=2
+        values, missing, clock = torch.split(
+            features, [self._channels] * 2 + [_core.CLOCK_FEATURES], 2
         )
 
         def chance(width: int = self._channels) -> Tensor:
@@ -98,7 +98,7 @@ class Lessons:
         log_spreads = log_spreads.clamp(min=-5)
         sizes = torch.where(self._states, errors.detach(), errors).abs()
         losses = sizes * (-log_spreads).exp() + log_spreads + self._states * errors.square()
-        loss = (losses * counted).sum() / counted.sum().clamp(min=1)
+        loss: Tensor = (losses * counted).sum() / counted.sum().clamp(min=1)
         if not self._labelled:
             return loss
         labels = self._labels[numbers].float()
@@ -113,7 +113,7 @@ def _drawn(rows: Tensor, count: int) -> Tensor:
 
 def learn(
     history: History, seen: Normalised, states: Flags, shape: Shape, settings: StreamSettings
-) -> tuple[bytes, np.ndarray]:
+) -> tuple[bytes, Singles]:
     """The trained int8 graph and its table of relative positions."""
     lessons = Lessons(history, seen, states, shape.window + _BEYOND_WINDOW)
     rows_a_step = settings.batch_size * lessons.samples

@@ -7,6 +7,7 @@ how that channel takes a switch nor in a kind of episode that keeps coming back.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from edgead_export.stream.history import Flags, Singles
@@ -42,12 +43,12 @@ def suspects(z: Singles, measured: Flags, normal: Flags) -> Flags:
         channels = (
             _less_habitual(each, switches) for each in np.maximum(broken, spiky).T[measured]
         )
-        worst = np.max([np.zeros(len(z)), *channels], axis=0) * normal
+        worst = np.stack([np.zeros(len(z), np.float32), *channels]).max(axis=0) * normal
         found = worst > max(1, np.quantile(worst, 1 - MAX_SHARE))
     return found
 
 
-def _excess(residuals: Singles, normal: Flags) -> Singles:
+def _excess(residuals: NDArray[np.floating], normal: Flags) -> Singles:
     """Above 1 where a residual is far out; 0 throughout a channel with heavy tails of its own."""
     sizes = np.abs(residuals - np.median(residuals[normal], axis=0))
     middle, high = np.quantile(sizes[normal], [0.5, 0.98], axis=0)
@@ -55,7 +56,7 @@ def _excess(residuals: Singles, normal: Flags) -> Singles:
     return np.asarray(sizes / limits, np.float32)
 
 
-def _less_habitual(excess: Singles, switches: np.ndarray) -> Singles:
+def _less_habitual(excess: Singles, switches: NDArray[np.int32]) -> Singles:
     """One channel's excess, but for what it does again and again. `switches` numbers them."""
     far_out = excess > 1
     # A heavy tail thins out gradually. Faults stand apart, with little between them and the noise.

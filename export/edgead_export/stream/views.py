@@ -32,7 +32,7 @@ RECIPES = (
     # whenever a plant is adjusted, so a lasting shift soon passes to the slow clock.
     Recipe(View("implied", haste=6), pooled=0, margin=1.6),
     # Each channel's recent mean, for a shift that is too small to see in one sample.
-    Recipe(View("sustained", smoothing=0.05), pooled=0, margin=3.0),
+    Recipe(View("sustained", smoothing=0.07), pooled=0, margin=3.0),
 )
 
 
@@ -41,7 +41,7 @@ def covariance_of(z: NDArray[np.floating]) -> Floats:
     gaps = np.isnan(z).sum(axis=1)
     z = np.nan_to_num(z[gaps <= np.median(gaps)]).astype(np.float64)
     z -= z.mean(axis=0)
-    return z.T @ z / len(z)
+    return np.asarray(z.T @ z / len(z))
 
 
 def precision_matrix(covariance: Floats, rows: int) -> Floats:

@@ -20,7 +20,9 @@ DataArgument = Annotated[
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Replace each keyword-only parameter that is an option class by a flag per field."""
     parameters = inspect.signature(command).parameters.values()
-    groups = {p.name: p.annotation for p in parameters if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
+    }
     flags = [
         _flag(field.name, field.type, field.default)
         for kind in groups.values()

@@ -45,13 +45,13 @@ class Detector(ABC):
         """A detector of the same model that has seen no rows."""
 
     @property
+    @abstractmethod
     def false_alarms_per_row(self) -> float:
         """The false incidents to expect for each normal row."""
-        return 0.0  # SCAFFOLD
 
+    @abstractmethod
     def expectation(self) -> list[str]:
         """The false alarms to expect, in words."""
-        return []  # SCAFFOLD
 
     @abstractmethod
     def describe(self) -> list[str]:

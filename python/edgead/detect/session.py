@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import onnxruntime
 
 from edgead.errors import ModelError
 
-Session = onnxruntime.InferenceSession
+Session: TypeAlias = onnxruntime.InferenceSession
 
 
 def open_session(graph: bytes, fixed_axes: Mapping[str, int] | None = None) -> Session:

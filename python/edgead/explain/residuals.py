@@ -16,7 +16,7 @@ _DEVIATIONS = 3.0
 """Half the width of an expected range, in standard deviations."""
 _FORECAST, _JOINT, _IMPLIED, _SUSTAINED = range(4)
 """The tracker's views, in their order."""
-_BLAME = np.array([1, 0, 1.5, 0.7], np.float32)
+_BLAME = np.array([1, 0, 1.3, 1.2], np.float32)
 """Each view's say in the blame. Whitening smears a fault over channels, so that view has none."""
 _LIKELY = 0.1
 

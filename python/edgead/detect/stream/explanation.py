@@ -11,7 +11,7 @@ from edgead.detect.stream.model import StreamModel, channel_owners
 from edgead.explain.residuals import Evidence, rank_causes, weigh
 from edgead.explain.words import summarise
 from edgead.options import ScoreOptions
-from edgead.result import CHANGED, THRESHOLD, Condition, Result, Violation
+from edgead.result import CHANGED, THRESHOLD, Condition, Result, Value, Violation
 from edgead.rows import Floats, Rows, decode_cell
 from edgead.schema import Schema
 
@@ -88,14 +88,15 @@ class Witness:
     def _renewed(self, before: list[Condition], row: int) -> list[Condition]:
         drifting = self._batch.drifting[row]
         strongest = np.argsort(-drifting, kind="stable")[: np.count_nonzero(drifting)]
-        stuck = np.flatnonzero(self._batch.stuck[row]).tolist()
-        values, inputs = self._batch.values[row].tolist(), self._schema.inputs
-        now = {
-            (kind, inputs[c].name): Condition(
-                kind, inputs[c].name, decode_cell(inputs[c], values[c])
-            )
-            for kind, columns in (("stuck", stuck), ("drift", self._owners[strongest].tolist()))
-            for c in columns
-        }
+        stuck = np.flatnonzero(self._batch.stuck[row])
+        found = [
+            *(Condition("stuck", *self._cell(row, column)) for column in stuck),
+            *(Condition("drift", *self._cell(row, column)) for column in self._owners[strongest]),
+        ]
+        now = {(each.kind, each.column): each for each in found}
         lasting = [each for each in before if now.pop((each.kind, each.column), None)]
         return [*lasting, *now.values()]
+
+    def _cell(self, row: int, index: int) -> tuple[str, Value]:
+        column = self._schema.inputs[index]
+        return column.name, decode_cell(column, float(self._batch.values[row, index]))
