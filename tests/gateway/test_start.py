@@ -16,7 +16,7 @@ print(double(21), "cached" if double.stats.cache_hits else "compiled")
 
 
 @pytest.mark.parametrize("is_writable", [True, False])
-def test_a_first_start_finds_its_kernels_cached_if_they_can_be(tmp_path, is_writable):
+def test_a_first_start_finds_its_kernels_cached_even_on_a_read_only_install(tmp_path, is_writable):
     (tmp_path / "__pycache__").write_text("a file, so that no folder can be made here")
     (tmp_path / "kernels.py").write_text(KERNELS)
     (tmp_path / "start.py").write_text(START)
@@ -24,4 +24,4 @@ def test_a_first_start_finds_its_kernels_cached_if_they_can_be(tmp_path, is_writ
     places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), home)
     command = [sys.executable, tmp_path / "start.py"]
     said = subprocess.check_output(command, env=os.environ | places, text=True)
-    assert said.split() == ["42", "cached" if is_writable else "compiled"]
+    assert said.split() == ["42", "cached"]
