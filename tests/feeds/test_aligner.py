@@ -242,3 +242,9 @@ def test_history_that_is_replayed_again_is_scored_again(model):
             values = {"flow": step, "valve": "OPEN", "total": 1}
             aligner.push(Reading("d", T - 1e7 + 60 * step, values), T)
         assert aligner.flush().values[:, 0].tolist() == list(range(length))
+
+
+def test_changes_are_held_though_the_first_message_was_only_a_piece():
+    wide = Schema(tuple(Column(name, Role.MEASUREMENT) for name in "abcd"), WHOLE.timing)
+    changes = [(60 * step, {"b": step}) for step in range(1, 30)]
+    assert_array_equal(aligned(wide, (0, {"a": 0, "b": 0}), *changes)[:, 1], [0] * 30)

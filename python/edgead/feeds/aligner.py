@@ -18,20 +18,19 @@ from edgead.feeds.merger import Cells, Held, Merger, Part
 from edgead.feeds.readings import Reading
 from edgead.feeds.rhythm import UNTIL_CHANGED, assume_piecemeal
 from edgead.rows import UNSEEN, ColumnEncoder, RowEncoder, Rows
-from edgead.schema import Role, Schema, Timing
+from edgead.schema import Role, Schema
 
 SNAPSHOT_VERSION = 1
 MAX_STATE_LENGTH = 100
 
 
 class _Device:
-    __slots__ = ("clock", "merger", "on_change", "time", "watch")
+    __slots__ = ("clock", "merger", "time", "watch")
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.merger: Merger | None = None
         self.watch: ChangeWatch | None = None
-        self.on_change = False
         self.time = -math.inf
 
 
@@ -54,7 +53,13 @@ class Aligner:
         self._schema = schema
         self._timing = schema.timing
         self._width = len(schema.inputs)
-        self._rhythms = _rhythms(schema)
+        self._expects_whole_rows = bool(schema.timing) and not schema.holds_or_merges
+        if schema.timing and self._expects_whole_rows:
+            schema = assume_piecemeal(schema, schema.timing)
+        self._merge_timing = schema.timing
+        self._holds = [column.hold for column in schema.inputs]
+        self._lasting_holds = [hold and UNTIL_CHANGED for hold in self._holds]
+        """For a device that turns out to report only changes."""
         self._counters = [i for i, c in enumerate(schema.inputs) if c.role is Role.COUNTER]
         self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
         self._encode_row = RowEncoder(schema).encode
@@ -83,6 +88,8 @@ class Aligner:
             # With a time and half of the columns, it is more likely a table's row with blanks.
             in_pieces = 2 * known + (reading.time is not None) <= self._width
             device = self._admit(reading.device, in_pieces)
+            if self._expects_whole_rows and (known > 1 or not in_pieces):
+                device.watch = ChangeWatch(self._schema)
         if device.watch is not None and not reading.retained:
             self._watch(device, device.watch, reading)
         if device.merger is not None:
@@ -132,8 +139,10 @@ class Aligner:
         """What a restart must keep: the device's clock, recent readings' marks and held values."""
         state = self._devices.get(device) or _Device(Clock.of(self._timing))
         held, time = (state.merger.held, state.merger.time) if state.merger else (None, state.time)
-        saved = _Snapshot(SNAPSHOT_VERSION, state.clock, time, held, state.on_change)
-        return msgspec.msgpack.encode(saved)
+        on_change = bool(state.merger and state.merger.holds is self._lasting_holds)
+        return msgspec.msgpack.encode(
+            _Snapshot(SNAPSHOT_VERSION, state.clock, time, held, on_change)
+        )
 
     def restore(self, device: str, snapshot: bytes) -> None:
         try:
@@ -149,31 +158,29 @@ class Aligner:
         self.forget(device)
         state = self._admit(device, in_pieces=held is not None)
         state.clock, state.time = saved.clock, saved.time
-        if saved.on_change and self._rhythms:
-            self._hold_until_changed(device, state)
         if state.merger and held:
             state.merger.held, state.merger.time = held, saved.time
+            state.merger.holds = self._lasting_holds if saved.on_change else self._holds
 
     def _admit(self, name: str, in_pieces: bool) -> _Device:
         device = self._devices[name] = _Device(Clock.of(self._timing))
-        if self._rhythms and (self._schema.holds_or_merges or in_pieces):
-            device.merger = Merger(*self._rhythms[0], partial(self._append_merged, name))
-        elif self._rhythms:
-            device.watch = ChangeWatch(self._schema)
+        if in_pieces or self._schema.holds_or_merges:
+            device.merger = self._new_merger(name)
         return device
+
+    def _new_merger(self, name: str) -> Merger | None:
+        timing = self._merge_timing
+        return timing and Merger(timing, self._holds, partial(self._append_merged, name))
 
     def _watch(self, device: _Device, watch: ChangeWatch, reading: Reading) -> None:
         on_change = watch.reports_changes(self._encode_part(reading)[0])
-        if on_change is not None:
-            device.watch = None
-        if on_change:
-            self._hold_until_changed(reading.device, device).seed(watch.last, {}, 0.0)
-
-    def _hold_until_changed(self, name: str, device: _Device) -> Merger:
-        device.on_change, device.watch = True, None
-        device.merger = Merger(*self._rhythms[-1], partial(self._append_merged, name))
-        device.merger.time = device.time
-        return device.merger
+        if on_change is None:
+            return
+        device.watch = None
+        if on_change and (merger := device.merger or self._new_merger(reading.device)):
+            device.merger, merger.holds = merger, self._lasting_holds
+            merger.time = max(merger.time, device.time)
+            merger.seed(watch.last, {}, 0.0)
 
     def _place(
         self, clock: Clock, reading: Reading, now: float | None, content: bytes | bytearray
@@ -200,7 +207,7 @@ class Aligner:
     ) -> bool:
         encoded, unseen = self._encode_part(reading)
         if reading.retained:
-            lasting = {i: v for i, v in encoded.items() if merger.holds[i] >= UNTIL_CHANGED}
+            lasting = {i: v for i, v in encoded.items() if self._holds[i] >= UNTIL_CHANGED}
             merger.seed(lasting, unseen, now or 0.0)
             return False
         if not encoded:
@@ -263,12 +270,3 @@ class Aligner:
     def _drop(self, reason: str) -> bool:
         self.dropped[reason] += 1
         return False
-
-
-def _rhythms(schema: Schema) -> list[tuple[Timing, list[float]]]:
-    """What mergers go by: the usual timing and holds first, and last those for changes alone."""
-    if schema.timing is None:
-        return []
-    if schema.holds_or_merges:
-        return [(schema.timing, [column.hold for column in schema.inputs])]
-    return [assume_piecemeal(schema, schema.timing, on_change) for on_change in (False, True)]

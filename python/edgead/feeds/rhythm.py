@@ -74,15 +74,15 @@ def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
     return replace(schema, columns=columns, timing=timing)
 
 
-def assume_piecemeal(schema: Schema, timing: Timing, on_change: bool) -> tuple[Timing, list[float]]:
-    """Timing and holds for a device that sends in pieces what its model learned as whole rows."""
-    holds = {
-        Role.MEASUREMENT: UNTIL_CHANGED if on_change else timing.gap,
-        Role.STATE: UNTIL_CHANGED,
-    }
+def assume_piecemeal(schema: Schema, timing: Timing) -> Schema:
+    """A rhythm for a device that sends in pieces what its model learned as whole rows."""
+    holds = {Role.MEASUREMENT: timing.gap, Role.STATE: UNTIL_CHANGED}
     window = max(min(timing.period / 2, _USUAL_WINDOW), _SHORTEST_WINDOW)
-    merging = replace(timing, merged=True, window=window)
-    return merging, [holds.get(column.role, 0.0) for column in schema.inputs]
+    return replace(
+        schema,
+        columns=tuple(replace(c, hold=holds.get(c.role, 0.0)) for c in schema.columns),
+        timing=replace(timing, merged=True, window=window),
+    )
 
 
 def _without_bursts(steps: Floats) -> Floats:

@@ -49,10 +49,6 @@ class Router:
         index = self._routes.get(reading.device)
         return self._find(reading) if index is None else index
 
-    def assign(self, device: str, index: int) -> None:
-        self._routes[device] = index
-        self.unrouted.pop(device, None)
-
     def forget(self, device: str) -> None:
         self._routes.pop(device, None)
         self.unrouted.pop(device, None)
