@@ -1,0 +1,146 @@
+"""The manual's examples, run as written but for short training and a broker of our own."""
+
+import json
+import shlex
+import shutil
+import subprocess
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import edgead
+import edgead_export
+from edgead_export.simulation import simulate
+from tests.support.brokers import wait_until
+from tests.support.commands import Command, running
+from tests.support.firmware import need
+from tests.support.manual import blocks, commands, shell_commands
+
+STEPS = 60
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def edgead_command(cli):
+    def run(*words):
+        outcome = cli(*words, *(("--steps", STEPS) if words[0] == "train" else ()))
+        assert outcome.status == 0, f"edgead {shlex.join(words)}: {outcome.err}"
+
+    return run
+
+
+@pytest.fixture
+def follow(edgead_command, stream_model, monkeypatch):
+    """Run a page's commands and Python in order. `names` are what its examples take as given.
+
+    The session's model of the simulated plant serves for each `train stream`, which the
+    tutorial's test really runs.
+    """
+    for name in ("fit_stream", "fit_records", "RecordOutlierDetector"):
+        monkeypatch.setattr(edgead_export, name, partial(getattr(edgead_export, name), steps=STEPS))
+
+    def run(page, **names):
+        for language, text in blocks(page):
+            if language == "python":
+                exec(compile(text, page, "exec"), names)  # noqa: S102
+            for program, *words in commands(text) if language == "sh" else ():
+                if words[:2] == ["train", "stream"]:
+                    assert Path(words[2]).exists()
+                    shutil.copy(stream_model, words[words.index("-o") + 1])
+                elif program == "edgead":
+                    edgead_command(*words)
+        return names
+
+    return run
+
+
+def test_the_readme(follow, capsys):
+    follow("README.md")
+    shown = dict(blocks("README.md"))["text"]
+    # The numbers depend on the model, but the blamed reading does not.
+    assert shown.partition(", expected")[0] in capsys.readouterr().out
+
+
+def test_the_python_reference(follow):
+    names = follow("docs/python.md")
+    assert names["first"].causes
+    assert names["result"].anomaly
+
+
+def test_the_model_file_reference(follow, stream_model, capsys):
+    shutil.copy(stream_model, "pump.edgead")
+    follow("docs/model-file.md")
+    assert "'valve': 'state'" in capsys.readouterr().out
+
+
+def test_the_pages_page(follow):
+    follow("docs/pages.md")
+    assert "<html" in Path("report.html").read_text()
+
+
+def test_the_evaluation_page(follow, stream_model):
+    table = pd.read_csv(simulate(2000, scenarios=["zero"]).write(Path("table.csv")))
+    labels = table["label"].to_numpy(bool)
+    names = follow(
+        "docs/evaluation.md", detector=edgead.load(stream_model), table=table, labels=labels
+    )
+    assert names["results"].anomalies.any()
+
+
+def test_the_records_page(follow, plant_log):
+    table = pd.read_csv(plant_log)[["flow", "valve"]][::10]
+    new = pd.DataFrame({"flow": [0.0] * 20, "valve": "OPEN"})
+    table.to_csv("normal.csv", index=False)
+    new.to_csv("new.csv", index=False)
+    pd.concat([table.assign(failed=0), new.assign(failed=1)]).to_csv("history.csv", index=False)
+    names = follow("docs/records.md", table=table, frame=table, new=new)
+    assert json.loads(Path("results.jsonl").read_text().splitlines()[0])["anomaly"]
+    assert names["detector"].score_one({"valve": "OPEN", "flow": 0}).violations
+
+
+def test_the_tutorial(edgead_command, mosquitto):
+    broker = mosquitto()
+    steps = (
+        [broker.url if word == "mqtt://127.0.0.1" else word for word in words]
+        for words in shell_commands("docs/tutorial.md")
+        if words[0] in ("edgead", "mosquitto_sub")
+    )
+
+    def take(*expected):
+        for name in expected:
+            _, *words = next(steps)
+            assert words[0] == name
+            edgead_command(*words, *(("--rate", "0") if name == "replay" else ()))
+
+    with running(*next(steps)[1:]) as recorder:
+        recorder.wait_for("recording from")
+        take("simulate", "replay")
+        sent = Path("normal.csv").read_text().count("\n") - 1
+        wait_until(lambda: Path("week.jsonl").read_text().count("\n") == sent, what="the week")
+        assert recorder.stop() == 0
+    take("inspect", "train")
+
+    with running(*next(steps)[1:], "--http", "off") as gateway:
+        gateway.wait_for("listens to")
+        program, *words = next(steps)
+        line = [need("stdbuf"), "-oL", need(program), *words, "-p", str(broker.port), "-d"]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+            subscriber = Command(process)
+            try:
+                subscriber.wait_for("SUBACK")
+                take("simulate", "replay")
+                subscriber.wait_for('"summary":"level is 0, expected')
+            finally:
+                subscriber.stop()
+    assert list(steps) == []
+
+    shown = json.loads(dict(blocks("docs/tutorial.md"))["json"])
+    alerts = [json.loads(line) for line in subscriber.output.splitlines() if line[0] == "{"]
+    del shown["summary"]
+    assert any(shown.items() <= alert.items() for alert in alerts)

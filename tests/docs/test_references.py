@@ -1,0 +1,99 @@
+"""What the manual points to and lists is really there."""
+
+import json
+import re
+import zipfile
+
+import pytest
+import typer.main
+
+import edgead
+from edgead.cli import build_app
+from tests.support.manual import PAGES, ROOT, anchor, prose, sections, shell_commands
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def leaves(command, words=()):
+    if not hasattr(command, "commands"):
+        return {" ".join(words): command}
+    inner = (leaves(each, (*words, name)) for name, each in command.commands.items())
+    return {name: leaf for found in inner for name, leaf in found.items()}
+
+
+COMMANDS = leaves(typer.main.get_command(build_app()))
+
+
+def table_rows(text):
+    return [line.strip("| ").split("|") for line in text.splitlines() if line.startswith("| `")]
+
+
+def keys_in(text):
+    return {key for first, *_ in table_rows(text) for key in re.findall(r"`(\w+)`", first)}
+
+
+@each_page
+def test_links_resolve(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, fragment = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not fragment or fragment in sections(target), link
+
+
+@each_page
+def test_named_source_files_exist(page):
+    folders = "python|export|cpp|tests|benchmarks|firmware_bridge|deploy|scripts"
+    named = re.findall(rf"`((?:{folders})/[\w./-]*)`", prose(page))
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(docs/(\w[\w-]*\.md)\)", sections("README.md")["documentation"]))
+    assert listed == {page.name for page in PAGES[1:]}
+
+
+@each_page
+def test_every_command_shown_parses(page):
+    for program, *words in shell_commands(page):
+        if program == "edgead":
+            length = 1 if words[0] in COMMANDS else 2
+            name = " ".join(words[:length])
+            COMMANDS[name].make_context(name, words[length:])  # raises on a wrong line
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_command_reference_has_each_option_and_its_default(name):
+    page = sections("docs/cli.md")
+    own = page[anchor(name)]
+    shared = re.findall(r"\(#([\w-]+)\)", own.partition("Also takes:")[2].partition("\n")[0])
+    documented = {
+        flag: default.strip()
+        for flags, default, _ in table_rows("".join([own, *(page[each] for each in shared)]))
+        for flag in re.findall(r"`(-[\w-]+)", flags)
+    }
+    defaults = {
+        flag: option.default
+        for option in COMMANDS[name].params
+        for flag in option.opts
+        if flag.startswith("-")
+    }
+    assert documented.keys() == defaults.keys()
+    for flag, default in defaults.items():
+        if default or documented[flag].startswith("`"):
+            assert documented[flag] == f"`{default}`", flag
+
+
+def test_the_python_reference_has_each_field_of_a_result():
+    assert keys_in(sections("docs/python.md")["result"]) == set(edgead.Result.__struct_fields__)
+
+
+def test_the_model_file_reference_has_each_key_of_a_manifest(stream_model):
+    with zipfile.ZipFile(stream_model) as model:
+        manifest = json.loads(model.read("manifest.json"))
+    group = manifest["groups"][0]
+    assert keys_in(sections("docs/model-file.md")["manifest"]) == {
+        *manifest,
+        *group,
+        *group["schema"],
+    }
