@@ -33,9 +33,9 @@ class Command:
 
 
 @contextmanager
-def running(*arguments):
+def running(*arguments, python=sys.executable):
     """`edgead ARGUMENTS...`, killed at the end of the block if it still runs."""
-    line = [sys.executable, "-m", "edgead", *map(str, arguments)]
+    line = [python, "-m", "edgead", *map(str, arguments)]
     with subprocess.Popen(
         line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:
