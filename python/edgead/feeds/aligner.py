@@ -170,7 +170,7 @@ class Aligner:
 
     def _new_merger(self, name: str) -> Merger | None:
         timing = self._merge_timing
-        return timing and Merger(timing, self._holds, partial(self._append_merged, name))
+        return Merger(timing, self._holds, partial(self._append_merged, name)) if timing else None
 
     def _watch(self, device: _Device, watch: ChangeWatch, reading: Reading) -> None:
         on_change = watch.reports_changes(self._encode_part(reading)[0])
