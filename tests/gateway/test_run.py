@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -267,7 +268,7 @@ def test_a_refused_alert_waits_and_holds_up_no_other(start, mosquitto, tmp_path,
         peer.wait_for("edgead/alerts/b")
         assert "refuses our messages on 'edgead/alerts/a'" in gateway.view.health().problems[0]
         (tmp_path / "acl").write_text("topic readwrite #\n")
-        broker.restart()
+        broker.process.send_signal(signal.SIGHUP)
         peer.wait_for("edgead/alerts/a", event="cleared", kind="anomaly")
         wait_until(lambda: gateway.view.health().ok)
     assert [e["event"] for e in anomalies(peer) if e["device"] == "a"] == ["raised", "cleared"]
