@@ -33,7 +33,7 @@ struct Batch {
         origins(rows, channels),
         units(rows, channels),
         features(rows, 2 * channels + kClockFeatures),
-        stuck(rows, columns),
+        stuck(rows, channels),
         ages(rows),
         lessons(rows),
         statuses(rows),
@@ -41,6 +41,7 @@ struct Batch {
         forecasts(rows, features.width),
         residuals(rows, views * channels),
         scales(rows, views * channels),
+        means(rows, channels),
         drifting(rows, channels),
         parts(rows, 2),
         scores(rows) {}
@@ -68,6 +69,7 @@ struct Batch {
   // From the tracker, view by view.
   Table<float> residuals;  // in standard deviations; 0 where there is none
   Table<float> scales;     // one standard deviation, in z
+  Table<float> means;      // in z, what a smoothing view judges in place of the sample
   Table<float> drifting;   // 0, or the strain on a channel when it began to drift
   Table<float> parts;      // pooled and lingering evidence, before thresholds
   std::vector<double> scores;

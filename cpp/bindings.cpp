@@ -75,6 +75,7 @@ void bind_batch(py::module_& module) {
   expose("forecasts", &Batch::forecasts);
   expose("residuals", &Batch::residuals);
   expose("scales", &Batch::scales);
+  expose("means", &Batch::means);
   expose("drifting", &Batch::drifting);
   expose("parts", &Batch::parts);
   expose("scores", &Batch::scores);
@@ -122,14 +123,10 @@ void bind_normaliser(py::module_& module) {
            "rest"_a, "flat_limit"_a, "missing_limit"_a);
   py::class_<Clock>(module, "Clock")
       .def(py::init<double, double, bool, bool>(), "period"_a, "gap"_a, "daily"_a, "weekly"_a);
-  py::enum_<Acquaintance>(module, "Acquaintance")
-      .value("KNOWN", Acquaintance::kKnown)
-      .value("PRESUMED", Acquaintance::kPresumed)
-      .value("UNKNOWN", Acquaintance::kUnknown);
   bind_stage<Normaliser>(module, "Normaliser")
       .def(py::init<std::vector<ColumnRule>, Clock, int>(), "rules"_a, "clock"_a,
            "calibration_rows"_a)
-      .def("start", &Normaliser::start, "slot"_a, "centre"_a, "scale"_a, "acquaintance"_a)
+      .def("start", &Normaliser::start, "slot"_a, "centre"_a, "scale"_a, "calibrate"_a)
       .def("accept", &Normaliser::accept, "slot"_a);
 }
 

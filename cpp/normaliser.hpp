@@ -25,8 +25,6 @@ struct Clock {
   bool daily, weekly;
 };
 
-enum class Acquaintance { kKnown, kPresumed, kUnknown };
-
 class Normaliser {
  public:
   Normaliser(std::vector<ColumnRule> rules, Clock clock, int calibration_rows)
@@ -37,14 +35,13 @@ class Normaliser {
         state(kDeviceCells + kColumnCells * rules_.size() + 2 * channels_) {}
 
   void start(Slot slot, const std::vector<double>& centre, const std::vector<double>& scale,
-             Acquaintance acquaintance) {
+             bool calibrate) {
     require(centre.size() == channels_ && scale.size() == channels_,
             "a centre and a scale per channel");
     double* device = state[slot];
     std::fill_n(device, state.cells(), 0.0);
     device[kTime] = kNan;
-    device[kStrangeness] = acquaintance == Acquaintance::kPresumed ? 0 : kNan;
-    device[kLesson] = device[kLearnsScale] = acquaintance == Acquaintance::kUnknown;
+    device[kLesson] = device[kLearnsScale] = calibrate;
     for (std::size_t c = 0; c < rules_.size(); ++c) {
       double* column = column_state(device, c);
       column[kLast] = column[kTotal] = kNan;
@@ -85,7 +82,7 @@ class Normaliser {
   }
 
  private:
-  enum { kTime, kElapsed, kAge, kLesson, kLearnsScale, kStrangeness, kDeviceCells };
+  enum { kTime, kElapsed, kAge, kLesson, kLearnsScale, kDeviceCells };
   enum { kLast, kRun, kExcused, kWasStuck, kGrid, kTotal, kTotalAt, kColumnCells };
 
   static constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
@@ -107,7 +104,7 @@ class Normaliser {
     const double interval = batch.times[row] - device[kTime];
     if (std::abs(interval) > clock_.gap) device[kAge] = 0;
     device[kTime] = batch.times[row];
-    device[kElapsed] += std::isfinite(interval) ? interval / clock_.period : 1;
+    device[kElapsed] += std::isfinite(interval) && interval != 0 ? interval / clock_.period : 1;
     if (device[kLesson] > calibration_rows_) device[kLesson] = device[kLearnsScale] = 0;
 
     const bool warm = device[kAge] >= kWarmUpRows, learning = device[kLesson] > 0;
@@ -127,6 +124,7 @@ class Normaliser {
       const ColumnRule& rule = rules_[c];
       double* column = column_state(device, c);
       const double value = std::isfinite(batch.values[row][c]) ? batch.values[row][c] : kNan;
+      const std::size_t first = channel;
       double grid = 0;
       if (rule.states) {
         for (std::size_t s = 0; s < rule.states; ++s) {
@@ -150,7 +148,7 @@ class Normaliser {
         readings_[channel++] = value;
       }
       const bool stuck = is_stuck(value, grid, rule, column);
-      batch.stuck[row][c] = stuck;
+      std::fill(batch.stuck[row] + first, batch.stuck[row] + channel, stuck);
       batch.flags[row] |= (stuck ? kStuck : 0) | (stuck != (column[kWasStuck] != 0) ? kChanged : 0);
       column[kWasStuck] = stuck;
     }
@@ -183,7 +181,6 @@ class Normaliser {
     if (device[kLearnsScale] != 0) learn_scale(batch.lessons[row], centre, scale);
     float *z = batch.z[row], *features = batch.features[row], *rounding = batch.rounding[row];
     double *origins = batch.origins[row], *units = batch.units[row];
-    std::size_t far_out = 0;
     for (std::size_t j = 0; j < channels_; ++j) {
       const double per_unit = 1 / scale[j], score = (readings_[j] - centre[j]) * per_unit;
       const bool missing = std::isnan(score);
@@ -194,19 +191,6 @@ class Normaliser {
       rounding[j] = static_cast<float>(std::min(rounding[j] * per_unit, 2.0));
       origins[j] += units[j] * centre[j];
       units[j] *= scale[j];
-      far_out += std::abs(score) > 4;
-    }
-    if (!std::isnan(device[kStrangeness])) recognise(device, far_out);
-  }
-
-  // A model trained without device names takes any device for its own, unless every warm-up row
-  // is far out on so many channels that this must be another machine.
-  void recognise(double* device, std::size_t far_out) const {
-    const bool strange = far_out >= 4 && 5 * far_out >= channels_;
-    device[kStrangeness] = strange ? device[kStrangeness] + 1 : kNan;
-    if (device[kStrangeness] >= kWarmUpRows / 2) {
-      device[kStrangeness] = kNan;
-      device[kLesson] = device[kLearnsScale] = 1;
     }
   }
 

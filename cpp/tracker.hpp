@@ -85,7 +85,7 @@ class Tracker {
   }
 
  private:
-  enum { kLingering, kWasAnomalous, kStaleRows, kLesson, kDeviceCells };
+  enum { kLingering, kWasAnomalous, kShaken, kStaleRows, kLesson, kDeviceCells };
   enum { kCentre, kLogSpread, kDrifting, kChannelRows };
   // Variances are kept as their excess over 1, so that a state of zeros is a device as trained.
   enum { kOrigin, kVariance, kSmooth, kLevel, kHabit, kMean, kSize, kLean, kViewRows };
@@ -127,9 +127,9 @@ class Tracker {
     for (std::size_t v = 0; v < views_.size(); ++v) {
       float *cells = view_state(device, v), *scales = batch.scales[row] + v * n_;
       measure(views_[v], device, batch.z[row], batch.rounding[row], scales);
-      if (views_[v].smoothing < 1) smooth(views_[v].smoothing, cells);
+      if (views_[v].smoothing < 1) smooth(views_[v].smoothing, cells, batch, row, scales);
       if (device[kLesson] > 0) personalise(cells, calibrating ? device[kLesson] : 0, scales);
-      if (!calibrating) watch(views_[v], device, cells);
+      if (!calibrating) watch(views_[v], device, cells, batch.stuck[row]);
       follow(views_[v], cells, batch.residuals[row] + v * n_, scales, evidence);
     }
     if (judge_drift(device)) batch.flags[row] |= kChanged;
@@ -141,6 +141,7 @@ class Tracker {
     const float score = std::max({evidence.pooled / thresholds_.pooled, evidence.lone,
                                   kLingeringCap * lingering / (lingering + thresholds_.lingering)});
     device[kWasAnomalous] = score >= 1;
+    device[kShaken] += 0.02f * (device[kWasAnomalous] - device[kShaken] + kNeverZero);
     batch.scores[row] = score;
     float* parts = batch.parts[row];
     parts[0] = evidence.pooled, parts[1] = lingering;
@@ -171,11 +172,13 @@ class Tracker {
     } else {
       relate(view.matrix.data(), z, centre, rounding);
     }
+    // A fault stays in the encoder's window after it ends, and spoils forecasts for that long.
+    const float doubt = view.forecast && device[kWasAnomalous] == 0 ? 1 + 4 * device[kShaken] : 1;
     const float *usual = view.centre.data(), *trained = view.scale.data();
 #pragma omp simd
     for (std::size_t j = 0; j < n_; ++j) {
       // Twice the variance of rounding, whose errors persist while a value moves slowly.
-      const float scale = std::sqrt(trained[j] * trained[j] + noise[j] * (2.0f / 12));
+      const float scale = doubt * std::sqrt(trained[j] * trained[j] + noise[j] * (2.0f / 12));
       const float residual = (raw[j] - usual[j]) / scale + kNeverZero;
       raw[j] = std::isnan(residual) ? 0 : residual * present[j];
       scales[j] = scale / gains[j];
@@ -210,7 +213,9 @@ class Tracker {
     }
   }
 
-  void smooth(float rate, float* cells) {
+  void smooth(float rate, float* cells, Batch& batch, std::size_t row, const float* scales) {
+    const float* z = batch.z[row];
+    float* means = batch.means[row];
     float *raw = raw_.data(), *present = present_.data();
     float* smoothed = cells + kSmooth * n_;
     const float *origin = cells + kOrigin * n_, *variance = cells + kVariance * n_;
@@ -221,6 +226,7 @@ class Tracker {
       const float reach = std::abs(level[j]) + 20 * std::sqrt(1 + greater(habit[j], 0.0f));
       const float limit = std::abs(origin[j]) + reach * std::sqrt(1 + greater(variance[j], 0.0f));
       smoothed[j] += present[j] * rate * (clip(raw[j], limit) - smoothed[j]);
+      means[j] = z[j] + (smoothed[j] - raw[j]) * scales[j];
       raw[j] = present[j] * smoothed[j];
     }
   }
@@ -245,18 +251,18 @@ class Tracker {
   }
 
   // The slow clock: how near each channel's slow averages are to their limits.
-  void watch(const View& view, float* device, float* cells) {
+  void watch(const View& view, float* device, float* cells, const std::uint8_t* stuck) {
     const float *raw = raw_.data(), *present = present_.data(), *habit = cells + kHabit * n_;
     const float *mean_limit = view.mean_limit.data(), *size_limit = view.size_limit.data();
     float *mean = cells + kMean * n_, *size = cells + kSize * n_;
     float *lean = cells + kLean * n_, *strain = strain_.data();
     float* wear = (view.forecast || !view.matrix.empty() ? shared_wear_ : own_wear_).data();
     const float pace = pace_.drift;
-    // A fault that is alarming is not drift too, until the fast clock starts to absorb it.
+    // A stuck sensor is not drifting too, nor is one that alarms and is not yet being absorbed.
     const float least_habit = device[kWasAnomalous] != 0 ? 3 * view.haste : -2;
 #pragma omp simd
     for (std::size_t j = 0; j < n_; ++j) {
-      const float rate = present[j] * (habit[j] >= least_habit ? pace : 0);
+      const float rate = present[j] * (1 - stuck[j]) * (habit[j] >= least_habit ? pace : 0);
       mean[j] += rate * (clip(raw[j], kClip * mean_limit[j]) - mean[j]);
       size[j] += rate * (lesser(std::abs(raw[j]), kClip * size_limit[j]) - size[j]);
       wear[j] =
@@ -271,7 +277,6 @@ class Tracker {
   // Returns whether any channel began or ceased to drift.
   bool judge_drift(float* device) const {
     float* drifting = channel_row(device, kDrifting);
-    const float* strain = strain_.data();
     bool changed = false;
     for (std::size_t j = 0; j < n_; ++j) {
       const float wear = greater(own_wear_[j], shared_wear_[j]);
@@ -282,12 +287,20 @@ class Tracker {
         changed = true;
       } else if (drifting[j] == 0 && wear >= 1) {
         // One drifting sensor also moves its neighbours' relations and forecasts, but its own most.
-        if (own_wear_[j] < 1 && strain[j] < *std::max_element(strain, strain + n_)) continue;
-        drifting[j] = 1 + strain[j];
+        if (own_wear_[j] < 1 && !is_most_strained(j, drifting)) continue;
+        drifting[j] = 1 + strain_[j];
         changed = true;
       }
     }
     return changed;
+  }
+
+  // A channel that is known to drift explains any strain that is not clearly above its own.
+  bool is_most_strained(std::size_t channel, const float* drifting) const {
+    for (std::size_t j = 0; j < n_; ++j) {
+      if ((drifting[j] > 0 ? 3 : 1) * strain_[j] > strain_[channel]) return false;
+    }
+    return true;
   }
 
   // The fast clock.

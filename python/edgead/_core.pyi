@@ -1,7 +1,6 @@
 """The compiled core. Its headers in cpp/ describe each array and each step."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +45,8 @@ class Batch:
     @property
     def scales(self) -> NDArray[np.float32]: ...
     @property
+    def means(self) -> NDArray[np.float32]: ...
+    @property
     def drifting(self) -> NDArray[np.float32]: ...
     @property
     def parts(self) -> NDArray[np.float32]: ...
@@ -71,11 +72,6 @@ class ColumnRule:
 class Clock:
     def __init__(self, period: float, gap: float, daily: bool, weekly: bool) -> None: ...
 
-class Acquaintance:
-    KNOWN: ClassVar[Acquaintance]
-    PRESUMED: ClassVar[Acquaintance]
-    UNKNOWN: ClassVar[Acquaintance]
-
 class Normaliser:
     def __init__(
         self, rules: Sequence[ColumnRule], clock: Clock, calibration_rows: int
@@ -85,7 +81,7 @@ class Normaliser:
         slot: int,
         centre: Sequence[float] | NDArray[np.float64],
         scale: Sequence[float] | NDArray[np.float64],
-        acquaintance: Acquaintance,
+        calibrate: bool,
     ) -> None: ...
     def accept(self, slot: int) -> None: ...
     def run(self, batch: Batch, rows: int) -> None: ...

@@ -14,11 +14,11 @@ def rule(**given):
     return _core.ColumnRule(**plain | limits | given)
 
 
-def run(rules, values, times=None, acquaintance=_core.Acquaintance.KNOWN, centre=None, scale=None):
+def run(rules, values, times=None, calibrate=False, centre=None, scale=None):
     values = np.array(values, float).reshape(len(values), -1)
     centre = np.zeros(len(rules)) if centre is None else centre
     normaliser = _core.Normaliser(rules, _core.Clock(PERIOD, GAP, True, False), 50)
-    normaliser.start(0, centre, np.ones(len(rules)) if scale is None else scale, acquaintance)
+    normaliser.start(0, centre, np.ones(len(rules)) if scale is None else scale, calibrate)
     batch = _core.Batch(len(values), len(rules), len(centre), 1)
     batch.values[:] = values
     batch.times[:] = PERIOD * np.arange(len(values)) if times is None else times
@@ -87,19 +87,10 @@ def test_rounding_counts_only_where_it_is_coarser_than_in_training():
 
 def test_an_unknown_device_learns_its_own_centre_and_scale():
     values = np.random.default_rng(0).normal(500, 10, 200)
-    batch = run([rule()], values, acquaintance=_core.Acquaintance.UNKNOWN)
+    batch = run([rule()], values, calibrate=True)
     assert batch.statuses[[0, 8, 49, 50]].tolist() == [WARMING, CALIBRATING, CALIBRATING, READY]
     assert abs(batch.z[50:].mean()) < 0.5
     assert 0.8 < batch.z[50:].std() < 2
-
-
-@pytest.mark.parametrize(("far_out", "status"), [(1, READY), (8, CALIBRATING)])
-def test_a_presumed_device_calibrates_only_if_it_is_plainly_another(far_out, status):
-    values = np.zeros((20, 10))
-    values[:, :far_out] = 50
-    assert (
-        run([rule()] * 10, values, acquaintance=_core.Acquaintance.PRESUMED).statuses[-1] == status
-    )
 
 
 @pytest.mark.parametrize(

@@ -41,11 +41,13 @@ def raw_residuals(view, z, forecast):
 
 def twin(z, forecasts):
     level, habit = np.zeros((len(VIEWS), N)), np.ones((len(VIEWS), N))
-    smooth, lingering, scores = np.zeros(N), 0.0, [np.nan]
+    smooth, lingering, shaken, scores = np.zeros(N), 0.0, 0.0, [np.nan]
     for row, forecast in zip(z[1:], forecasts, strict=False):
         on, pooled, lasting, lone = ~np.isnan(row), 0, 0, 0
         for v, view in enumerate(VIEWS):
             raw = ((raw_residuals(view, row, forecast) - 0.1) / 1.5)[on]
+            if view["forecast"] and scores[-1] < 1:
+                raw /= 1 + 4 * shaken
             scale = np.sqrt(np.maximum(habit[v, on], 1))
             if view["smoothing"] < 1:
                 reach = np.abs(level[v, on]) + 20 * scale
@@ -65,6 +67,7 @@ def twin(z, forecasts):
         news = np.log(lasting + 0.1) - lingering
         lingering += (0.4 if news > 0 else 0.05) * news
         scores.append(max(pooled / POOLED, lone, 0.8 / (1 + LINGERING / np.exp(lingering))))
+        shaken += 0.02 * ((scores[-1] >= 1) - shaken)
     return scores
 
 

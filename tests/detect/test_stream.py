@@ -224,3 +224,21 @@ def test_a_bad_call_says_why_and_changes_nothing(detector, call, message):
     with pytest.raises(edgead.DataError, match=message):
         call(detector)
     assert not detector.devices
+
+
+def test_update_takes_pandas_rows_numpy_times_and_numbered_devices(detector):
+    row = pd.DataFrame(simulate(1).readings).iloc[0]
+    result = detector.update(row, device=3, time=np.datetime64("2026-01-01"))
+    assert (result.device, result.time.isoformat()) == ("3", "2026-01-01T00:00:00+00:00")
+    assert detector.update(row).time == row.time.tz_localize("UTC")
+
+
+def test_a_log_that_begins_in_a_failure_is_not_taken_for_normal(detector):
+    frame = pd.DataFrame(simulate(100, seed=13).readings)
+    frame[list(SENSORS)] += 200
+    assert detector.score(frame).anomalies[8:].all()
+
+
+def test_rows_far_sparser_than_in_training_are_explained(detector, caplog):
+    detector.score(pd.DataFrame(simulate(4 * DAY).readings)[::60])
+    assert "3600 s apart, and the model was trained on rows 60 s apart" in caplog.text

@@ -151,3 +151,18 @@ def test_the_first_move_of_a_constant_column_is_flagged():
     results = edgead.load(fit_stream(log(0), steps=30)).score(moved)
     assert results[400].anomaly
     assert results[400].causes[0].column == "setpoint"
+
+
+def test_screening_leaves_a_scheduled_spike_alone_but_not_a_random_one():
+    random = np.random.default_rng(0)
+    z = random.normal(size=(5_000, 2)).astype(np.float32)
+    faults = np.sort(random.choice(np.arange(10, 5_000, 9), 20, replace=False))
+    z[5::240, 0] += 60
+    z[faults, 1] += 60
+    found = suspects(z, np.ones(2, bool), np.ones(5_000, bool))
+    assert np.flatnonzero(found).tolist() == faults.tolist()
+
+
+def test_a_counter_that_stops_is_stuck():
+    totals = np.arange(2_000.0) // 20
+    assert learn_habits(Column("kwh", Role.COUNTER), totals, np.zeros(2_000, int)).flat_limit == 60

@@ -95,7 +95,7 @@ def _scored(model: StreamModel, history: History, field: str) -> NDArray[Any]:
     """One of the pipeline's arrays, for every row of the history."""
     pipeline = Pipeline(model, open_session(model.graph))
     for slot, device in enumerate(history.owners):
-        pipeline.start(slot, device, _core.Acquaintance.KNOWN)
+        pipeline.start(slot, device)
     array = getattr(pipeline.batch, field)
     spans = pipeline.blocks(history.values, history.series, history.times)
     return np.concatenate([array[: span.stop - span.start].copy() for span in spans])

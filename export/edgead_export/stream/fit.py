@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgead import _core
 from edgead.bundle import Bundle, Group
@@ -69,7 +70,11 @@ def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, 
     history, seen, left_out = _screened(history)
     shape = Shape(settings.window, settings.width, settings.layers, settings.heads)
     graph, positions = learn(history, seen, _channels_of(history, Role.STATE), shape, settings)
-    arrays = {"centres": seen.centres, "scales": seen.scales, "positions": positions}
+    arrays: dict[str, NDArray[Any]] = {
+        "centres": seen.centres,
+        "scales": seen.scales,
+        "positions": positions,
+    }
     model = StreamModel(history.schema, graph, Settings(shape, seen.reading, Tracking([])), arrays)
     return calibrate(model, history, seen.z, left_out, settings.false_alarms), left_out
 

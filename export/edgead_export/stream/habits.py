@@ -1,5 +1,7 @@
 """How long a column may stay flat or missing, judged by what it did in training."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,23 +24,24 @@ def learn_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> H
     missing = np.isinf(levels)
     missing_limit = _limit(lengths[missing]) if missing.any() else _LEAST_LIMIT
     levels, lengths = levels[~missing], lengths[~missing]
-    if column.role is not Role.MEASUREMENT or not len(levels):
+    if column.role is Role.STATE or not len(levels):
         return Habits(missing_limit=missing_limit)
+    habits = partial(Habits, missing_limit=missing_limit, signed=bool(levels.min() < 0))
     if len(distinct := np.unique(levels)) == 1:
-        return Habits(resolution=_last_digit(distinct[0]), missing_limit=missing_limit)
+        return habits(resolution=_last_digit(distinct[0]))
 
     # A pump's zero: the one value on which the column rests far longer than on any other.
     longest = levels[lengths.argmax()]
     others = lengths[levels != longest]
     rests = lengths.max() > _MARGIN * others.max() or (longest == 0 and lengths.max() > 2)
+    rests = rests and column.role is Role.MEASUREMENT  # a counter may idle on any total
     runs = others if rests else lengths
     steps = np.abs(np.diff(levels))
-    return Habits(
+    return habits(
         resolution=float(np.diff(distinct).min()),
         step=float(np.median(steps[steps > 0])),
         rest=float(longest) if rests else None,
         flat_limit=_limit(runs) if len(runs) >= _LEAST_CHANGES else None,
-        missing_limit=missing_limit,
     )
 
 

@@ -165,7 +165,7 @@ def _reading(history: History, normal: Flags) -> Reading:
 def _run(history: History, reading: Reading, centres: Floats, scales: Floats) -> Normalised:
     normaliser = normaliser_for(history.schema, reading)
     for slot, device in enumerate(history.owners):
-        normaliser.start(slot, centres[device], scales[device], _core.Acquaintance.KNOWN)
+        normaliser.start(slot, centres[device], scales[device], calibrate=False)
     batch = _core.Batch(BLOCK_ROWS, history.values.shape[1], centres.shape[1], 1)
     blocks = []
     for span in fill(batch, history.values, history.series, history.times):

@@ -65,6 +65,12 @@ def _less_habitual(excess: Singles, switches: NDArray[np.int32]) -> Singles:
     episodes = np.bincount(ndimage.label(far_out)[0])[1:]
     if np.count_nonzero(episodes >= _EPISODE_ROWS) >= _RECURRING:
         return np.zeros_like(excess)
+    intervals = np.diff(np.flatnonzero(far_out[1:] & ~far_out[:-1]))
+    if (
+        len(intervals) >= _RECURRING
+        and np.median(np.abs(intervals / np.median(intervals) - 1)) < 0.05
+    ):
+        return np.zeros_like(excess)  # on a schedule, like a purge or an hourly job
     accompanied = np.count_nonzero(np.unique(switches[far_out]))
     if accompanied >= max(_RECURRING, _SHARE_OF_SWITCHES * switches.max()):
         return np.where(switches > 0, 0, excess)

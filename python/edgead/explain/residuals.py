@@ -29,12 +29,14 @@ class Evidence:
     shares: Floats
     """By column."""
     expected: Floats
-    """By the view that finds the channel most wrong."""
     reach: Floats
+    strained: NDArray[np.bool_]
+    """Whether the channel is out of that range."""
     forecast: Floats
     """By the forecast alone. For a state's channel, its probability."""
     forecast_reach: Floats
     first_channels: NDArray[np.intp]
+    floors: Floats
 
     def forecast_band(self, schema: Schema) -> Floats:
         """(centre, low, high) by sample and column; NaN for states."""
@@ -48,13 +50,18 @@ def weigh(
     *,
     values: Floats,
     z: Singles,
+    means: Singles,
     residuals: Singles,
     scales: Singles,
     origins: Floats,
     units: Floats,
     owners: NDArray[np.intp],
+    floors: Floats,
 ) -> Evidence:
-    """`residuals` and `scales` are (samples, views, channels). `owners` maps those to columns."""
+    """`residuals` and `scales` are (samples, views, channels).
+
+    `owners` is each channel's column, and `floors` the least that a column can be expected to be.
+    """
     sizes = _own_parts(residuals)
     first_channels = np.searchsorted(owners, np.arange(values.shape[1]))
     blame = np.maximum.reduceat(np.square(sizes).sum(axis=1), first_channels, axis=1).astype(
@@ -63,11 +70,17 @@ def weigh(
     shares = blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-12)
 
     # The value that would have left a view no residual, had the other columns stayed as they are.
-    centres = origins[:, None] + units[:, None] * (z[:, None] - residuals * scales)
+    judged = np.stack([means if view == _SUSTAINED else z for view in range(len(_BLAME))], axis=1)
+    centres = origins[:, None] + units[:, None] * (judged - residuals * scales)
     reaches = _DEVIATIONS * units[:, None] * scales
-    worst = (np.arange(len(z))[:, None], sizes.argmax(axis=1), np.arange(len(owners)))
+    samples, channels = np.arange(len(z))[:, None], np.arange(len(owners))
+    worst = samples, sizes.argmax(axis=1), channels
+    strained = np.abs(residuals[worst]) > _DEVIATIONS
+    # Which view a healthy reading strains most is chance, so it gets the narrowest sample's range.
+    chosen = samples, np.where(strained, worst[1], scales[:, :_SUSTAINED].argmin(axis=1)), channels
     forecast = (centres[:, _FORECAST].copy(), reaches[:, _FORECAST].copy())
-    return Evidence(values, shares, centres[worst], reaches[worst], *forecast, first_channels)
+    ranges = (centres[chosen], reaches[chosen], strained)
+    return Evidence(values, shares, *ranges, *forecast, first_channels, floors)
 
 
 def _own_parts(residuals: Singles) -> Singles:
@@ -98,7 +111,8 @@ def rank_causes(schema: Schema, cells: Rows, evidence: Evidence, row: int, top: 
                 float(evidence.expected[row, channel]),
                 float(evidence.reach[row, channel]),
             )
-            expected = rounded_range(centre - reach, centre + reach)
+            floor = float(evidence.floors[index])
+            expected = rounded_range(max(centre - reach, floor), max(centre, floor) + reach)
         causes.append(Cause(column.name, observed, expected, round(float(shares[index]), 4)))
     return causes
 
@@ -107,9 +121,7 @@ def _likely_states(
     states: tuple[str, ...], observed: object, evidence: Evidence, row: int, channels: slice
 ) -> list[str]:
     chances = dict(zip(states, evidence.forecast[row, channels].tolist(), strict=True))
-    if observed in states and len(states) > 1:
-        channel = channels.start + states.index(observed)
-        if abs(1 - evidence.expected[row, channel]) > evidence.reach[row, channel]:
-            del chances[states[channel - channels.start]]
+    if len(states) > 1 and evidence.strained[row, channels].any():
+        chances.pop(str(observed), None)
     ranked = sorted(chances, key=chances.__getitem__, reverse=True)
     return [ranked[0], *(state for state in ranked[1:3] if chances[state] >= _LIKELY)]

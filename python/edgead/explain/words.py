@@ -35,7 +35,8 @@ def _value_text(value: Value) -> str:
         return "missing"
     if isinstance(value, str):
         return value
-    return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
+    # A meter's total differs from what was expected only in its last digits.
+    return f"{value:.12g}" if abs(value) >= 1e4 else f"{value:.6g}"
 
 
 def _cause_text(cause: Cause) -> str:

@@ -1,20 +1,34 @@
 """Checks on what programs hand to `update` and `update_many`, made before any state changes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from edgead import cells
 from edgead.errors import DataError
-from edgead.rows import Floats, Rows
+from edgead.rows import DEFAULT_DEVICE, Floats, Rows
 
 # The years 1 to 5138. Greater numbers are milliseconds or finer.
 _PLAIN_SECONDS = (-6.2e10, 1e11)
 
 
+def mapping(values: object) -> dict[str, object]:
+    """From anything with `items`, such as a row of a pandas frame."""
+    if not hasattr(values, "items"):
+        raise DataError(f"expected a mapping of columns to values, not {type(values).__name__}")
+    return dict(values.items())
+
+
+def device_name(device: object) -> str:
+    """Devices may be numbered, and a table's device column reads numbers as text."""
+    return DEFAULT_DEVICE if device is None else str(device)
+
+
 def seconds(time: object) -> float:
+    if isinstance(time, np.datetime64):
+        return float(_since_1970(time))
     if isinstance(time, float | int) and _PLAIN_SECONDS[0] < time < _PLAIN_SECONDS[1]:
         return float(time)
     if cells.is_missing(time):
@@ -44,8 +58,10 @@ def rows(
         raise DataError(f"values must be numbers, with each state as its index ({error})") from None
     if array.ndim != 2 or array.shape[1] != len(columns):
         raise DataError(f"values has shape {array.shape}; expected (rows, {len(columns)})")
-    if not isinstance(devices, str):
-        devices = devices.tolist() if isinstance(devices, np.ndarray) else list(devices)
+    if isinstance(devices, str) or not isinstance(devices, Iterable):
+        devices = device_name(devices)
+    else:
+        devices = list(map(str, devices.tolist() if isinstance(devices, np.ndarray) else devices))
         if len(devices) != len(array):
             raise DataError(f"there are {len(array)} rows but {len(devices)} devices")
     return Rows(array, devices, None if times is None else _times(np.asarray(times), len(array)))
@@ -56,7 +72,11 @@ def _times(times: np.ndarray, count: int) -> Floats:
         raise DataError(f"times has shape {times.shape}; expected one time, or {count}")
     times = np.broadcast_to(times, count)
     if times.dtype.kind == "M":
-        return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)
+        return _since_1970(times)
     if times.dtype.kind in "fiu" and np.all(np.abs(times) < -_PLAIN_SECONDS[0]):
         return times.astype(np.float64)
     return np.array([seconds(time) for time in times.tolist()], np.float64)
+
+
+def _since_1970(times: np.datetime64 | np.ndarray) -> Floats:
+    return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)

@@ -1,5 +1,6 @@
 """The stream detector that users hold."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -8,9 +9,8 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from edgead import _core
 from edgead.bundle import Group
 from edgead.detect.base import Detector
 from edgead.detect.session import Session, open_session
@@ -22,11 +22,13 @@ from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.threshold import SECONDS
 from edgead.errors import DataError, ModelError
 from edgead.options import ScoreOptions
-from edgead.result import Result, Results, Violation
+from edgead.result import WARMING, Result, Results, Violation
 from edgead.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 
 if TYPE_CHECKING:
     from edgead.detect.records import RecordDetector
+
+logger = logging.getLogger(__name__)
 
 
 class StreamDetector(Detector):
@@ -59,8 +61,10 @@ class StreamDetector(Detector):
 
         `time` is seconds since 1970, a datetime or ISO text; else the sample's time column serves.
         """
-        if not isinstance(values, dict) and not isinstance(values, Mapping):
-            raise DataError(f"expected a mapping of columns to values, not {type(values).__name__}")
+        if not isinstance(values, dict):
+            values = arguments.mapping(values)
+        if not isinstance(device, str):
+            device = arguments.device_name(device)
         if time is None and self.schema.time:
             seconds = arguments.time_within(values, self.schema.time)
         else:
@@ -81,7 +85,10 @@ class StreamDetector(Detector):
         return result
 
     def update_many(
-        self, values: ArrayLike, devices: Sequence[str] | str, times: ArrayLike | None = None
+        self,
+        values: ArrayLike,
+        devices: Sequence[str] | str = DEFAULT_DEVICE,
+        times: ArrayLike | None = None,
     ) -> Results:
         """Score a sample for each row of `values`, whose columns are in the order of `columns`.
 
@@ -102,6 +109,8 @@ class StreamDetector(Detector):
             scores[span], statuses[span] = batch.scores[:size], batch.statuses[:size]
             flags[span] = batch.flags[:size]
             self._witness.record(span, details)
+        if isinstance(rows.devices, str):
+            self._warn_if_sparse(statuses, times)
         detailed[[*details.conditions, *details.evidence]] = True
         numbers = np.arange(self._rows_seen, self._rows_seen + count)
         self._rows_seen += count
@@ -141,7 +150,8 @@ class StreamDetector(Detector):
 
     def accept(self, device: str) -> None:
         """Take what `device` does from now on as normal. It calibrates, and says so."""
-        self._pipeline.normaliser.accept(self._slot(device))
+        if device in self._slots:
+            self._pipeline.normaliser.accept(self._slots[device])
 
     def forget(self, device: str) -> None:
         """Drop a device's state. If it reports again, it warms up again."""
@@ -178,6 +188,15 @@ class StreamDetector(Detector):
         assert self.model.settings.alarms
         return self.model.settings.alarms.describe()
 
+    def _warn_if_sparse(self, statuses: NDArray[np.uint8], times: Floats) -> None:
+        if self.schema.timing and len(times) >= 50 and np.mean(statuses == WARMING) > 0.5:
+            logger.warning(
+                "most rows have no score: they are %g s apart, and the model was trained on rows "
+                "%g s apart; train it on rows like these",
+                np.nanmedian(np.diff(times)),
+                self.schema.timing.period,
+            )
+
     def _blocks(self, rows: Rows) -> Iterator[slice]:
         times = rows.times
         if times is None or not self.schema.timing:
@@ -196,13 +215,10 @@ class StreamDetector(Detector):
         if (slot := self._slots.get(device)) is not None:
             return slot
         slot = self._free_slots.pop() if self._free_slots else len(self._slots)
-        if device in self._trained:
-            acquaintance = _core.Acquaintance.KNOWN
-        elif not self._trained or (device == DEFAULT_DEVICE and len(self._trained) == 1):
-            acquaintance = _core.Acquaintance.PRESUMED
-        else:
-            acquaintance = _core.Acquaintance.UNKNOWN
-        self._pipeline.start(slot, self._trained.get(device, 0), acquaintance)
+        # A model of one nameless machine takes every device for that machine.
+        presumed = not self._trained or (device == DEFAULT_DEVICE and len(self._trained) == 1)
+        unseen = device not in self._trained and not presumed
+        self._pipeline.start(slot, self._trained.get(device, 0), calibrate=unseen)
         self._slots[device] = slot
         return slot
 

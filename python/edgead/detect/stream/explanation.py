@@ -48,6 +48,8 @@ class Witness:
     def __init__(self, model: StreamModel, batch: _core.Batch, options: ScoreOptions) -> None:
         self._schema, self._batch = model.schema, batch
         self._owners = channel_owners(model.schema)
+        habits = model.settings.reading.habits
+        self._floors = np.array([-np.inf if each.signed else 0.0 for each in habits])
         self._least_score = {"all": 0.0, "anomalies": THRESHOLD, "none": np.inf}[options.explain]
         self.conditions: dict[int, list[Condition]] = {}
         """By slot, oldest first."""
@@ -78,17 +80,19 @@ class Witness:
         return weigh(
             values=batch.values[rows],
             z=batch.z[rows],
+            means=batch.means[rows],
             residuals=batch.residuals[rows].reshape(by_view),
             scales=batch.scales[rows].reshape(by_view),
             origins=batch.origins[rows],
             units=batch.units[rows],
             owners=self._owners,
+            floors=self._floors,
         )
 
     def _renewed(self, before: list[Condition], row: int) -> list[Condition]:
         drifting = self._batch.drifting[row]
         strongest = np.argsort(-drifting, kind="stable")[: np.count_nonzero(drifting)]
-        stuck = np.flatnonzero(self._batch.stuck[row])
+        stuck = self._owners[np.flatnonzero(self._batch.stuck[row])]
         found = [
             *(Condition("stuck", *self._cell(row, column)) for column in stuck),
             *(Condition("drift", *self._cell(row, column)) for column in self._owners[strongest]),
@@ -97,6 +101,6 @@ class Witness:
         lasting = [each for each in before if now.pop((each.kind, each.column), None)]
         return [*lasting, *now.values()]
 
-    def _cell(self, row: int, index: int) -> tuple[str, Value]:
+    def _cell(self, row: int, index: np.intp) -> tuple[str, Value]:
         column = self._schema.inputs[index]
         return column.name, decode_cell(column, float(self._batch.values[row, index]))

@@ -38,7 +38,7 @@ class Forecaster:
         self._features, self._forecasts = batch.features, batch.forecasts
         self._slots, self._ages = batch.slots, batch.ages
         self._past = np.zeros((_CALL_ROWS, shape.window - 1, width), np.float32)
-        self._bias = cache(partial(_attention_bias, model.arrays["positions"]))
+        self._bias = cache(partial(attention_bias, model.arrays["positions"]))
 
         self._graph = model.graph
         self._first = (self._slots[:1], self._ages[:1], self._past[:1])
@@ -84,7 +84,7 @@ class Forecaster:
             self.ring.append(slots, entries)
 
 
-def _attention_bias(positions: Singles, samples: int) -> Singles:
+def attention_bias(positions: Singles, samples: int) -> Singles:
     """From (window, heads) relative positions to the graph's (samples x heads, keys)."""
     table = np.pad(positions, ((0, 1), (0, 0)), constant_values=MASKED)
     bias = table[sample_ages(len(positions), samples)].transpose(0, 2, 1)

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead.detect.stream.detector import StreamDetector
-from edgead.detect.stream.forecaster import Singles, _attention_bias
+from edgead.detect.stream.forecaster import Singles, attention_bias
 from edgead.detect.stream.pipeline import fill
-from edgead.explain.residuals import _DEVIATIONS
 from edgead.rows import Floats, Rows
 
 _SETTLING_ROWS = 1000
@@ -74,7 +73,7 @@ class _Probe(StreamDetector):
         if series.times is not None and self.schema.timing:
             times = series.times
         past = np.zeros((1, ring.length, ring.width), np.float32)
-        bias = _attention_bias(self.model.arrays["positions"], 1)
+        bias = attention_bias(self.model.arrays["positions"], 1)
         found = {}
         for start, stop in pairwise(sorted(cuts)):
             for block in fill(batch, series.values[start:stop], slots, times[start:stop]):
@@ -89,15 +88,7 @@ class _Probe(StreamDetector):
         return found
 
     def _ranges(self, rows: NDArray[np.intp]) -> Floats:
-        """Each view has its own range. Which one a healthy reading strains most is mere chance."""
-        batch, evidence = self._pipeline.batch, self._witness.evidence(rows)
-        origins, units, z = batch.origins[rows], batch.units[rows], batch.z[rows]
-        scales = batch.scales[rows].reshape(len(rows), -1, z.shape[1])
-        keenest = scales.argmin(axis=1, keepdims=True)
-        scale = np.take_along_axis(scales, keenest, 1)[:, 0]
-        residual = np.take_along_axis(batch.residuals[rows].reshape(scales.shape), keenest, 1)[:, 0]
-        is_cause = np.abs(origins + units * z - evidence.expected) > evidence.reach
-        centre = np.where(is_cause, evidence.expected, origins + units * (z - residual * scale))
-        reach = np.where(is_cause, evidence.reach, _DEVIATIONS * units * scale)
-        centre[np.isnan(batch.scores[rows])] = np.nan
+        evidence = self._witness.evidence(rows)
+        warming = np.isnan(self._pipeline.batch.scores[rows, None])
+        centre, reach = np.where(warming, np.nan, evidence.expected), evidence.reach
         return np.stack([centre - reach, centre + reach], axis=1)[..., evidence.first_channels]

@@ -36,6 +36,8 @@ class Habits(msgspec.Struct, frozen=True):
     rest: float | None = None
     flat_limit: int | None = None
     missing_limit: int | None = None
+    signed: bool = True
+    """Whether it ever went below zero. If not, neither does its expected range."""
 
 
 class Reading(msgspec.Struct, frozen=True):

@@ -26,10 +26,10 @@ class Pipeline:
         self.forecaster = Forecaster(model, session, self.batch)
         self.tracker = model.tracker()
 
-    def start(self, slot: int, trained: int, acquaintance: _core.Acquaintance) -> None:
+    def start(self, slot: int, trained: int, *, calibrate: bool = False) -> None:
         """Begin a device with the centres and scales of the trained device of that number."""
         centre, scale = (self._arrays[name][trained].tolist() for name in ("centres", "scales"))
-        self.normaliser.start(slot, centre, scale, acquaintance)
+        self.normaliser.start(slot, centre, scale, calibrate)
         self.tracker.start(slot)
 
     def run(self, rows: int) -> None:
