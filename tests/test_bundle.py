@@ -1,8 +1,11 @@
 import io
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +15,8 @@ from edgead.atomic import replacing
 from edgead.bundle import Bundle
 from edgead.detect.session import open_session
 from edgead.errors import ModelError
+
+SAMPLES = Path(__file__).parent / "samples"
 
 
 def rewritten(path, name, change):
@@ -100,3 +105,19 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fail_half_way()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_stored_stream_model_gives_its_stored_scores():
+    log = pd.read_csv(SAMPLES / "stream-v1.csv")
+    results = edgead.load(SAMPLES / "stream-v1.edgead").score(log)
+    np.testing.assert_allclose(results.scores, log.score, atol=0.02, rtol=0.02)
+    assert results[50].causes[0].column == "level"
+
+
+def test_a_stored_snapshot_still_restores():
+    detector = edgead.load(SAMPLES / "stream-v1.edgead")
+    detector.restore("pump1", (SAMPLES / "stream-v1.snapshot").read_bytes())
+    rows = pd.read_csv(SAMPLES / "stream-v1.csv")[30:].to_dict("records")
+    results = [detector.update(row, "pump1") for row in rows]
+    assert results[0].status == "ready"
+    assert results[20].score == pytest.approx(rows[20]["score"], rel=0.05)
