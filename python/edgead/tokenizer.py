@@ -43,6 +43,8 @@ class Tokenizer:
 
     def encode_into(self, values: Floats, tokens: Tokens, numbers: Numbers) -> None:
         """A number is KNEE * asinh(z / KNEE). A blank's is what the rest of its row suggests."""
+        if np.count_nonzero(infinite := np.isinf(values)):  # a blank, as it is in a file
+            values = np.where(infinite, np.nan, values)
         if tokenise(self.vocabulary, self.centres, self.gains, values, tokens, numbers):
             self._fill(numbers)
 

@@ -66,6 +66,47 @@ def test_a_lone_cause_is_named_and_blames_no_partner(detector, column, value, sa
     assert result.violations == []
 
 
+def test_a_row_that_is_out_of_range_as_a_whole_is_told_the_normal_range(detector):
+    result = detector.score_one({**ORDINARY, "x": 5000, "y": 10000})
+    assert result.anomaly
+    assert all(0 < each.expected[1] < 110 for each in result.causes[:2])
+    assert "does not go with" not in result.summary
+
+
+@pytest.mark.parametrize("y", [400, 1e30])
+def test_a_summary_asks_no_impossible_value_of_a_healthy_partner(detector, y):
+    result = detector.score_one({**ORDINARY, "y": y})
+    assert result.summary.startswith("y is")
+    assert "x is" not in result.summary
+    assert "does not go with x=10" in result.summary
+
+
+def test_a_summary_makes_no_rule_of_independent_columns(detector):
+    result = detector.score_one({**ORDINARY, "wear": 900, "kind": "z"})
+    assert set(result.violations[0].columns) == {"wear", "kind"}
+    assert "does not go with" not in result.summary
+
+
+def test_all_of_a_few_equally_likely_states_are_expected(detector):
+    assert sorted(detector.score_one({**ORDINARY, "kind": "z"}).causes[0].expected) == list("abcd")
+
+
+def test_infinity_is_a_blank_however_it_comes(detector):
+    row = {**ORDINARY, "note": np.inf}
+    scores = [
+        detector.score_one(row).score,
+        detector.score(pd.DataFrame([row])).scores[0],
+        *detector.score(np.array([[10, 20, 1, 31, 40, 0, -np.inf]] * 2)).scores,
+    ]
+    assert scores == pytest.approx([detector.score_one({**row, "note": None}).score] * 4, rel=1e-5)
+
+
+def test_a_row_may_be_a_series_but_not_a_list(detector):
+    assert detector.score_one(pd.Series(ORDINARY)) == detector.score_one(ORDINARY)
+    with pytest.raises(edgead.DataError, match="not list"):
+        detector.score_one(list(ORDINARY.values()))
+
+
 def test_an_ordinary_row_breaks_no_rule_even_when_explained(record_model):
     result = edgead.load(record_model, explain="all").score_one(ORDINARY)
     assert result.causes

@@ -5,15 +5,29 @@ import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_estimator, check_fit_idempotent
 
 import edgead
 from edgead.bundle import Bundle
-from edgead_export import RecordOutlierDetector
+from edgead_export import RecordOutlierDetector, fit_records
 from tests.support.records import ORDINARY, station
 
 
-def test_it_follows_scikit_learns_conventions():
+def test_a_second_fit_gives_the_same_answers():
+    check_fit_idempotent("RecordOutlierDetector", RecordOutlierDetector(steps=10))
+
+
+def test_it_follows_scikit_learns_conventions(monkeypatch):
+    """Most checks fit the same few tables. The test above shows that one fit of each will do."""
+    models = {}
+
+    def fit_once(table, **options):
+        key = pickle.dumps(([(name, table[name].tolist()) for name in table], options))
+        if key not in models:
+            models[key] = fit_records(table, **options)
+        return models[key]
+
+    monkeypatch.setattr("edgead_export.estimator.fit_records", fit_once)
     check_estimator(RecordOutlierDetector(steps=10), on_skip=None)
 
 

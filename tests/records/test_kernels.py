@@ -247,7 +247,7 @@ def test_expected_states(rng):
     fits, hidden, head = (singles(rng.normal(size=shape)) for shape in (MODES, 6, (5, 7)))
     by_mixture = chances @ softmax(fits - np.log(chances[2]))
     slow = np.sqrt(by_mixture * softmax(head @ np.append(hidden, 1)))[1:]
-    likely = [1 + token for token in np.argsort(-slow)[:3] if slow[token] > slow.max() / 5]
+    likely = [1 + token for token in np.argsort(-slow)[:5] if slow[token] > slow.max() / 5]
     found = causes.expected_states(1, 5, 2, fits, singles(np.log(chances)), hidden, head)
     assert found.tolist() == likely
 

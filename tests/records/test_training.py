@@ -82,6 +82,18 @@ def test_a_streams_interpreter_names_broken_pairs_and_only_those():
     assert whole == []
 
 
+def test_in_a_stream_a_value_out_of_range_is_paired_only_with_close_partners():
+    x, close, loose = np.random.default_rng(0).normal(size=(3, 2000))
+    schema = Schema(tuple(Column(name, Role.MEASUREMENT) for name in ("x", "close", "loose")))
+    rows = Rows(np.c_[x, x + 0.1 * close, x + loose])
+    encoder = fit_interpreter(schema, rows, seed=0, steps=30)
+    group = Group("pump", schema, stream=encoder, records=encoder)  # any stream encoder will do
+    (pairs,) = RecordDetector(group, ScoreOptions()).violations(
+        Rows(np.array([[20.0, 0, 0]])), np.array([[1.0, 0, 0]])
+    )
+    assert [each.columns for each in pairs] == [["x", "close"]]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_mutant_differs_from_a_normal_row_in_its_two_cells(kind):
     rng = np.random.default_rng(0)

@@ -58,7 +58,7 @@ def test_the_vocabulary_stays_small_at_any_size_of_table():
     assert len(tokenizer_of(codes, tuple(map(str, range(1000)))).known) <= MAX_TOKENS
 
 
-@given(st.lists(VALUES.filter(lambda value: not np.isnan(value)), min_size=1))
+@given(st.lists(VALUES.filter(np.isfinite), min_size=1))
 def test_numbers_are_squashed_z_scores(values):
     tokenizer, values = tokenizer_of(np.arange(50.0)[:, None]), np.array(values)[:, None]
     slow = np.clip(3 * np.arcsinh((values - tokenizer.centres) * tokenizer.gains), -60, 60)

@@ -16,7 +16,7 @@ _NEGLIGIBLE = 12.0
 _SECOND_FAULT = 0.4
 """The odds, beforehand, of some second cell being at fault too."""
 _RANGE_SPREADS = 2.5
-_MOST_STATES = 3
+_MOST_STATES = 5
 _LIKELY_STATE = math.log(5)
 """Below the likeliest."""
 

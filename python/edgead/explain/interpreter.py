@@ -1,6 +1,6 @@
 """From the encoder's view of one row to its causes and violations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from edgead.explain import associations as pairs
 from edgead.explain import causes as cells
 from edgead.explain.knowledge import Associations, Expectations, Mixture
-from edgead.explain.words import rounded_range
+from edgead.explain.words import rounded_range, summarise
 from edgead.result import Cause, Value, Violation
 from edgead.rows import Floats
 from edgead.schema import Role, Schema
@@ -21,6 +21,8 @@ Observed = Mapping[int, Value]
 _LEAST_SHARE = 0.1
 """Of a cause after the second."""
 _LEAST_STRENGTH, _CLEAR_STRENGTH = 0.1, 0.3
+_CLOSE_DEPENDENCE = 0.8
+"""A value beyond all that training saw goes with nothing, so a stream names only such partners."""
 
 
 class Interpreter:
@@ -39,6 +41,7 @@ class Interpreter:
         view: Mapping[str, NDArray[Any]],
     ) -> None:
         self._columns, self._names = schema.inputs, schema.names
+        self._positions = {name: column for column, name in enumerate(schema.names)}
         self._tokenizer, self._mixture, self._expectations = tokenizer, mixture, expectations
         self._offsets, self._bounds = tokenizer.offsets.tolist(), expectations.bounds.tolist()
         self._known = tokenizer.known.tolist()
@@ -84,13 +87,13 @@ class Interpreter:
             share = blame.item(column)
             if share < _LEAST_SHARE and len(found) >= 2:
                 break
-            is_state = self._is_state[column]
-            expected = self._likely_states(column) if is_state else self._likely_range(column)
-            found.append(Cause(self._names[column], observed[column], expected, _rounded(share)))
+            value, is_state = observed[column], self._is_state[column]
+            expected = self._likely_states(column) if is_state else self._range(column, value)
+            found.append(Cause(self._names[column], value, expected, _rounded(share)))
         return found
 
     def ranked_violations(
-        self, blame: Floats, observed: Observed, top: int, flagged: bool, in_stream: bool
+        self, blame: Floats, observed: Observed, top: int, *, flagged: bool, in_stream: bool
     ) -> list[Violation]:
         """Unless the row is `flagged` as a record, only what M has clearly not seen is a violation.
 
@@ -112,7 +115,7 @@ class Interpreter:
         return [
             self._violation(int(i), int(j), strength, observed)
             for strength, i, j in ranked.tolist()
-            if strength >= least
+            if strength >= least and not (in_stream and self._is_stray(int(i), int(j), observed))
         ]
 
     def paper_violations(self, observed: Observed) -> list[Violation]:
@@ -125,12 +128,47 @@ class Interpreter:
         ]
         return sorted(found, key=lambda violation: -violation.strength)
 
+    def summary(self, causes: list[Cause], violations: list[Violation], *, voted: bool) -> str:
+        """One line, without the weaker guesses in the ranked lists. `voted` is by the labels."""
+        # A labelled kind of anomaly may be made of values that are each as expected.
+        if voted and _is_expected(causes[0]):
+            bare = [Cause(cause.column, cause.observed, [], cause.share) for cause in causes[:2]]
+            return f"like the labelled anomalies: {summarise(bare, violations)}"
+        if len(causes) > 1 and self._is_bystander(causes[1]):
+            causes = causes[:1]
+        if violations and not voted and not self._is_rule(violations[0]):
+            violations = []
+        return summarise(causes, violations)
+
+    def _is_bystander(self, cause: Cause) -> bool:
+        """It is as expected, or it is ordinary and only a value never seen would fit the row."""
+        column = self._positions[cause.column]
+        least, greatest = self._bounds[column]
+        match cause.expected:
+            case [float(low), float(high)] if low > greatest or high < least:
+                return _within(cause.observed, [least, greatest])
+        return _is_expected(cause)
+
+    def _is_rule(self, violation: Violation) -> bool:
+        """Its columns depend on each other, and training saw enough to judge these values."""
+        i, j = (self._positions[name] for name in violation.columns)
+        first, second = violation.values
+        unknown = self._is_beyond(i, first) and self._is_beyond(j, second)
+        return self._dependence.item(i, j) > 0 and not unknown
+
+    def _is_stray(self, blamed: int, partner: int, observed: Observed) -> bool:
+        loose = self._dependence.item(blamed, partner) < _CLOSE_DEPENDENCE
+        return loose and self._is_beyond(blamed, observed[blamed])
+
+    def _is_beyond(self, column: int, value: Value) -> bool:
+        return isinstance(value, float) and not _within(value, self._bounds[column])
+
     def _violation(self, i: int, j: int, strength: float, observed: Observed) -> Violation:
         return Violation(
             [self._names[i], self._names[j]], [observed[i], observed[j]], _rounded(strength)
         )
 
-    def _likely_range(self, column: int) -> list[float]:
+    def _range(self, column: int, value: Value) -> list[float]:
         low, high = cells.expected_range(
             column,
             self._tokens.item(column),
@@ -142,8 +180,10 @@ class Interpreter:
         )
         low, high = self._tokenizer.unsquash(column, low), self._tokenizer.unsquash(column, high)
         least, greatest = self._bounds[column]
-        if low <= greatest and high >= least:  # otherwise the rest of the row is out of range too
+        if low <= greatest and high >= least:
             low, high = max(low, least), min(high, greatest)
+        elif _within(value, [low, high]):  # it fits a row that is out of range as a whole
+            low, high = least, greatest
         return rounded_range(low, high)
 
     def _likely_states(self, column: int) -> list[str]:
@@ -158,6 +198,14 @@ class Interpreter:
         )
         states = self._columns[column].states
         return [states[int(self._known[token])] for token in tokens.tolist()]
+
+
+def _within(value: Value, ends: Sequence[Any]) -> bool:
+    return isinstance(value, float) and bool(ends[0] <= value <= ends[1])
+
+
+def _is_expected(cause: Cause) -> bool:
+    return cause.observed in cause.expected or _within(cause.observed, cause.expected)
 
 
 def _rounded(share: float) -> float:

@@ -12,10 +12,9 @@ from edgead.detect.base import Detector
 from edgead.detect.records.description import describe, expected_alarms
 from edgead.detect.records.encoder import EncoderSession
 from edgead.detect.records.model import RecordModel
-from edgead.errors import ModelError
-from edgead.explain.words import summarise
+from edgead.errors import DataError, ModelError
 from edgead.options import ScoreOptions
-from edgead.result import READY, THRESHOLD, Cause, Result, Results, Value, Violation
+from edgead.result import READY, THRESHOLD, Result, Results, Value, Violation
 from edgead.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.schema import Role, Schema
 
@@ -42,6 +41,8 @@ class RecordDetector(Detector):
 
     def score_one(self, values: Mapping[str, object]) -> Result:
         """Score a mapping of column names to values. Absent columns count as blank."""
+        if not hasattr(values, "items"):  # a pandas row is no Mapping, but serves as one
+            raise DataError(f"expected a mapping of columns to values, not {type(values).__name__}")
         row = self._row
         unseen = self._row_encoder.encode(values, row.values[0])
         parts = self._run_one(row.values)
@@ -155,18 +156,15 @@ class RecordDetector(Detector):
             blame = self.interpreter.with_votes(blame, (novelty / vote) ** 2 / 2)
         result.causes = causes = self.interpreter.causes(blame, observed, self.options.top)
         result.violations = self._violations(blame, observed, result.anomaly)
-        # A labelled kind of anomaly may be made of values that are each as expected.
-        if result.anomaly and vote > novelty and _is_expected(causes[0]):
-            bare = [Cause(cause.column, cause.observed, [], cause.share) for cause in causes[:2]]
-            result.summary = f"like the labelled anomalies: {summarise(bare, result.violations)}"
-        else:
-            result.summary = summarise(causes, result.violations)
+        result.summary = self.interpreter.summary(
+            causes, result.violations, voted=result.anomaly and vote > novelty
+        )
 
     def _violations(self, blame: Floats, observed: "_Cells", flagged: bool) -> list[Violation]:
         if self.options.rules == "paper":
             return self.interpreter.paper_violations(observed)
         return self.interpreter.ranked_violations(
-            blame, observed, self.options.top, flagged, self.group.stream is not None
+            blame, observed, self.options.top, flagged=flagged, in_stream=bool(self.group.stream)
         )
 
 
@@ -179,13 +177,6 @@ class _Cells(dict[int, Value]):
     def __missing__(self, column: int) -> Value:
         value = self[column] = self._rows.cell(self._schema, self._row, column)
         return value
-
-
-def _is_expected(cause: Cause) -> bool:
-    match cause.observed, cause.expected:
-        case float(value), [float(low), float(high)]:
-            return low <= value <= high
-    return cause.observed in cause.expected
 
 
 def without_counters(schema: Schema, values: Floats) -> Floats:
