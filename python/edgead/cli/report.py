@@ -8,7 +8,8 @@ import typer
 
 from edgead.atomic import check_writable, replacing
 from edgead.cli.flags import DataArgument, ModelArgument, with_flags
-from edgead.errors import ConfigError
+from edgead.cli.notes import notes_once
+from edgead.cli.outputs import check_not_an_input
 from edgead.options import LabelOptions, ReadOptions, ScoreOptions
 
 app = typer.Typer()
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 @app.command()
 @with_flags
+@notes_once()
 def report(
     model: ModelArgument,
     data: DataArgument,
@@ -36,9 +38,7 @@ def report(
     """Show what a model finds in a table, as one HTML file that works offline."""
     if out.is_dir() or not out.exists():
         check_writable(out)
-    inputs = (model, Path("/dev/stdin") if str(data) == "-" else data)
-    if out.is_file() and any(path.is_file() and out.samefile(path) for path in inputs):
-        raise ConfigError(f"{out} is one of the inputs; write the report to another file")
+    check_not_an_input(out, (model, data))
 
     from edgead_export.report import render_report
 

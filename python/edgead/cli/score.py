@@ -12,6 +12,7 @@ import typer
 
 from edgead.atomic import check_writable, replacing
 from edgead.cli.flags import ModelArgument, with_flags
+from edgead.cli.outputs import check_not_an_input
 from edgead.errors import ConfigError
 from edgead.options import ReadOptions, ScoreOptions
 from edgead.parallel import ParallelOptions, run_tasks
@@ -63,8 +64,8 @@ def score(
     groups = bundle.groups if group is None else (bundle.group(group),)
     tasks = _tasks(data, None if str(out) == "-" else out, format)
     for _, target, _ in tasks:
-        if target and target.exists() and any(_is_same(target, path) for path in (model, *data)):
-            raise ConfigError(f"{target} is one of the inputs; write the results to another file")
+        if target:
+            check_not_an_input(target, (model, *data))
     if parallel.jobs != 1 or parallel.scheduler:
         if any(str(source) == "-" or target is None for source, target, _ in tasks):
             parallel = ParallelOptions()  # standard input and output belong to this process
@@ -99,12 +100,6 @@ def _tasks(
         shared = next(target for target in targets if targets.count(target) > 1)
         raise ConfigError(f"two tables would both be written to {shared}; rename one")
     return [(source, target, format) for source, target in zip(data, targets, strict=True)]
-
-
-def _is_same(target: Path, source: Path) -> bool:
-    if str(source) == "-":  # redirected from a file
-        source = Path("/dev/stdin")
-    return source.is_file() and target.samefile(source)
 
 
 def _score_file(
