@@ -104,7 +104,8 @@ class Normaliser {
     const double interval = batch.times[row] - device[kTime];
     if (std::abs(interval) > clock_.gap) device[kAge] = 0;
     device[kTime] = batch.times[row];
-    device[kElapsed] += std::isfinite(interval) && interval != 0 ? interval / clock_.period : 1;
+    // Undated rows from a backlog arrive all at once, though they were measured a period apart.
+    device[kElapsed] += std::abs(interval) > 0.05 * clock_.period ? interval / clock_.period : 1;
     if (device[kLesson] > calibration_rows_) device[kLesson] = device[kLearnsScale] = 0;
 
     const bool warm = device[kAge] >= kWarmUpRows, learning = device[kLesson] > 0;
@@ -132,7 +133,7 @@ class Normaliser {
         }
       } else if (rule.counter) {
         if (batch.ages[row] == 0) column[kTotal] = kNan;
-        // Messages in a volley are moments apart, which must not multiply the rate.
+        // Over a short interval, one tick of the counter would look like a surge.
         const double periods = std::max(device[kElapsed] - column[kTotalAt], 0.5);
         const double rise = value - column[kTotal];
         const bool usable = rise >= 0;  // a reset is not an anomaly

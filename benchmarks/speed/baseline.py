@@ -1,4 +1,4 @@
-"""The usual deployment: the time-series paper's model, run over its whole window for each sample."""
+"""The usual deployment: the time-series paper's model, over its whole window for each sample."""
 
 import statistics
 from functools import cache

@@ -29,14 +29,16 @@ def run(rules, values, times=None, calibrate=False, centre=None, scale=None):
 def twin(values, times):
     """A measurement, a two-valued state and a counter, one row at a time."""
     z, ages, age, total = [], [], 0, None
+    intervals = np.diff(times, prepend=times[0]) / PERIOD
+    elapsed = np.cumsum(np.where(intervals > 0.05, intervals, 1))
     for row, (measured, state, count) in enumerate(np.where(np.isfinite(values), values, np.nan)):
         if row and abs(times[row] - times[row - 1]) > GAP:
             age, total = 0, None
         rate = np.nan
         if total is not None and count >= total[0]:
-            rate = (count - total[0]) / max((times[row] - total[1]) / PERIOD, 0.5)
+            rate = (count - total[0]) / max(elapsed[row] - total[1], 0.5)
         if not np.isnan(count):
-            total = count, times[row]
+            total = count, elapsed[row]
         states = [np.nan] * 2 if np.isnan(state) else [state == 0, state == 1]
         z.append(np.clip((np.array([measured, *states, rate]) - CENTRE) / SCALE, -1e6, 1e6))
         ages.append(min(age, _core.WARM_UP_ROWS))
@@ -53,7 +55,7 @@ def test_normaliser_agrees_with_its_twin(seed):
     values = np.column_stack([random.normal(10, 2, 300), random.integers(-1, 2, 300), counts])
     values[random.random(values.shape) < 0.1] = np.nan
     values[random.integers(300, size=9), 0] = [np.inf, -np.inf, 1e300] * 3
-    times = 1.7e9 + np.cumsum(random.choice([60, 61, 0.01, 900], 300, p=[0.6, 0.3, 0.07, 0.03]))
+    times = 1.7e9 + np.cumsum(random.choice([60, 20, 0.01, 900], 300, p=[0.6, 0.3, 0.07, 0.03]))
     rules = [rule(), rule(states=2), rule(counter=True)]
     batch = run(rules, values, times, centre=CENTRE, scale=SCALE)
     z, features, ages = twin(values, times)

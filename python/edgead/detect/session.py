@@ -31,5 +31,5 @@ def open_session(graph: bytes, fixed_axes: Mapping[str, int] | None = None) -> S
         options.add_free_dimension_override_by_name(axis, length)
     try:
         return Session(graph, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's errors share no narrower base
+    except Exception as error:  # noqa: BLE001  (onnxruntime's errors share no narrower base)
         raise ModelError(f"the model's graph does not load ({error}); train again") from None

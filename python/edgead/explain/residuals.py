@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead.explain.words import rounded_range
+from edgead.options import ScoreOptions
 from edgead.result import Cause
 from edgead.rows import Floats, Rows
 from edgead.schema import Role, Schema
@@ -18,6 +19,8 @@ _FORECAST, _JOINT, _IMPLIED, _SUSTAINED = range(4)
 """The tracker's views, in their order."""
 _BLAME = np.array([1, 0, 1.3, 1.2], np.float32)
 """Each view's say in the blame. Whitening smears a fault over channels, so that view has none."""
+_BYSTANDER = 0.01
+"""A column that is within its range and has less of the blame is not worth listing."""
 _LIKELY = 0.1
 
 
@@ -93,18 +96,23 @@ def _own_parts(residuals: Singles) -> Singles:
     return sizes * _BLAME[:, None]
 
 
-def rank_causes(schema: Schema, cells: Rows, evidence: Evidence, row: int, top: int) -> list[Cause]:
+def rank_causes(
+    schema: Schema, cells: Rows, evidence: Evidence, row: int, options: ScoreOptions
+) -> list[Cause]:
     """The columns most to blame for sample `row` of the evidence, whose values are `cells`."""
     shares = evidence.shares[row]
     causes = []
-    for index in np.argsort(-shares, kind="stable")[:top].tolist():
+    for index in np.argsort(-shares, kind="stable")[: options.top].tolist():
         column, channel = schema.inputs[index], evidence.first_channels[index]
         observed = cells.cell(schema, 0, index)
         if not shares[index] > 0:
             break
+        channels = slice(channel, channel + (len(column.states) or 1))
+        bystander = shares[index] < _BYSTANDER and not evidence.strained[row, channels].any()
+        if bystander and options.explain != "all":
+            continue
         expected: list[float] | list[str]
         if column.role is Role.STATE:
-            channels = slice(channel, channel + len(column.states))
             expected = _likely_states(column.states, observed, evidence, row, channels)
         else:
             centre, reach = (

@@ -36,7 +36,7 @@ def _value_text(value: Value) -> str:
     if isinstance(value, str):
         return value
     # A meter's total differs from what was expected only in its last digits.
-    return f"{value:.12g}" if abs(value) >= 1e4 else f"{value:.6g}"
+    return f"{round(value, 1):.15g}" if abs(value) >= 1e5 else f"{value:.6g}"
 
 
 def _cause_text(cause: Cause) -> str:

@@ -223,7 +223,7 @@ class StreamDetector(Detector):
         return slot
 
     def _details(self, unseen: dict[tuple[int, int], str]) -> Details:
-        return Details(self.schema, self.options.top, self._violations, unseen=unseen)
+        return Details(self.schema, self.options, self._violations, unseen=unseen)
 
     def _violations(self, rows: Rows, shares: Floats) -> list[list[Violation]]:
         return self._interpreter.violations(rows, shares) if self.group.records else [[]]

@@ -23,7 +23,7 @@ class Details:
     """What is known about some rows of a batch, by their index in it."""
 
     schema: Schema
-    top: int
+    options: ScoreOptions
     find_violations: FindViolations
     conditions: dict[int, list[Condition]] = field(default_factory=dict)
     evidence: dict[int, tuple[Evidence, int]] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class Details:
             columns = range(len(self.schema.inputs)) if self.unseen else ()
             unseen = {(0, c): self.unseen[index, c] for c in columns if (index, c) in self.unseen}
             cells = Rows(evidence.values[row : row + 1], unseen=unseen)
-            result.causes = rank_causes(self.schema, cells, evidence, row, self.top)
+            result.causes = rank_causes(self.schema, cells, evidence, row, self.options)
             if result.anomaly:
                 (result.violations,) = self.find_violations(cells, evidence.shares[row : row + 1])
         result.summary = summarise(result.causes, result.violations, result.conditions)

@@ -133,7 +133,7 @@ def normaliser_for(schema: Schema, reading: Reading) -> _core.Normaliser:
         _core.ColumnRule(
             states=len(column.states),
             counter=column.role is Role.COUNTER,
-            speaks_on_change=column.hold > 0,
+            speaks_on_change=column.hold > 0 or column.role is Role.STATE,
             resolution=habits.resolution,
             step=habits.step,
             rest=math.nan if habits.rest is None else habits.rest,
