@@ -8,7 +8,7 @@ import typer
 
 from edgead.atomic import check_writable
 from edgead.cli.flags import with_flags
-from edgead.errors import ConfigError
+from edgead.cli.outputs import check_not_an_input
 from edgead.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.parallel import ParallelOptions
 from edgead_export.records.settings import RecordSettings
@@ -60,8 +60,8 @@ def records(
 
 
 def _check_output(output: Path, data: list[Path]) -> None:
-    if check_writable(output) in (path.resolve() for path in data):
-        raise ConfigError(f"{output} is training data; name another file for the model")
+    check_writable(output)
+    check_not_an_input(output, data)
 
 
 def _merged(*options: Any) -> dict[str, Any]:
