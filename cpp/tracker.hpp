@@ -57,8 +57,11 @@ class Tracker {
 
   void start(Slot slot) { std::fill_n(state[slot], state.cells(), 0.0f); }
 
-  // After a restart the stored forecast may be for a row long past.
-  void resume(Slot slot) { state[slot][kStaleRows] = 2; }
+  // After a restart, the stored forecast and the encoder's window may be of rows long past.
+  void resume(Slot slot) {
+    state[slot][kStaleRows] = 2;
+    state[slot][kShaken] = 1.5f;
+  }
 
   void run(Batch& batch, std::size_t rows) {
     require(rows <= batch.capacity && batch.z.width == n_ &&

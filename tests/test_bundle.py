@@ -120,4 +120,4 @@ def test_a_stored_snapshot_still_restores():
     rows = pd.read_csv(SAMPLES / "stream-v1.csv")[30:].to_dict("records")
     results = [detector.update(row, "pump1") for row in rows]
     assert results[0].status == "ready"
-    assert results[20].score == pytest.approx(rows[20]["score"], rel=0.05)
+    assert [result.anomaly for result in results].index(True) == 20

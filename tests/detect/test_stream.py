@@ -179,7 +179,16 @@ def test_a_restored_device_goes_on_without_warming_up(detector):
     found = restored.update_many(values[500:], "a", times[500:])
     assert found[0].status == "ready"
     assert found[0].conditions == expected[0].conditions != []
-    assert_close(found.scores[100:], expected.scores[100:])
+    assert_close(found.scores[300:], expected.scores[300:])
+
+
+def test_a_stale_snapshot_raises_no_false_alarm(detector):
+    values, times = as_arrays(detector, simulate(900, seed=10))
+    detector.update_many(values[:300], "a", times[:300])
+    snapshot = detector.snapshot("a")
+    for resumed in range(310, 400, 10):
+        detector.restore("a", snapshot)
+        assert not detector.update_many(values[resumed:], "a", times[resumed:]).anomalies.any()
 
 
 def test_a_damaged_snapshot_is_refused(detector):
