@@ -18,6 +18,7 @@ from edgead.errors import ConfigError
 
 _CHECKS = 16
 _PATIENCE = 4
+_WEIGHTS_FOR_THREADS = 500_000
 _WARM_UP_SHARE = 0.05
 
 
@@ -70,7 +71,7 @@ def train(
     )
     interval = math.ceil(steps / _CHECKS)
     best_loss, best_step, best_weights = math.inf, 0, None
-    with _progress() as progress:
+    with _threads_for(model), _progress() as progress:
         task = progress.add_task(title, total=steps, loss=math.nan)
         for step in range(1, steps + 1):
             model.train()
@@ -95,6 +96,18 @@ def train(
         raise ConfigError(f"training diverged at learning rate {learning_rate}; use a lower one")
     model.load_state_dict(best_weights)
     return best_loss
+
+
+@contextmanager
+def _threads_for(model: torch.nn.Module) -> Iterator[None]:
+    """A small model gains nothing from threads, and on a busy machine they stall one another."""
+    before = torch.get_num_threads()
+    if sum(weights.numel() for weights in model.parameters()) < _WEIGHTS_FOR_THREADS:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _schedule(step: int, steps: int) -> float:
