@@ -30,9 +30,15 @@ def one_thread():
 
 
 @pytest.fixture
-def note(request):
-    """Add a line to the table that ends the run."""
-    return request.config.stash.setdefault(_LINES, []).append
+def note(request, capsys):
+    """Add a line to the table that ends the run. It is shown at once too, as the run is long."""
+
+    def add(line):
+        request.config.stash.setdefault(_LINES, []).append(line)
+        with capsys.disabled():
+            print(f"\n{line}", flush=True)
+
+    return add
 
 
 @pytest.fixture

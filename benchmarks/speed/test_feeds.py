@@ -100,7 +100,7 @@ def traffic(dialect, devices):
             for topic, body in dialect(f"d{device}", START + step, values(step + device)):
                 payload = body if isinstance(body, bytes) else json.dumps(body).encode()
                 messages.append((topic, payload, START + step + 0.01))
-        if len(messages) >= MESSAGES:
+        if len(messages) >= max(MESSAGES, 80 * devices):  # a device's first few cost more
             break
     return messages
 

@@ -108,10 +108,10 @@ def test_update_many_against_half_space_trees(compare):
 @pytest.mark.parametrize(
     ("columns", "size", "rows", "form"),
     [
-        *((38, "default", n, "csv") for n in (1_000, 10_000, 100_000, 1_000_000)),
+        *((38, "default", n, "csv") for n in (1_000, 10_000, 100_000)),
         *((38, "default", 100_000, form) for form in ("parquet", "frame")),
-        *((n, "default", 100_000, "csv") for n in (1, 8, 200)),
-        (38, "paper's size", 100_000, "csv"),
+        *((n, "default", 20_000, "csv") for n in (1, 8, 200)),
+        (38, "paper's size", 20_000, "csv"),
     ],
 )
 def test_score(compare, tmp_path, columns, size, rows, form):
@@ -129,7 +129,7 @@ def command(*args):
     )
 
 
-@pytest.mark.parametrize("rows", [None, 100, 500_000])
+@pytest.mark.parametrize("rows", [None, 100, 300_000])
 def test_command_line(compare, tmp_path, rows):
     if rows is None:
         label, arguments = "`edgead --help`", ["--help"]
@@ -144,7 +144,7 @@ def test_command_line(compare, tmp_path, rows):
             "-o",
             tmp_path / "o.jsonl",
         ]
-    if rows == 500_000:
+    if rows == 300_000:
         against_baseline(compare, label, 38, command("-m", "edgead", *arguments), rows)
         return
     run = command("-m", "edgead", *arguments, *(["--explain", "none"] if rows else []))
