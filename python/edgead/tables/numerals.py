@@ -15,6 +15,7 @@ from edgead.tables.table import Cells, Chunk, distinct
 
 _MARKS: dict[str | None, DecimalMark] = {"point": ".", "comma": ","}
 _EITHER = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
+_PLAIN = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]*)?")
 _EVIDENCE = 25
 """Cells of one column that are enough to show its mark."""
 
@@ -38,6 +39,8 @@ class Numerals:
             return column
         values, codes = distinct(column)
         mark = self._marks[name] = self._given or self._marks.get(name) or _shown_by(values)
+        if _are_plain(values) and (mark or self.mark) != ",":
+            return np.array(values, np.float64)[codes]
         read = [self._cell(name, value, mark) for value in values]
         plain = all(type(value) is float for value in read)
         return np.fromiter(read, np.float64 if plain else object, len(read))[codes]
@@ -56,11 +59,19 @@ class Numerals:
         return value if amount is None or is_boolean else amount
 
 
+def _are_plain(values: Iterable[object]) -> bool:
+    return all(isinstance(value, str) and _PLAIN.fullmatch(value) for value in values)
+
+
 def _shown_by(values: Iterable[object]) -> DecimalMark | None:
     """The mark of the cells that can be read in one way only."""
     shown: list[DecimalMark] = []
     for value in values:
-        if isinstance(value, str) and ("," in value or "." in value):
+        if (
+            isinstance(value, str)
+            and ("," in value or "." in value)
+            and not _EITHER.fullmatch(value)
+        ):
             text = cells.fold(value)
             fitting = [m for m in _MARKS.values() if cells.spelled_number(text, m) is not None]
             if len(fitting) == 1:
