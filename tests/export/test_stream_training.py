@@ -139,7 +139,7 @@ def test_bad_training_input_gets_one_message(cli, plant_log, tmp_path, rows, opt
 
 
 def test_training_never_overwrites_its_data(cli, plant_log):
-    assert "is training data" in cli("train", "stream", plant_log, "-o", plant_log).err
+    assert "is one of the inputs" in cli("train", "stream", plant_log, "-o", plant_log).err
 
 
 def test_the_first_move_of_a_constant_column_is_flagged():

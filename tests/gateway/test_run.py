@@ -276,11 +276,15 @@ def test_a_refused_alert_waits_and_holds_up_no_other(start, mosquitto, tmp_path,
 
 def test_an_alert_above_the_packet_limit_goes_without_its_lists(start, mosquitto):
     broker = mosquitto("max_packet_size 500")
+    # Several wrong sensors make the list of causes too long for that limit.
+    others = {"level": 300, "pressure": 20, "vibration": 30}
+    rows = [row | others if row["temperature"] > 100 else row for row in INTO_FAULT]
     with Peer(broker, ALERTS) as peer, start(broker):
-        peer.publish_all(on_topic("a", INTO_FAULT))
+        peer.publish_all(on_topic("a", rows))
         wait_until(lambda: anomalies(peer))
     (alert,) = anomalies(peer)
-    assert (alert["summary"][:11], alert["causes"]) == ("temperature", [])
+    assert alert["summary"].split()[0] in {"temperature", *others}
+    assert alert["causes"] == []
 
 
 def test_detection_goes_on_where_state_cannot_be_kept(start, broker, peer, tmp_path):

@@ -69,16 +69,16 @@ def renamed(group, name, **columns):
 def test_a_labelled_log_shows_its_incidents_alerts_and_measures(
     report, cli, stream_model, tmp_path
 ):
-    log = pd.DataFrame(simulate(DAY, seed=1, scenarios=["zero"], column="temperature").table)
+    log = pd.DataFrame(simulate(DAY, seed=1, scenarios=["zero"], column="flow").table)
     page = report(stream_model, log, "--label", "label")
 
     results = edgead.load(stream_model).score(log)
     alerts = [results[change.position] for change in raised(results)]
     assert page.locator(".alerts td.words").all_inner_texts() == [a.summary for a in alerts]
     assert figure(page, "Incidents") == str(len(alerts))
-    incident = page.locator("article.anomaly", has_text="temperature is 0, expected").first
-    assert "temperature=0" in incident.locator(".pairs").inner_text()
-    assert {"temperature", "moments attended to"} <= {*words(incident.locator("img"))}
+    incident = page.locator("article.anomaly", has_text="flow is 0, expected").first
+    assert "flow=0" in incident.locator(".pairs").inner_text()
+    assert {"flow", "moments attended to"} <= {*words(incident.locator("img"))}
     assert f"{figure(page, 'Anomaly')} now" in words(page.get_by_alt_text("each threshold"))
     assert "labelled" in words(page.get_by_alt_text("t-SNE"))
 
