@@ -8,7 +8,7 @@ namespace edgead {
 constexpr std::size_t kClockFeatures = 4;
 constexpr int kWarmUpRows = 8;
 
-// These two mirror edgead.result.
+// These two mirror edgead.data.results.
 enum Status : std::uint8_t { kWarming, kCalibrating, kReady };
 enum Flag : std::uint8_t { kDrift = 1, kStuck = 2, kChanged = 4 };
 

@@ -12,7 +12,7 @@ from edgead.cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.brokers", "tests.support.models"]
+pytest_plugins = ["tests.support.brokers", "tests.support.browser", "tests.support.models"]
 
 
 @dataclass

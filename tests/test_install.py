@@ -73,7 +73,7 @@ def test_the_wheel_holds_both_packages_whole_and_the_extension(wheel):
         for path in package.rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
     }
-    assert {"edgead/feeds/presets.toml", "edgead/gateway/alert.schema.json"} < sources
+    assert {"edgead/payloads/presets.toml", "edgead/gateway/alert.schema.json"} < sources
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     files = {name for name in held if not name.endswith("/")}

@@ -13,7 +13,7 @@ from benchmarks.load.rig import (
     report,
     rig,
 )
-from edgead.feeds.options import Limits
+from edgead.payloads.options import Limits
 from tests.support.brokers import Peer
 from tests.support.gateways import ALERTS, on_topic, plant_rows
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.quality.harness import ROOT, Run
-from edgead.atomic import replacing
+from edgead.data.atomic import replacing
 
 PAGE = ROOT / "docs" / "quality.md"
 

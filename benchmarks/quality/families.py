@@ -9,7 +9,7 @@ import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import CLASSICAL, PEERS, Scored, peer_scores, tracked_scores
 from benchmarks.quality.streams import FAMILIES, Stream, streams
-from edgead.result import DRIFT, STUCK
+from edgead.data.results import DRIFT, STUCK
 from edgead_export.evaluation.incidents import Timeline
 from edgead_export.evaluation.measures import Mask, event_measures, point_measures
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import joblib
 
-from edgead.atomic import replacing
-from edgead.bundle import Bundle
-from edgead.parallel import ParallelOptions, run_tasks
+from edgead.data.atomic import replacing
+from edgead.data.parallel import ParallelOptions, run_tasks
+from edgead.model.bundle import Bundle
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,8 +12,8 @@ from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.networks import Autoencoder, Lstm
 from benchmarks.quality.peers import Standardiser, smoothed
 from benchmarks.quality.streams import Stream, streams, trained
-from edgead.options import ReadOptions
-from edgead.rows import Floats
+from edgead.data.options import ReadOptions
+from edgead.data.rows import Floats
 from edgead_export.evaluation.forecasts import device_rows
 from edgead_export.evaluation.measures import Mask, point_measures, root_mean_square
 

@@ -13,7 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.quality.harness import timed
 from benchmarks.quality.networks import Autoencoder, Lstm
-from edgead.rows import Floats
+from edgead.data.rows import Floats
 from edgead_export.stream.calibration import track_levels
 
 FITTED_SHARE = 0.8

@@ -19,7 +19,7 @@ from benchmarks.quality.__main__ import PAGE, fill
 from benchmarks.quality.harness import Run, markdown, timed
 from benchmarks.quality.records_detection import our_verdicts
 from benchmarks.quality.records_tables import Split, paper_splits
-from edgead.atomic import replacing
+from edgead.data.atomic import replacing
 from edgead_export.evaluation.measures import point_measures
 from edgead_export.records.learning import anomaly_weight
 from edgead_export.training import best_device, seeded

@@ -16,9 +16,9 @@ from benchmarks.quality.records_tables import (
     paper_splits,
     with_means,
 )
+from edgead.data.options import LabelOptions, ReadOptions
+from edgead.data.rows import Floats, Rows
 from edgead.detect.records.encoder import EncoderSession
-from edgead.options import LabelOptions, ReadOptions
-from edgead.rows import Floats, Rows
 from edgead_export.mutations import KINDS, mutate, mutation_analysis, normal_rows, top_two_precision
 from edgead_export.records.knowledge import build_associations
 

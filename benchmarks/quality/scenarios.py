@@ -12,7 +12,7 @@ import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import NEURAL, Peer
 from benchmarks.quality.streams import trained
-from edgead.bundle import Bundle
+from edgead.model.bundle import Bundle
 from edgead_export.evaluation.incidents import KINDS, Timeline, raised
 from edgead_export.simulation import (
     DAY,

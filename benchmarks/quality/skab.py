@@ -10,7 +10,7 @@ import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import PEERS, peer_scores
 from benchmarks.quality.streams import data_files, trained
-from edgead.rows import Floats
+from edgead.data.rows import Floats
 from edgead_export.evaluation.measures import Mask, point_measures
 
 TRAINING_ROWS = 400

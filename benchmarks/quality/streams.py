@@ -9,7 +9,7 @@ import pandas as pd
 import edgead_export
 from benchmarks.data import DATA
 from benchmarks.quality.harness import Run, Trained
-from edgead.errors import ConfigError
+from edgead.data.errors import ConfigError
 from edgead_export.evaluation.measures import Mask
 
 FAMILIES = ("ASD", "SMD", "BATADAL", "GECCO", "NAB")

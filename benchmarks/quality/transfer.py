@@ -9,8 +9,8 @@ import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import Peer
 from benchmarks.quality.streams import Stream, streams, trained
-from edgead.bundle import Bundle
-from edgead.rows import Floats
+from edgead.data.rows import Floats
+from edgead.model.bundle import Bundle
 from edgead_export.evaluation.measures import point_measures
 
 

@@ -5,11 +5,11 @@ from itertools import count
 
 import pytest
 
-from edgead.feeds.aligner import Aligner
-from edgead.feeds.decoder import Decoder
-from edgead.feeds.recording import format_time
-from edgead.feeds.sparkplug_proto import Payload
-from edgead.schema import Column, Role, Schema, Timing
+from edgead.align.aligner import Aligner
+from edgead.data.schema import Column, Role, Schema, Timing
+from edgead.data.text import format_time
+from edgead.payloads.decoder import Decoder
+from edgead.payloads.sparkplug_proto import Payload
 
 START = 1773482400
 MESSAGES = 4000

@@ -8,9 +8,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from edgead.options import LabelOptions, ReadOptions, RoleOptions
-from edgead.rows import RowEncoder
-from edgead.tables import read_rows
+from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
+from edgead.data.rows import RowEncoder
+from edgead.tables.scoring import read_rows
 from edgead.tables.training import read_streams
 
 SENSORS = [f"sensor{i}" for i in range(38)]

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from edgead import _core
-from edgead.feeds.decoder import Decoder
-from edgead.feeds.frames import schema_id
-from edgead.gateway.bridge.uplink import Uplink
-from edgead.schema import Column, Role, Schema
+from edgead.data.schema import Column, Role, Schema
+from edgead.payloads.decoder import Decoder
+from edgead.payloads.frames import schema_id
+from edgead.tools.bridge.uplink import Uplink
 
 ROWS = 1000
 READ_BYTES = 4096

@@ -15,9 +15,11 @@ from rich.console import Console
 from rich.text import Text
 
 from edgead.gateway.config import Config
-from edgead.gateway.mqtt import BrokerError, BrokerOptions, Connection
+from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
-from edgead.gateway.topics import PREFIX
+from edgead.mqtt.connection import Connection
+from edgead.mqtt.endpoint import BrokerError
+from edgead.mqtt.topics import PREFIX
 from edgead_export.embedded_broker import HOST, EmbeddedBroker
 from edgead_export.simulation import DAY, SCENARIOS, START, Log, simulate
 from edgead_export.stream.fit import fit_stream
@@ -59,7 +61,10 @@ def show_alerts(
         login = BrokerOptions(broker=broker.url)
         topic = READINGS.format(device="+")
         config = Config.single(model, login, topic, name="demo", state=state, http=f"{HOST}:0")
-        with Gateway(config).running() as gateway, Connection(login, [ALERTS]) as connection:
+        with (
+            Gateway(config).running() as gateway,
+            Connection(login.endpoint(), [ALERTS]) as connection,
+        ):
             console.print(f"\nLive page: {gateway.http_url}")
             console.print(f"Alerts:    mosquitto_sub -h {HOST} -p {broker.port} -t '{ALERTS}'")
             ending = "until Ctrl-C" if keep_running else f"for {EPISODE_ROWS // 60} hours"

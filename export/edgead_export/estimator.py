@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from edgead.bundle import Bundle, Group
+from edgead.data.errors import ConfigError
+from edgead.data.options import ScoreOptions
+from edgead.data.results import THRESHOLD, Results
+from edgead.data.rows import Floats
 from edgead.detect.records import RecordDetector
-from edgead.errors import ConfigError
-from edgead.options import ScoreOptions
-from edgead.result import THRESHOLD, Results
-from edgead.rows import Floats
+from edgead.model.bundle import Bundle, Group
 from edgead_export.records.fit import MIN_ROWS, fit_records
 from edgead_export.records.settings import RecordSettings
 

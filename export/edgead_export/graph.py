@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 import torch
 
+from edgead.data.errors import ModelError
 from edgead.detect.session import open_session
-from edgead.errors import ModelError
 
 TOLERANCE = 0.1
 """The most that an int8 output's RMS error may be, as a share of the torch output's RMS."""

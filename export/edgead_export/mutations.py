@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.errors import ConfigError, DataError
+from edgead.data.options import LabelOptions, ReadOptions
+from edgead.data.results import Result
+from edgead.data.rows import Floats, Rows
+from edgead.data.schema import Role, Schema
 from edgead.detect.base import Detector
 from edgead.detect.records import RecordDetector
-from edgead.errors import ConfigError, DataError
-from edgead.options import LabelOptions, ReadOptions
-from edgead.result import Result
-from edgead.rows import Floats, Rows
-from edgead.schema import Role, Schema
-from edgead.tables import read_rows
+from edgead.tables.scoring import read_rows
 
 KINDS = ("in_range", "swapped")
 MUTANTS = 1000

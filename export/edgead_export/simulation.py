@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.atomic import replacing
-from edgead.errors import ConfigError
-from edgead.rows import Floats
+from edgead.data.atomic import replacing
+from edgead.data.errors import ConfigError
+from edgead.data.rows import Floats
 
 DAY = 1_440
 """Rows; there is one a minute."""

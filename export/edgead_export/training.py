@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 import edgead
-from edgead.errors import ConfigError
+from edgead.data.errors import ConfigError
 
 _CHECKS = 16
 _PATIENCE = 4

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from edgead.data.errors import ConfigError, DataError, EdgeadError, ModelError
+    from edgead.data.results import Cause, Condition, Result, Results, Violation
     from edgead.detect import load
     from edgead.detect.records import RecordDetector
     from edgead.detect.stream import StreamDetector
-    from edgead.errors import ConfigError, DataError, EdgeadError, ModelError
-    from edgead.result import Cause, Condition, Result, Results, Violation
 
 __all__ = [
     "Cause",
@@ -36,8 +36,8 @@ _HOMES = {
     "load": "detect",
     "RecordDetector": "detect.records",
     "StreamDetector": "detect.stream",
-    **dict.fromkeys(("ConfigError", "DataError", "EdgeadError", "ModelError"), "errors"),
-    **dict.fromkeys(("Cause", "Condition", "Result", "Results", "Violation"), "result"),
+    **dict.fromkeys(("ConfigError", "DataError", "EdgeadError", "ModelError"), "data.errors"),
+    **dict.fromkeys(("Cause", "Condition", "Result", "Results", "Violation"), "data.results"),
 }
 
 

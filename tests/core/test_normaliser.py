@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgead import _core
-from edgead.result import CALIBRATING, CHANGED, READY, STUCK, WARMING
+from edgead.data.results import CALIBRATING, CHANGED, READY, STUCK, WARMING
 
 PERIOD, GAP, DAY = 60.0, 300.0, 86_400
 CENTRE, SCALE = np.array([10, 0.5, 0.5, 3.0]), np.array([2, 0.5, 0.5, 1.0])

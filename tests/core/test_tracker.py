@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgead import _core
-from edgead.result import CHANGED, DRIFT, READY, WARMING
+from edgead.data.results import CHANGED, DRIFT, READY, WARMING
 
 N, LEVEL, HABIT, POOLED, LINGERING = 3, 0.01, 0.01, 2.0, 0.5
 MATRIX = np.array([[2, -0.5, 0.2], [-0.5, 1.5, 0.3], [0.2, 0.3, 1]])

@@ -9,18 +9,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgead.bundle import Group
+from edgead.align.aligner import Aligner
+from edgead.data.errors import DataError
+from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions
+from edgead.data.readings import Reading
+from edgead.data.results import Results
+from edgead.data.rows import UNSEEN
 from edgead.detect import files
 from edgead.detect.base import Detector
 from edgead.detect.files import score_table
-from edgead.errors import DataError
-from edgead.feeds.aligner import Aligner
-from edgead.feeds.readings import Reading
-from edgead.feeds.recording import RecordingWriter
-from edgead.options import LabelOptions, ReadOptions, ScoreOptions
-from edgead.result import Results
-from edgead.rows import UNSEEN
-from edgead.tables import read_messages, read_rows, reader, text
+from edgead.model.bundle import Group
+from edgead.tables import reader
+from edgead.tables.formats import text
+from edgead.tables.formats.recording import RecordingWriter
+from edgead.tables.reader import read_messages
+from edgead.tables.scoring import read_rows
 from tests.support.tables import streams
 
 T = 1773482400.0

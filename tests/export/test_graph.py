@@ -3,8 +3,8 @@ import onnx
 import pytest
 import torch
 
-from edgead.bundle import Bundle
-from edgead.errors import ModelError
+from edgead.data.errors import ModelError
+from edgead.model.bundle import Bundle
 from edgead_export.graph import check_agreement, check_weights_are_8_bit, export_float, export_int8
 from edgead_export.tails import fit_tail
 

@@ -17,11 +17,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import edgead
-from edgead.bundle import Bundle
-from edgead.gateway import outbox, silence
 from edgead.gateway.config import Config
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
+from edgead.incidents import silence
+from edgead.model.bundle import Bundle
+from edgead.storage import outbox
 from tests.support.brokers import Peer, wait_until
 from tests.support.gateways import ALERTS, TOPIC, alerts, fetch, on_topic, plant_rows
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from edgead.bundle import Bundle
-from edgead.feeds.options import Limits
 from edgead.gateway import devices
 from edgead.gateway.config import Config, FeedConfig
-from edgead.gateway.mqtt import BrokerOptions, Message
+from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
-from edgead.gateway.silence import SHORTEST
+from edgead.incidents.silence import SHORTEST
+from edgead.model.bundle import Bundle
+from edgead.mqtt.client import Message
+from edgead.payloads.options import Limits
 from edgead_export.records.fit import fit_records
 from tests.support.gateways import plant_rows
 

@@ -53,3 +53,10 @@ class Tab:
         """Whether the page can be read without scrolling sideways."""
         width = self.page.evaluate("() => document.documentElement.scrollWidth")
         return width <= self.page.viewport_size["width"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Closed after each file of tests, since Playwright keeps an event loop in their thread."""
+    with chromium() as running:
+        yield running

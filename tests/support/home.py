@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from edgead.feeds.recording import format_time
+from edgead.data.text import format_time
 
 PLUGS = ("cellar/sump pump", "freezer")
 ROOMS = ("cold_room", "larder")

@@ -4,7 +4,7 @@ import csv
 import io
 from datetime import UTC, datetime, timedelta
 
-from edgead.options import LabelOptions, ReadOptions, RoleOptions, split_options
+from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, split_options
 from edgead.tables.training import read_records, read_streams
 
 HEADER = ["time", "flow", "valve", "rpm"]

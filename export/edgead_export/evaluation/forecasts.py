@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edgead.options import ReadOptions
-from edgead.rows import Floats, Rows
-from edgead.schema import Role
+from edgead.data.options import ReadOptions
+from edgead.data.rows import Floats, Rows
+from edgead.data.schema import Role
 from edgead.tables.scoring import labelled, place_rows
 from edgead_export.evaluation.measures import Mask, forecast_errors, root_mean_square
 

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from edgead.align.rhythm import learn_timing
+from edgead.data.results import Results
 from edgead.detect.threshold import SECONDS
-from edgead.feeds.rhythm import learn_timing
-from edgead.gateway.incidents import Change, Tracker
-from edgead.result import Results
+from edgead.incidents.book import Change, Tracker
 from edgead_export.evaluation.measures import Mask
 
 KINDS = ("anomaly", "drift", "stuck")

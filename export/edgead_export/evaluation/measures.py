@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.result import THRESHOLD
-from edgead.rows import Floats
+from edgead.data.results import THRESHOLD
+from edgead.data.rows import Floats
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]

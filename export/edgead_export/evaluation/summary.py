@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from edgead.data.errors import ConfigError
+from edgead.data.options import LabelOptions, ReadOptions
+from edgead.data.results import Results
 from edgead.detect.base import Detector
 from edgead.detect.files import score_table
-from edgead.errors import ConfigError
-from edgead.options import LabelOptions, ReadOptions
-from edgead.result import Results
-from edgead.tables import read_labels
+from edgead.tables.labels import read_labels
 from edgead_export.evaluation.forecasts import forecast_rmse
 from edgead_export.evaluation.incidents import Timeline
 from edgead_export.evaluation.measures import Mask, event_measures, point_measures, ratio

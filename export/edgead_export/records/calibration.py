@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.rows import Floats
 from edgead.detect.records.scoring import Calibration, Novelty, Signals, Vote, Votes
 from edgead.detect.threshold import Tail
-from edgead.rows import Floats
-from edgead.tokenizer import Tokenizer, Tokens
+from edgead.explain.tokenizer import Tokenizer, Tokens
 from edgead_export.records.forest import confidence
 from edgead_export.records.settings import RecordSettings
 from edgead_export.tails import fit_tail

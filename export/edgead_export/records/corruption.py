@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead._core import KNEE
-from edgead.rows import UNSEEN, Floats
-from edgead.tokenizer import Tokenizer
+from edgead.data.rows import UNSEEN, Floats
+from edgead.explain.tokenizer import Tokenizer
 
 _CELLS_PER_ROW = (0, 1, 1, 2, 2, 3)
 _KINDS = {"swap": 0.5, "uniform": 0.25, "shift": 0.19, "wild": 0.03, "blank": 0.03}

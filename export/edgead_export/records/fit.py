@@ -8,16 +8,16 @@ import torch
 from numpy.typing import NDArray
 
 from edgead._core import Modes
-from edgead.bundle import Bundle, Encoder, Group
+from edgead.data.errors import DataError
+from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, split_options
+from edgead.data.rows import Floats, Rows
+from edgead.data.schema import Schema
 from edgead.detect.records.description import expected_alarms
 from edgead.detect.records.detector import without_counters
 from edgead.detect.records.encoder import Arrays, EncoderSession, graph_inputs
 from edgead.detect.records.model import RecordModel
 from edgead.detect.records.scoring import Signals, share_of_rows
-from edgead.errors import DataError
-from edgead.options import LabelOptions, ReadOptions, RoleOptions, split_options
-from edgead.rows import Floats, Rows
-from edgead.schema import Schema
+from edgead.model.bundle import Bundle, Encoder, Group
 from edgead.tables.training import read_records
 from edgead_export.graph import export_int8
 from edgead_export.records.calibration import calibrate, rarity_floors

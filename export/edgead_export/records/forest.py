@@ -14,9 +14,9 @@ from onnx import TensorProto, helper, numpy_helper
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
+from edgead.data.rows import Floats
 from edgead.detect.records.encoder import EVIDENCE
-from edgead.rows import Floats
-from edgead.tokenizer import Tokenizer, Tokens
+from edgead.explain.tokenizer import Tokenizer, Tokens
 from edgead_export.records.learning import anomaly_weight
 
 _LEAST_TREES, _MOST_TREES = 24, 64

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from edgead._core import KNEE
+from edgead.data.rows import Floats
 from edgead.detect.records.encoder import EncoderSession
 from edgead.explain.associations import accumulate
 from edgead.explain.knowledge import Associations, Expectations
-from edgead.rows import Floats
-from edgead.tokenizer import Tokenizer
+from edgead.explain.tokenizer import Tokenizer
 from edgead_export.records.encoder import RecordEncoder
 
 _MOST_ROWS = np.iinfo(np.uint16).max

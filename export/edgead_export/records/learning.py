@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgead._core import Modes
+from edgead.data.rows import Floats
 from edgead.detect.records.encoder import graph_inputs
-from edgead.rows import Floats
-from edgead.tokenizer import Tokenizer
+from edgead.explain.tokenizer import Tokenizer
 from edgead_export.records.corruption import Corrupter
 from edgead_export.records.encoder import Outputs, RecordEncoder
 from edgead_export.records.mixture import Fold

@@ -10,10 +10,10 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 
 from edgead._core import Modes
+from edgead.data.rows import Floats
 from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.knowledge import Mixture
-from edgead.rows import Floats
-from edgead.tokenizer import Numbers, Tokenizer, Tokens
+from edgead.explain.tokenizer import Numbers, Tokenizer, Tokens
 
 _FOLDS = 5
 _WILD = 5

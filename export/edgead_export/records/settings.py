@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from edgead.errors import ConfigError
+from edgead.data.errors import ConfigError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from edgead._core import KNEE
-from edgead.rows import Floats
-from edgead.schema import Role, Schema
-from edgead.tokenizer import Tokenizer
+from edgead.data.rows import Floats
+from edgead.data.schema import Role, Schema
+from edgead.explain.tokenizer import Tokenizer
 
 MAX_TOKENS = 2048
 """M has the square of this many entries. Past it, each column keeps fewer values."""

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from edgead.bundle import Bundle
+from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions
 from edgead.detect import detector_for
-from edgead.gateway.page.templating import environment
-from edgead.options import LabelOptions, ReadOptions, ScoreOptions
-from edgead.tables import read_labels
+from edgead.model.bundle import Bundle
+from edgead.tables.labels import read_labels
+from edgead.web.templating import environment
 from edgead_export.evaluation import summary
 from edgead_export.report import charts, records, streams
 

@@ -15,10 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from edgead.data.results import THRESHOLD
+from edgead.data.rows import Floats
 from edgead.detect.threshold import SECONDS
-from edgead.gateway.page.templating import score
-from edgead.result import THRESHOLD
-from edgead.rows import Floats
+from edgead.web.templating import score
 
 INK, FAINT, LINE, ACCENT, GOOD = "#1b2430", "#5a6573", "#dde1e6", "#1f5fa8", "#1b7343"
 PALE = "#9db4cf"

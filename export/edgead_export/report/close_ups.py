@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from edgead.data.results import Result
+from edgead.data.rows import Floats
+from edgead.data.schema import Role
 from edgead.detect.stream.introspection import encode, expected_ranges
-from edgead.gateway.page.templating import leading
-from edgead.result import Result
-from edgead.rows import Floats
-from edgead.schema import Role
+from edgead.web.templating import leading
 from edgead_export.report import charts
 from edgead_export.report.charts import ACCENT, INK, KIND_COLOURS
 from edgead_export.report.episodes import Episode

@@ -7,9 +7,9 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
+from edgead.data.results import Result
 from edgead.explain.words import summarise
-from edgead.gateway.incidents import CLEAR_AFTER, CLEAR_BELOW, Kind, Tracker
-from edgead.result import Result
+from edgead.incidents.book import CLEAR_AFTER, CLEAR_BELOW, Kind, Tracker
 from edgead_export.evaluation.incidents import KINDS, raised
 from edgead_export.report.series import Series
 

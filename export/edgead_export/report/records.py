@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from edgead.data.options import ReadOptions
+from edgead.data.results import THRESHOLD, Result, Value
+from edgead.data.rows import Floats
 from edgead.detect.records.encoder import EncoderSession
-from edgead.gateway.page.templating import leading
-from edgead.options import ReadOptions
-from edgead.result import THRESHOLD, Result, Value
-from edgead.rows import Floats
 from edgead.tables.scoring import labelled, place_rows
+from edgead.web.templating import leading
 from edgead_export.evaluation.measures import Mask
 from edgead_export.report import charts
 from edgead_export.report.series import row_numbers
@@ -41,7 +41,7 @@ class Flagged:
 
 
 @dataclass(frozen=True)
-class CloseUp:
+class RowCloseUp:
     row: Flagged
     columns: list[str]
     attention: list[list[float]]
@@ -118,7 +118,7 @@ def _chosen(columns: Sequence[str], first: Sequence[str], most: int) -> list[str
     return [column for column in columns if column in kept]
 
 
-def _close_up(detector: "RecordDetector", session: EncoderSession, row: Flagged) -> CloseUp:
+def _close_up(detector: "RecordDetector", session: EncoderSession, row: Flagged) -> RowCloseUp:
     ((_, outputs),) = session.run(row.values[None], ["attention"])
     pairs = [violation.columns for violation in row.result.violations]
     involved = [*row.guilt, *(column for pair in pairs for column in pair)]
@@ -126,7 +126,7 @@ def _close_up(detector: "RecordDetector", session: EncoderSession, row: Flagged)
     places = np.array([detector.columns.index(column) for column in columns])
     tokens = outputs["tokens"][0][places]
     shown = [[columns.index(name) for name in pair] for pair in pairs if {*pair} <= {*columns}]
-    return CloseUp(
+    return RowCloseUp(
         row,
         columns,
         outputs["attention"][0][np.ix_(places + 1, places + 1)].tolist(),  # [CLS] comes first

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from edgead.data.options import ReadOptions
+from edgead.data.results import Results
+from edgead.data.rows import Floats, Rows
 from edgead.detect.stream import StreamDetector
-from edgead.options import ReadOptions
-from edgead.result import Results
-from edgead.rows import Floats, Rows
 from edgead.tables.scoring import Placed, labelled, place_rows
 from edgead_export.evaluation.measures import Indices, Mask
 

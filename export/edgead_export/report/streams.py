@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from edgead.data.errors import DataError
+from edgead.data.options import ReadOptions
+from edgead.data.results import THRESHOLD
 from edgead.detect.stream import StreamDetector
-from edgead.errors import DataError
-from edgead.gateway.incidents import CLEAR_BELOW
-from edgead.options import ReadOptions
-from edgead.result import THRESHOLD
+from edgead.incidents.book import CLEAR_BELOW
 from edgead_export.evaluation.measures import Mask
 from edgead_export.report import charts
 from edgead_export.report.close_ups import close_ups

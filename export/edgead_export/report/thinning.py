@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgead.rows import Floats
+from edgead.data.rows import Floats
 from edgead_export.evaluation.measures import Indices
 
 _GAP_STEPS = 5

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from scipy import ndimage, signal
 
 from edgead import _core
+from edgead.data.results import READY
+from edgead.data.rows import Floats
+from edgead.data.schema import Timing
 from edgead.detect.session import open_session
 from edgead.detect.stream.alarms import Alarms
 from edgead.detect.stream.model import StreamModel, Tracking
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.threshold import SECONDS, Tail
-from edgead.gateway.incidents import CLEAR_AFTER
-from edgead.result import READY
-from edgead.rows import Floats
-from edgead.schema import Timing
+from edgead.incidents.book import CLEAR_AFTER
 from edgead_export.stream.history import Flags, History, Singles, median, spread
 from edgead_export.stream.views import RECIPES, covariance_of, precision_matrix, whitening_matrix
 from edgead_export.tails import fit_tail

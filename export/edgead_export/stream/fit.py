@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
-from edgead.bundle import Bundle, Group
+from edgead.data.errors import DataError
+from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, split_options
+from edgead.data.parallel import ParallelOptions, run_tasks
+from edgead.data.rows import Rows
+from edgead.data.schema import Role
 from edgead.detect.stream.model import Settings, Shape, StreamModel, Tracking, channel_owners
 from edgead.detect.threshold import Rate
-from edgead.errors import DataError
-from edgead.options import LabelOptions, ReadOptions, RoleOptions, split_options
-from edgead.parallel import ParallelOptions, run_tasks
-from edgead.rows import Rows
-from edgead.schema import Role
+from edgead.model.bundle import Bundle, Group
 from edgead.tables.training import DeviceGroup, read_streams
 from edgead_export.records.fit import fit_interpreter
 from edgead_export.stream.calibration import calibrate

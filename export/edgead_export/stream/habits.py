@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.rows import Floats
+from edgead.data.schema import Column, Role
 from edgead.detect.stream.model import Habits
-from edgead.rows import Floats
-from edgead.schema import Column, Role
 
 _MARGIN, _WIDEST_MARGIN = 3, 20
 _LEAST_LIMIT = 12

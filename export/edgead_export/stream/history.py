@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
-from edgead.detect.stream.model import Reading, channel_owners, normaliser_for
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Rows
+from edgead.data.schema import Role, Schema
+from edgead.detect.stream.model import InputSettings, channel_owners, normaliser_for
 from edgead.detect.stream.pipeline import BLOCK_ROWS, fill
 from edgead.detect.threshold import SECONDS
-from edgead.rows import DEFAULT_DEVICE, Floats, Rows
-from edgead.schema import Role, Schema
 from edgead_export.stream.habits import learn_habits
 
 Flags = NDArray[np.bool_]
@@ -86,7 +86,7 @@ class History:
 class Normalised:
     """A history as the encoder sees it, and the settings that make it so."""
 
-    reading: Reading
+    reading: InputSettings
     centres: Floats
     scales: Floats
     features: Singles
@@ -147,7 +147,7 @@ def _first_guess(history: History) -> tuple[Floats, Floats]:
     return np.tile(centre[owners], shape), np.tile(np.where(scale > 0, scale, 1)[owners], shape)
 
 
-def _reading(history: History, normal: Flags) -> Reading:
+def _reading(history: History, normal: Flags) -> InputSettings:
     timing = history.schema.timing
     covered = len(np.unique(history.times // timing.period)) * timing.period if timing else 0
     daily, weekly = (
@@ -159,10 +159,10 @@ def _reading(history: History, normal: Flags) -> Reading:
         for index, column in enumerate(history.schema.inputs)
     ]
     rows = np.clip(len(history) // (4 * len(history.owners)), *_CALIBRATION_ROWS)
-    return Reading(habits, daily, weekly, int(rows))
+    return InputSettings(habits, daily, weekly, int(rows))
 
 
-def _run(history: History, reading: Reading, centres: Floats, scales: Floats) -> Normalised:
+def _run(history: History, reading: InputSettings, centres: Floats, scales: Floats) -> Normalised:
     normaliser = normaliser_for(history.schema, reading)
     for slot, device in enumerate(history.owners):
         normaliser.start(slot, centres[device], scales[device], calibrate=False)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from edgead.errors import ConfigError
+from edgead.data.errors import ConfigError
 
 _LIMITS = {"window": (2, 2048), "width": (4, 1024), "layers": (1, 24), "heads": (1, 64)}
 _LIMITS |= {"batch_size": (1, 4096), "steps": (1, 10**7), "seed": (0, 2**32 - 1)}

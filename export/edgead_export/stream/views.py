@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.detect.stream.model import View
-from edgead.rows import Floats
+from edgead.data.rows import Floats
+from edgead.detect.stream.model import ViewSettings
 
 # Added to the variance of every direction, so that one that never varied is not made infinite.
 _LOOSE_FLOOR = 0.03
@@ -15,7 +15,7 @@ _TIGHT_FLOOR = 3e-4
 
 @dataclass(frozen=True)
 class Recipe:
-    view: View
+    view: ViewSettings
     pooled: float
     """Its part in the evidence that is pooled over channels."""
     margin: float
@@ -25,14 +25,14 @@ class Recipe:
 # edgead.explain.residuals relies on this order.
 RECIPES = (
     # The sample against the transformer's forecast.
-    Recipe(View("forecast", forecast=True), pooled=0.6, margin=1.8),
+    Recipe(ViewSettings("forecast", forecast=True), pooled=0.6, margin=1.8),
     # The channels against one another, whitened.
-    Recipe(View("joint"), pooled=0.4, margin=np.inf),
+    Recipe(ViewSettings("joint"), pooled=0.4, margin=np.inf),
     # Each channel against what all the others imply for it. Relations as fine as this shift
     # whenever a plant is adjusted, so a lasting shift soon passes to the slow clock.
-    Recipe(View("implied", haste=6), pooled=0, margin=1.6),
+    Recipe(ViewSettings("implied", haste=6), pooled=0, margin=1.6),
     # Each channel's recent mean, for a shift that is too small to see in one sample.
-    Recipe(View("sustained", smoothing=0.07), pooled=0, margin=3.0),
+    Recipe(ViewSettings("sustained", smoothing=0.07), pooled=0, margin=3.0),
 )
 
 

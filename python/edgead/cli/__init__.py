@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from edgead import __version__
-from edgead.errors import EdgeadError
+from edgead.data.errors import EdgeadError
 
 # Each module has a Typer `app`. They are listed in the order of `edgead --help`.
 _MODULES = (

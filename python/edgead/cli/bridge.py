@@ -6,8 +6,8 @@ import typer
 
 from edgead.cli.flags import with_flags
 from edgead.cli.stopping import stop_signal
-from edgead.gateway.bridge.options import BridgeOptions
-from edgead.gateway.options import BrokerOptions
+from edgead.gateway.mqtt import BrokerOptions
+from edgead.tools.bridge.options import BridgeOptions
 
 app = typer.Typer()
 
@@ -21,7 +21,7 @@ def bridge(
     options: BridgeOptions,
 ) -> None:
     """Carry a serial line's frames, JSON or CSV to MQTT, and alerts back."""
-    from edgead.gateway.bridge.service import Bridge
+    from edgead.tools.bridge.service import Bridge
 
     with stop_signal() as stop:
         Bridge(port, broker, options).run(stop)

@@ -22,9 +22,9 @@ def calibrate(
     ] = None,
 ) -> None:
     """Change a model's false-alarm rate without training again."""
-    from edgead.bundle import Bundle
+    from edgead.data.options import ScoreOptions
     from edgead.detect import detector_for
-    from edgead.options import ScoreOptions
+    from edgead.model.bundle import Bundle
 
     bundle = Bundle.read(model)
     groups = tuple(replace(group, false_alarms=false_alarms) for group in bundle.groups)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from edgead.errors import ConfigError
+from edgead.data.errors import ConfigError
 
 app = typer.Typer()
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def mute(
     config: ConfigOption = None,
 ) -> None:
     """Hold back a device's new alerts for a while, as during maintenance."""
-    from edgead.gateway.control import Command, send
+    from edgead.gateway.commands import Command, send
 
     until = time.time() + _seconds(period)
     answer = send(Command("mute", device, 0.0 if off else until), _folder(state, config))
@@ -44,7 +44,7 @@ def mute(
 @app.command()
 def accept(device: DeviceArgument, state: StateOption = None, config: ConfigOption = None) -> None:
     """Make a device's present level its normal one, or retire a device that is silent."""
-    from edgead.gateway.control import Command, send
+    from edgead.gateway.commands import Command, send
 
     answer = send(Command("accept", device), _folder(state, config))
     if answer == "unknown":

@@ -6,8 +6,8 @@ import typer
 
 from edgead.cli.flags import DataArgument, ModelArgument, with_flags
 from edgead.cli.notes import notes_once
-from edgead.errors import ConfigError
-from edgead.options import LabelOptions, ReadOptions, ScoreOptions
+from edgead.data.errors import ConfigError
+from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions
 
 app = typer.Typer()
 
@@ -40,8 +40,8 @@ def evaluate(
 
     import msgspec
 
-    from edgead.bundle import Bundle
     from edgead.detect import detector_for
+    from edgead.model.bundle import Bundle
     from edgead_export.evaluation import summary
 
     bundle = Bundle.read(model)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from edgead.options import split_options
+from edgead.data.options import split_options
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 DataArgument = Annotated[

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgead.cells import listing
 from edgead.cli.flags import with_flags
-from edgead.errors import ConfigError
-from edgead.options import LabelOptions, ReadOptions, RoleOptions, ScoreOptions
+from edgead.data.cells import listing
+from edgead.data.errors import ConfigError
+from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, ScoreOptions
 
 if TYPE_CHECKING:
-    from edgead.bundle import Bundle
-    from edgead.rows import Floats, Rows
-    from edgead.schema import Column, Schema
+    from edgead.data.rows import Floats, Rows
+    from edgead.data.schema import Column, Schema
+    from edgead.model.bundle import Bundle
 
 app = typer.Typer()
 
@@ -39,10 +39,10 @@ def inspect(
     roles: RoleOptions,
 ) -> None:
     """Show what a model or a table holds, and how each column is read."""
-    from edgead.bundle import Bundle
+    from edgead.model.bundle import Bundle
 
     if c_header:
-        from edgead.feeds.frames import c_header as header_for
+        from edgead.payloads.frames import c_header as header_for
 
         print(header_for(Bundle.read(path).group(group).schema), end="")
     elif _is_model(path):
@@ -142,7 +142,7 @@ def _columns(schema: "Schema", values: "Floats | None") -> Iterator[str]:
 def _facts(column: "Column", cells: "Floats | None") -> Iterator[str]:
     import numpy as np
 
-    from edgead.feeds.rhythm import UNTIL_CHANGED
+    from edgead.align.rhythm import UNTIL_CHANGED
 
     known = None if cells is None else cells[np.isfinite(cells)]
     if column.states:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from edgead.errors import ConfigError
+from edgead.data.errors import ConfigError
 
 
 def check_not_an_input(target: Path, inputs: Iterable[Path]) -> None:

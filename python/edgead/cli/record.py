@@ -8,9 +8,9 @@ import typer
 
 from edgead.cli.flags import with_flags
 from edgead.cli.stopping import stop_signal
-from edgead.errors import ConfigError
-from edgead.feeds.options import FeedOptions
-from edgead.gateway.options import BrokerOptions
+from edgead.data.errors import ConfigError
+from edgead.gateway.mqtt import BrokerOptions
+from edgead.payloads.options import FeedOptions
 
 app = typer.Typer()
 
@@ -41,10 +41,10 @@ def record(
     feed: FeedOptions,
 ) -> None:
     """Append what devices report to a file that training can read."""
-    from edgead.bundle import Bundle
-    from edgead.feeds.recording import RecordingWriter
     from edgead.gateway.config import Config, read_config
-    from edgead.gateway.recorder import Recorder
+    from edgead.model.bundle import Bundle
+    from edgead.tables.formats.recording import RecordingWriter
+    from edgead.tools.recorder import Recorder
 
     if duration is not None and not duration > 0:
         raise ConfigError(f"--duration is {duration:g}; give a positive number of seconds")

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from edgead.cli.flags import DataArgument, with_flags
-from edgead.errors import ConfigError
-from edgead.gateway.options import BrokerOptions
-from edgead.options import ReadOptions
+from edgead.data.errors import ConfigError
+from edgead.data.options import ReadOptions
+from edgead.gateway.mqtt import BrokerOptions
 
 app = typer.Typer()
 log = logging.getLogger(__name__)
@@ -30,12 +30,12 @@ def replay(
     reading: ReadOptions,
 ) -> None:
     """Publish a table's rows to a broker as flat JSON, each with its time."""
-    from edgead.gateway.mqtt import Connection
-    from edgead.gateway.replay import messages, send
+    from edgead.mqtt.connection import Connection
+    from edgead.tools.replay import messages, send
 
     if not rate >= 0:
         raise ConfigError(f"--rate is {rate:g}; give messages a second, or 0 for full speed")
-    connection = Connection(broker)
+    connection = Connection(broker.endpoint())
     queue = messages(data, reading, topic, name)
     first = list(islice(queue, 1))  # a slow file must not leave the connection idle
     with connection:

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from edgead.atomic import check_writable, replacing
 from edgead.cli.flags import DataArgument, ModelArgument, with_flags
 from edgead.cli.notes import notes_once
 from edgead.cli.outputs import check_not_an_input
-from edgead.options import LabelOptions, ReadOptions, ScoreOptions
+from edgead.data.atomic import check_writable, replacing
+from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions
 
 app = typer.Typer()
 logger = logging.getLogger(__name__)

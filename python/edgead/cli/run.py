@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgead.cli.flags import with_flags
-from edgead.errors import ConfigError
-from edgead.feeds.options import FeedOptions
-from edgead.gateway.options import BrokerOptions, GatewayOptions
+from edgead.data.errors import ConfigError
+from edgead.gateway.mqtt import BrokerOptions
+from edgead.gateway.options import GatewayOptions
+from edgead.payloads.options import FeedOptions
 
 if TYPE_CHECKING:
     from edgead.gateway.config import Config

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from edgead.atomic import check_writable, replacing
 from edgead.cli.flags import ModelArgument, with_flags
 from edgead.cli.outputs import check_not_an_input
-from edgead.errors import ConfigError
-from edgead.options import ReadOptions, ScoreOptions
-from edgead.parallel import ParallelOptions, run_tasks
+from edgead.data.atomic import check_writable, replacing
+from edgead.data.errors import ConfigError
+from edgead.data.options import ReadOptions, ScoreOptions
+from edgead.data.parallel import ParallelOptions, run_tasks
 
 if TYPE_CHECKING:
-    from edgead.bundle import Group
-    from edgead.result import Results
+    from edgead.data.results import Results
+    from edgead.model.bundle import Group
 
 Format = Literal["jsonl", "csv", "parquet"]
 
@@ -58,7 +58,7 @@ def score(
     parallel: ParallelOptions,
 ) -> None:
     """Score each row of a table, and explain the anomalous ones."""
-    from edgead.bundle import Bundle
+    from edgead.model.bundle import Bundle
 
     bundle = Bundle.read(model)
     groups = bundle.groups if group is None else (bundle.group(group),)

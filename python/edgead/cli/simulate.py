@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from edgead.atomic import check_writable
-from edgead.errors import ConfigError
+from edgead.data.atomic import check_writable
+from edgead.data.errors import ConfigError
 
 app = typer.Typer()
 log = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from edgead.atomic import check_writable
 from edgead.cli.flags import with_flags
 from edgead.cli.outputs import check_not_an_input
-from edgead.options import LabelOptions, ReadOptions, RoleOptions
-from edgead.parallel import ParallelOptions
+from edgead.data.atomic import check_writable
+from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
+from edgead.data.parallel import ParallelOptions
 from edgead_export.records.settings import RecordSettings
 from edgead_export.stream.settings import StreamSettings
 

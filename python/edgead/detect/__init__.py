@@ -4,8 +4,8 @@ import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from edgead.bundle import Bundle, Group
-from edgead.options import ScoreOptions, split_options
+from edgead.data.options import ScoreOptions, split_options
+from edgead.model.bundle import Bundle, Group
 
 if TYPE_CHECKING:
     from edgead.detect.records import RecordDetector

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
-from edgead.bundle import Group
-from edgead.options import ReadOptions, ScoreOptions, split_options
-from edgead.result import Results
-from edgead.rows import Rows
-from edgead.schema import Role
+from edgead.data.options import ReadOptions, ScoreOptions, split_options
+from edgead.data.results import Results
+from edgead.data.rows import Rows
+from edgead.data.schema import Role
+from edgead.model.bundle import Group
 
 
 class Detector(ABC):

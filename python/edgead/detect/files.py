@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgead.data.options import ReadOptions
+from edgead.data.results import WARMING, Results
+from edgead.data.rows import Rows
 from edgead.detect.base import Detector
-from edgead.options import ReadOptions
-from edgead.result import WARMING, Results
-from edgead.rows import Rows
 from edgead.tables.reader import BATCH_ROWS
 from edgead.tables.scoring import Placed, place_rows
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import onnxruntime
 
-from edgead.errors import ModelError
+from edgead.data.errors import ModelError
 
 Session: TypeAlias = onnxruntime.InferenceSession
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.results import Cause, Value, Violation
+from edgead.data.rows import Floats
+from edgead.data.schema import Role, Schema
 from edgead.explain import associations as pairs
 from edgead.explain import causes as cells
 from edgead.explain.knowledge import Associations, Expectations, Mixture
+from edgead.explain.tokenizer import Tokenizer
 from edgead.explain.words import rounded_range, summarise
-from edgead.result import Cause, Value, Violation
-from edgead.rows import Floats
-from edgead.schema import Role, Schema
-from edgead.tokenizer import Tokenizer
 
 Observed = Mapping[int, Value]
 """Each column's value in the row, as the user knows it."""

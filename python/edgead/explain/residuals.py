@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.options import ScoreOptions
+from edgead.data.results import Cause
+from edgead.data.rows import Floats, Rows
+from edgead.data.schema import Role, Schema
 from edgead.explain.words import rounded_range
-from edgead.options import ScoreOptions
-from edgead.result import Cause
-from edgead.rows import Floats, Rows
-from edgead.schema import Role, Schema
 
 Singles = NDArray[np.float32]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from edgead.result import Cause, Condition, Value, Violation
+from edgead.data.results import Cause, Condition, Value, Violation
 
 # A second cause is worth a reader's time only when it carries this much of the score.
 _MENTIONED_SHARE = 0.2

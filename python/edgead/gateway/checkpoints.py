@@ -9,12 +9,12 @@ from contextlib import suppress
 
 import msgspec
 
-from edgead.errors import DataError
+from edgead.data.errors import DataError
+from edgead.data.results import WARMING
 from edgead.gateway.devices import Device
 from edgead.gateway.feed import Feed, Snapshot
 from edgead.gateway.site import Site
-from edgead.gateway.store import Store
-from edgead.result import WARMING
+from edgead.storage.store import Store
 
 _PER_CALL = 50
 """Few enough that an alert behind them is not held up."""

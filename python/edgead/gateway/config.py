@@ -13,16 +13,16 @@ from typing import Annotated, Any, Self
 import msgspec
 from msgspec import Meta
 
+from edgead.data.errors import ConfigError
+from edgead.data.schema import Schema
 from edgead.detect.threshold import Rate
-from edgead.errors import ConfigError
-from edgead.feeds.decoder import Decoder
-from edgead.feeds.options import FeedOptions, Limits
-from edgead.feeds.preset import Preset
-from edgead.feeds.topics import check_filter
-from edgead.gateway.options import BrokerOptions
-from edgead.gateway.store import default_home
-from edgead.gateway.topics import PREFIX, digest, level, overlap
-from edgead.schema import Schema
+from edgead.gateway.mqtt import BrokerOptions
+from edgead.mqtt.topics import PREFIX, digest, level, overlap
+from edgead.payloads.decoder import Decoder
+from edgead.payloads.options import FeedOptions, Limits
+from edgead.payloads.preset import Preset
+from edgead.payloads.topics import check_filter
+from edgead.storage.store import default_home
 
 Publish = Callable[[str, bytes], None]
 Seconds = Annotated[float, Meta(gt=0)]

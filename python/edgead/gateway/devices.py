@@ -10,15 +10,14 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from itertools import count, islice
 
-from edgead.errors import PayloadError
-from edgead.feeds.readings import Reading
+from edgead.data.errors import PayloadError
+from edgead.data.readings import Reading
+from edgead.data.results import WARMING
 from edgead.gateway.drops import Drops
 from edgead.gateway.feed import Feed
-from edgead.gateway.incidents import Incident
-from edgead.result import WARMING
+from edgead.incidents.book import Incident
 
 ESTABLISHED_AFTER = 20
-RECENT_SCORES = 100
 _CROWD = 1000
 _WAITING_BYTES = 2 << 20
 

@@ -4,15 +4,11 @@ import logging
 import time
 from collections import Counter
 
+from edgead.data.text import one_line
+
 log = logging.getLogger(__name__)
 
 _LOG_EVERY = 3600.0
-_LONGEST_LINE = 400
-
-
-def one_line(text: str) -> str:
-    """Text that came from outside, made unable to forge or flood a log."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_LINE])
 
 
 class Drops:

@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgead.bundle import Bundle, Group
+from edgead.align.aligner import Aligner
+from edgead.align.routing import Router
+from edgead.data.errors import DataError, EdgeadError
+from edgead.data.options import ScoreOptions
+from edgead.data.readings import Reading
+from edgead.data.rows import Rows
+from edgead.data.schema import Timing
+from edgead.data.text import one_line
 from edgead.detect import detector_for
 from edgead.detect.base import Detector
 from edgead.detect.stream import StreamDetector
-from edgead.errors import DataError, EdgeadError
 from edgead.explain import warm_up
-from edgead.feeds.aligner import Aligner
-from edgead.feeds.readings import Reading
-from edgead.feeds.routing import Router
 from edgead.gateway.config import Config, FeedConfig, Publish
-from edgead.gateway.drops import one_line
-from edgead.options import ScoreOptions
-from edgead.rows import Rows
-from edgead.schema import Timing
+from edgead.model.bundle import Bundle, Group
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import msgspec
 
 from edgead import __version__
 from edgead.gateway.ledger import Ledger
-from edgead.gateway.outbox import Outbox
-from edgead.gateway.topics import digest, state_topic, status_topic
+from edgead.mqtt.topics import digest, state_topic, status_topic
+from edgead.storage.outbox import Outbox
 
 USUAL_PREFIX = "homeassistant"
 

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from edgead.gateway.alerts import Alert, DeviceState
-from edgead.gateway.drops import one_line
-from edgead.gateway.incidents import Event, Incident, Kind
-from edgead.gateway.outbox import Outbox
-from edgead.gateway.store import Store
-from edgead.gateway.topics import alerts_topic, state_topic
-from edgead.result import Result
+from edgead.data.results import Result
+from edgead.data.text import one_line
+from edgead.incidents.alerts import Alert, DeviceState
+from edgead.incidents.book import Event, Incident, Kind
+from edgead.mqtt.topics import alerts_topic, state_topic
+from edgead.storage.outbox import Outbox
+from edgead.storage.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -1,284 +1,102 @@
-"""The one MQTT connection: a single thread drains, acknowledges and publishes, and it reconnects.
+"""Which broker to use and how to log in, as users give it. Light enough for `edgead --help`."""
 
-Each attempt to connect gets a new paho client, so that no packet id outlives its connection.
-"""
-
-import logging
-import secrets
-import threading
-import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+import os
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import SplitResult, unquote, urlsplit
 
-from paho.mqtt.reasoncodes import ReasonCode
+from edgead.data.errors import ConfigError
+from edgead.mqtt import PASSWORD_VARIABLE, PORTS
 
-from edgead.feeds.topics import check_filter
-from edgead.gateway.client import BatchingClient, Message
-from edgead.gateway.endpoint import (
-    HANDSHAKE_TIMEOUT,
-    RECEIVE_MAXIMUM,
-    BrokerError,
-    BrokerRefusal,
-    Endpoint,
-    Link,
-    Will,
-)
-from edgead.gateway.options import BrokerOptions
+if TYPE_CHECKING:
+    import ssl
 
-__all__ = ["TOO_LARGE", "BrokerError", "BrokerOptions", "Connection", "Message", "Will"]
-
-log = logging.getLogger(__name__)
-
-TOO_LARGE = "Packet too large"
-BATCH_BYTES = 4 << 20
-_RETRY_DELAYS = (0.05, 0.1, 0.2, 0.5, 0.5, 1.0, 1.0, 2.0)
-_STEADY_AFTER = 5.0
-_PACKET_OVERHEAD = 10
-# MQTT 3.1.1 cannot say "too large"; a broker hangs up instead, on every attempt.
-_HANGUPS_TO_REFUSE = 3
-
-Outcome = Callable[[str | None], None]
-"""Told None once the broker has taken a message, or its reason for refusing."""
+    from edgead.mqtt.endpoint import Endpoint
 
 
-@dataclass(slots=True)
-class _Outgoing:
-    topic: str
-    payload: bytes | str
-    retain: bool
-    outcome: Outcome | None
-    hangups: int = 0
+@dataclass(frozen=True, kw_only=True)
+class BrokerOptions:
+    """Where the broker is and how to log in. No option holds a password."""
+
+    broker: Annotated[str | None, "The broker: mqtt://, mqtts://, ws:// or wss://HOST[:PORT]."] = (
+        None
+    )
+    username: Annotated[str | None, f"The user name. Its password is ${PASSWORD_VARIABLE}."] = None
+    password_file: Annotated[str | None, "A file that holds the password instead."] = None
+    ca_file: Annotated[str | None, "The authority to trust for TLS. Default: the system's."] = None
+    cert_file: Annotated[str | None, "A client certificate for TLS."] = None
+    key_file: Annotated[str | None, "The client certificate's key."] = None
+    protocol: Annotated[Literal["auto", "5", "3.1.1"], "The MQTT version."] = "auto"
+
+    def endpoint(self) -> "Endpoint":
+        """Checks all that can be checked without a network."""
+        from edgead.mqtt.endpoint import Endpoint
+
+        url = _parse_url(self.broker)
+        username = self.username or unquote(url.username or "") or None
+        password = _read_password(self, username)
+        tls = _tls_context(self, secure=url.scheme in ("mqtts", "wss"))
+        return Endpoint(url, username, password, tls, self.protocol)
 
 
-class Connection:
-    """Call `poll` often. As a context manager it opens on entry and closes on exit.
+def _parse_url(text: str | None) -> SplitResult:
+    example = "such as mqtt://127.0.0.1:1883"
+    if not text:
+        raise ConfigError(f"no broker is named; give --broker, {example}")
+    text = text.strip()
+    # The text is never repeated in a message: it may hold a password.
+    try:
+        url = urlsplit(text if "://" in text else f"mqtt://{text}")
+        usable = url.scheme in PORTS and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ConfigError(
+            f"cannot read the broker's URL; give mqtt://, mqtts://, ws:// or wss://, a host "
+            f"and a port up to 65535, {example}"
+        )
+    if url.password is not None:
+        raise ConfigError(
+            "the broker's URL holds a password, which other users and logs could see; "
+            f"put it in ${PASSWORD_VARIABLE} or in the file that --password-file names"
+        )
+    return url
 
-    Not safe to share between threads. A `persistent` session needs a stable `client_id`; the
-    broker then keeps messages for us while we are away.
-    """
 
-    def __init__(
-        self,
-        options: BrokerOptions,
-        subscribe: Sequence[str] = (),
-        *,
-        unsubscribe: Sequence[str] = (),
-        client_id: str | None = None,
-        persistent: bool = False,
-        will: Will | None = None,
-    ) -> None:
-        self.endpoint = Endpoint(options)
-        self.connected = False
-        """Logged in, with every subscription granted."""
-        self.connections = 0
-        """How often `connected` has become true."""
-        self.problem: BrokerError | None = None
-        """Why we are not connected."""
-        self.refused = 0
-        """Published messages that the broker would not take."""
-        self.batch_bytes = 0
-        """The payload bytes that `poll` last returned. Above BATCH_BYTES, it stopped early."""
-        self.link: Link | None = None
-        self._filters = [check_filter(each) for each in subscribe]
-        self._stale_filters = list(unsubscribe)
-        self._login = (client_id or f"edgead{secrets.token_hex(8)}", persistent, will)
-        self._dialling: Future[Link] | None = None
-        self._failures = 0
-        self._next_dial = self._steady_at = 0.0
-        self._inbox: list[Message] = []
-        self._inbox_bytes = 0
-        self._unread_ids: list[int] = []
-        self._delivered_ids: list[int] = []
-        self._waiting: deque[_Outgoing] = deque()
-        self._in_flight: dict[int, _Outgoing] = {}
+def _read_password(options: BrokerOptions, username: str | None) -> str | None:
+    if options.password_file is None:
+        return os.environ.get(PASSWORD_VARIABLE)
+    if not username:
+        raise ConfigError("password_file is given without a username; give both")
+    try:
+        return Path(options.password_file).read_text("utf-8-sig").rstrip("\r\n")
+    except (OSError, UnicodeError) as error:
+        problem = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ConfigError(f"cannot read password_file {options.password_file}: {problem}") from None
 
-    def __enter__(self) -> Self:
-        self.open()
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+def _tls_context(options: BrokerOptions, secure: bool) -> "ssl.SSLContext | None":
+    import ssl
 
-    @property
-    def backlog(self) -> int:
-        """Published messages that the broker has yet to confirm."""
-        return len(self._waiting) + len(self._in_flight)
-
-    def open(self) -> None:
-        """Connect now or raise BrokerError. Without this, `poll` keeps trying in the background."""
-        self._adopt(self.endpoint.dial(*self._login))
-        deadline = time.monotonic() + HANDSHAKE_TIMEOUT
-        while self.link and not self.connected and time.monotonic() < deadline:
-            self._exchange(0.1)
-        if not self.connected:
-            raise self.problem or BrokerError(f"{self.endpoint.name} ignored our subscription")
-
-    def poll(self, timeout: float) -> list[Message]:
-        """Wait up to `timeout` for traffic, then return all that has arrived, up to a batch.
-
-        First acknowledges what the last call returned. Raises BrokerRefusal if the broker turns
-        down our login or subscription before it has ever accepted them.
-        """
-        self.acknowledge()
-        self._exchange(0 if self._inbox else timeout)
-        messages, self._inbox = self._inbox, []
-        self.batch_bytes, self._inbox_bytes = self._inbox_bytes, 0
-        self._delivered_ids, self._unread_ids = self._unread_ids, []
-        return messages
-
-    def acknowledge(self) -> None:
-        """Tell the broker that it may forget the messages that `poll` has returned."""
-        packet_ids, self._delivered_ids = self._delivered_ids, []
-        if self.link:
-            self.link.client.acknowledge(packet_ids)
-
-    def publish(
-        self, topic: str, payload: bytes | str, retain: bool = False, outcome: Outcome | None = None
-    ) -> None:
-        """Send at QoS 1, in order, and again after a reconnect. The caller bounds `backlog`."""
-        self._waiting.append(_Outgoing(topic, payload, retain, outcome))
-        self._send()
-
-    def offer(self, topic: str, payload: bytes) -> None:
-        """Send at QoS 0 if connected, and otherwise not at all."""
-        if self.link:
-            self.link.client.publish(topic, payload)
-
-    def flush(self, timeout: float, down_to: int = 0) -> bool:
-        """Wait until `backlog` is at most `down_to`. Returns whether that happened in time."""
-        deadline = time.monotonic() + timeout
-        while self.backlog > down_to and (left := deadline - time.monotonic()) > 0:
-            self._exchange(min(left, 0.1))
-        return self.backlog <= down_to
-
-    def close(self) -> None:
-        """Leave without the last will. Neither flushes nor acknowledges."""
-        link, self.link, self.connected = self.link, None, False
-        if link:
-            link.client.disconnect()
-
-    def _exchange(self, timeout: float) -> None:
-        if self.link is None:
-            self._redial(timeout)
-            return
-        client = self.link.client
-        if client.wait(timeout):
-            self._drain(client)
-        self._send()
-        if client.want_write():
-            client.loop_write()
-        client.loop_misc()
-        if self.link and client.socket() is None:
-            self._fail(BrokerError(f"lost the connection to {self.endpoint.name}"))
-        if isinstance(self.problem, BrokerRefusal) and not self.connections:
-            raise self.problem
-
-    def _drain(self, client: BatchingClient) -> None:
-        # loop_read() takes one packet and also reports success when there was none.
-        inbox = self._inbox
-        for _ in range(RECEIVE_MAXIMUM):
-            before = len(inbox)
-            if client.loop_read() or self._inbox_bytes > BATCH_BYTES:
-                return
-            if len(inbox) == before and not client.wait(0):
-                return
-
-    def _redial(self, timeout: float) -> None:
-        if self._dialling is None:
-            if (early := self._next_dial - time.monotonic()) > 0:
-                time.sleep(min(early, timeout))
-                return
-            # Name look-ups and handshakes block for seconds, which the caller's loop must not.
-            self._dialling = Future()
-            threading.Thread(target=self._dial, args=[self._dialling], daemon=True).start()
-        if wait([self._dialling], timeout).done:
-            attempt, self._dialling = self._dialling, None
-            try:
-                self._adopt(attempt.result())
-            except BrokerError as error:
-                if isinstance(error, BrokerRefusal) and not self.connections:
-                    raise
-                self._fail(error)
-
-    def _dial(self, attempt: Future[Link]) -> None:
-        try:
-            attempt.set_result(self.endpoint.dial(*self._login))
-        except Exception as error:  # noqa: BLE001  (raised again by `result`)
-            attempt.set_exception(error)
-
-    def _adopt(self, link: Link) -> None:
-        self.link = link
-        client = link.client
-        client.receive = self._receive
-        client.on_publish = lambda _client, _data, sent, reason, _: self._on_answer(sent, reason)
-        client.on_subscribe = lambda _client, _data, _id, reasons, _: self._on_subscribed(reasons)
-        if self._stale_filters:
-            client.unsubscribe(self._stale_filters)
-        if self._filters:
-            client.subscribe([(each, 1) for each in self._filters])
-        else:
-            self._on_subscribed([])
-
-    def _on_subscribed(self, reasons: list[ReasonCode]) -> None:
-        for topic_filter, reason in zip(self._filters, reasons, strict=False):
-            if reason.is_failure:
-                self.problem = BrokerRefusal(
-                    f"{self.endpoint.name} refused the subscription to {topic_filter!r} "
-                    f"({str(reason).lower()}); allow this user to read it in the broker's ACL"
-                )
-                if self.connections:
-                    self._fail(self.problem)
-                return
-        if self.problem:
-            log.info("connected to %s", self.endpoint.name)
-        self.connected, self.problem = True, None
-        self._steady_at = time.monotonic() + _STEADY_AFTER
-        self.connections += 1
-
-    def _on_answer(self, packet_id: int, reason: ReasonCode) -> None:
-        if message := self._in_flight.pop(packet_id, None):
-            self._settle(message, str(reason) if reason.is_failure else None)
-
-    def _receive(self, message: Message) -> None:
-        if message.packet_id:
-            self._unread_ids.append(message.packet_id)
-        self._inbox_bytes += len(message.payload)
-        self._inbox.append(message)
-
-    def _fail(self, problem: BrokerError) -> None:
-        if self.connected and time.monotonic() >= self._steady_at:
-            self._failures = 0
-        if str(problem) != str(self.problem):
-            log.warning("%s; trying again", problem)
-        self.close()
-        self.problem = problem
-        self._next_dial = time.monotonic() + _RETRY_DELAYS[self._failures]
-        self._failures = min(self._failures + 1, len(_RETRY_DELAYS) - 1)
-        # On a new connection these ids would acknowledge other messages.
-        self._unread_ids, self._delivered_ids = [], []
-        unconfirmed, self._in_flight = list(self._in_flight.values()), {}
-        if unconfirmed:
-            unconfirmed[0].hangups += 1
-        self._waiting.extendleft(reversed(unconfirmed))
-
-    def _send(self) -> None:
-        while (link := self.link) and self.connected and self._waiting:
-            if len(self._in_flight) >= link.window:
-                return
-            message = self._waiting.popleft()
-            size = len(message.topic.encode()) + len(message.payload) + _PACKET_OVERHEAD
-            if size > link.max_packet or message.hangups >= _HANGUPS_TO_REFUSE:
-                self._settle(message, TOO_LARGE)
-                continue
-            sent = link.client.publish(message.topic, message.payload, 1, message.retain)
-            self._in_flight[sent.mid] = message
-
-    def _settle(self, message: _Outgoing, refusal: str | None) -> None:
-        self.refused += refusal is not None
-        if message.outcome:
-            message.outcome(refusal)
-        elif refusal and self.refused == 1:
-            log.warning("the broker refused a message on %r: %s", message.topic, refusal.lower())
+    given = [key for key in ("ca_file", "cert_file", "key_file") if getattr(options, key)]
+    if not secure:
+        if given:
+            raise ConfigError(
+                f"{given[0]} is given, but the URL has no TLS; use mqtts:// or wss://"
+            )
+        return None
+    if options.key_file and not options.cert_file:
+        raise ConfigError("key_file is given without cert_file; give both")
+    loading = f"ca_file {options.ca_file}"
+    try:
+        context = ssl.create_default_context(cafile=options.ca_file)
+        if options.cert_file:
+            loading = f"cert_file {options.cert_file} with its key_file"
+            # An empty password makes an encrypted key an error instead of a prompt.
+            context.load_cert_chain(options.cert_file, options.key_file, password="")
+    except OSError as error:
+        raise ConfigError(
+            f"cannot load {loading} ({error.strerror}); give readable, unencrypted PEM files"
+        ) from None
+    return context

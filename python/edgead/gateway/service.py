@@ -11,24 +11,26 @@ from typing import Self
 
 import msgspec
 
-from edgead.errors import EdgeadError
-from edgead.gateway import systemd, web
-from edgead.gateway.alerts import VERSION
+from edgead.data.errors import EdgeadError
+from edgead.gateway import systemd
 from edgead.gateway.checkpoints import Checkpoints
+from edgead.gateway.commands import obey
 from edgead.gateway.config import Config, Publish
-from edgead.gateway.control import obey
-from edgead.gateway.endpoint import Endpoint, Link
 from edgead.gateway.feed import Feed
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
-from edgead.gateway.mqtt import BATCH_BYTES, BrokerError, Connection, Message, Will
-from edgead.gateway.outbox import Outbox
-from edgead.gateway.pace import Pace
-from edgead.gateway.repeats import Repeats
 from edgead.gateway.site import Site
-from edgead.gateway.store import Store
-from edgead.gateway.topics import status_topic
-from edgead.gateway.view import Progress, View
+from edgead.gateway.view import GatewayView, Progress
+from edgead.incidents.alerts import VERSION
+from edgead.mqtt.client import Message
+from edgead.mqtt.connection import BATCH_BYTES, Connection
+from edgead.mqtt.endpoint import BrokerError, Link, Will
+from edgead.mqtt.pace import Pacer
+from edgead.mqtt.redelivery import Redeliveries
+from edgead.mqtt.topics import status_topic
+from edgead.storage.outbox import Outbox
+from edgead.storage.store import Store
+from edgead.web.server import parse_address, serve
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +53,8 @@ class _Identity(msgspec.Struct):
 
 def load_feeds(config: Config, offer: Publish = lambda _topic, _payload: None) -> list[Feed]:
     """Check all that can be checked without a broker or a disk. Errors name the feed."""
-    Endpoint(config.broker)
-    web.parse_address(config.http)
+    config.broker.endpoint()
+    parse_address(config.http)
     feeds = []
     for number, feed in enumerate(config.feeds, 1):
         try:
@@ -79,7 +81,7 @@ class Gateway:
             self._status_topic = status_topic(name, config.prefix)
             will = {"version": VERSION, "gateway": name, "status": "offline"}
             self._connection = connection = Connection(
-                config.broker,
+                config.broker.endpoint(),
                 self._filters,
                 unsubscribe=sorted({*(identity.filters if identity else ())} - {*self._filters}),
                 client_id=f"edgead-{name}",
@@ -96,11 +98,13 @@ class Gateway:
             site.now = time.time()
             self._checkpoints = Checkpoints(site, store, config.checkpoint_every)
             self._checkpoints.restore()
-            self._repeats = Repeats(dict(store.read("repeats", bytes)).get("recent", b""))
+            self._redeliveries = Redeliveries(dict(store.read("repeats", bytes)).get("recent", b""))
             self._progress = Progress()
-            self._pace = Pace(self._progress.started)
-            self.view = View(name, site, connection, store, outbox, self._pace, self._progress)
-            server = web.serve(config.http, self.view)
+            self._pace = Pacer(self._progress.started)
+            self.view = GatewayView(
+                name, site, connection, store, outbox, self._pace, self._progress
+            )
+            server = serve(config.http, self.view)
             if server:
                 resources.callback(server.stop)
             self.http_url = server.url if server else None
@@ -168,13 +172,13 @@ class Gateway:
         # A resumed session's backlog can arrive ahead of the answer to our subscription.
         if connection.link and connection.link is not self._link:
             self._link = connection.link
-            self._repeats.expect(self._link.resumed)
+            self._redeliveries.expect(self._link.resumed)
         if connection.connections != self._greeted and connection.link:
             self._greet(connection.link)
         if not messages:
             return messages
         self._progress.last_message = now
-        new = self._repeats.sift(messages)
+        new = self._redeliveries.sift(messages)
         if len(new) < len(messages):
             self._site.drops.counts["redelivered"] += len(messages) - len(new)
         return new
@@ -200,7 +204,7 @@ class Gateway:
         """A change reaches the disk before it is sent and before its reading is acknowledged."""
         if self._site.changed:
             self._checkpoints.save_changed()
-            self._store.put("repeats", "recent", self._repeats.to_bytes())
+            self._store.put("repeats", "recent", self._redeliveries.to_bytes())
             self._store.commit()
         self._outbox.deliver()
         self._connection.acknowledge()
@@ -241,7 +245,7 @@ class Gateway:
         for feed in self._site.feeds:
             self._site.score(feed)
         self._checkpoints.save_all(time.monotonic() + SAVE_WITHIN)
-        self._store.put("repeats", "recent", self._repeats.to_bytes())
+        self._store.put("repeats", "recent", self._redeliveries.to_bytes())
         self._store.commit(insist=True)
         connection, deadline = self._connection, time.monotonic() + FAREWELL_WITHIN
         while connection.connected and time.monotonic() < deadline:

@@ -5,21 +5,22 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
-from edgead.cells import listing
-from edgead.errors import PayloadError
+from edgead.data.cells import listing
+from edgead.data.errors import PayloadError
+from edgead.data.readings import Reading
+from edgead.data.results import READY, WARMING, Condition, Result, Results
 from edgead.explain.words import summarise
-from edgead.feeds.decoder import Decoder
-from edgead.feeds.readings import Reading
-from edgead.gateway.devices import RECENT_SCORES, Device, Registry
+from edgead.gateway.devices import Device, Registry
 from edgead.gateway.drops import Drops
 from edgead.gateway.feed import Feed, Model
 from edgead.gateway.homeassistant import Discovery
-from edgead.gateway.incidents import Event, Incident, Tracker
 from edgead.gateway.ledger import Ledger
-from edgead.gateway.mqtt import Message
-from edgead.gateway.silence import Silence
-from edgead.gateway.topics import overlap
-from edgead.result import READY, WARMING, Condition, Result, Results
+from edgead.incidents.book import Event, Incident, Tracker
+from edgead.incidents.silence import Silence
+from edgead.mqtt.client import Message
+from edgead.mqtt.topics import overlap
+from edgead.payloads.decoder import Decoder
+from edgead.web.status import RECENT_SCORES
 
 FORGET_AFTER = 30 * 86_400
 _TOPICS_CACHED = 4096

@@ -8,80 +8,23 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
 
-import msgspec
-
-from edgead import __version__
-from edgead.gateway.alerts import VERSION, Alert
+from edgead.data.results import STATUSES
+from edgead.data.text import duration
 from edgead.gateway.devices import Device
 from edgead.gateway.feed import Feed
-from edgead.gateway.incidents import Kind
 from edgead.gateway.ledger import Entry
-from edgead.gateway.mqtt import Connection
-from edgead.gateway.outbox import Outbox
-from edgead.gateway.pace import Pace
-from edgead.gateway.silence import duration, expected_within
 from edgead.gateway.site import Site
-from edgead.gateway.store import Store
-from edgead.result import STATUSES
+from edgead.incidents.book import Event, Kind
+from edgead.incidents.silence import expected_within
+from edgead.mqtt.connection import Connection
+from edgead.mqtt.pace import Pacer
+from edgead.storage.outbox import Outbox
+from edgead.storage.store import Store
+from edgead.web.status import DeviceView, GatewayStatus, Health, IncidentView
 
 STALLED_AFTER = 15.0
 MAX_UNROUTED_LISTED = 20
-
-
-class DeviceView(msgspec.Struct, frozen=True):
-    name: str
-    state: Literal["warming", "calibrating", "normal", "incident", "silent"]
-    feed: str
-    seen_at: datetime | None
-    scores: tuple[float, ...]
-    """The latest, oldest first. NaN, or null in JSON, where there was none."""
-    incidents: list[Kind]
-    muted_until: datetime | None
-
-
-class IncidentView(msgspec.Struct, frozen=True):
-    raised: Alert
-    raised_at: datetime | None
-    """By the gateway's clock. An alert's `time` is that of its reading."""
-    cleared: Alert | None
-    cleared_at: datetime | None
-    muted: bool
-
-
-class Health(msgspec.Struct, frozen=True):
-    ok: bool
-    problems: list[str]
-    """Why faults may now go unreported."""
-    warnings: list[str]
-    """What needs attention although detection goes on."""
-
-
-class Status(msgspec.Struct, frozen=True, kw_only=True):
-    version: int = VERSION
-    gateway: str
-    status: Literal["online", "offline"]
-    time: datetime
-    edgead: str = __version__
-    health: Health
-    connected: bool
-    uptime: float
-    models: dict[str, str]
-    """The id of each feed's model."""
-    devices: int
-    unrouted: dict[str, list[str]]
-    """Some of the devices that fit no model, with their columns."""
-    false_alarms_per_day: float
-    """For the whole site."""
-    messages: int
-    rows: int
-    dropped: dict[str, int]
-    open_incidents: dict[Kind, int]
-    outbox: int
-    lag: float
-    last_message_age: float | None
-    reconnects: int
 
 
 @dataclass
@@ -95,13 +38,13 @@ class Progress:
 
 
 @dataclass
-class View:
+class GatewayView:
     name: str
     site: Site
     connection: Connection
     store: Store
     outbox: Outbox
-    pace: Pace
+    pace: Pacer
     progress: Progress
 
     def devices(self) -> list[DeviceView]:
@@ -135,11 +78,11 @@ class View:
             warnings.append(f"{self.outbox.overflowed} messages overflowed the outbox")
         return Health(not problems, problems, [each for each in warnings if each])
 
-    def status(self, online: bool = True) -> Status:
+    def status(self, online: bool = True) -> GatewayStatus:
         site, progress, now = self.site, self.progress, time.monotonic()
         unrouted = [item for feed in site.feeds for item in feed.model.unrouted.copy().items()]
         last = progress.last_message
-        return Status(
+        return GatewayStatus(
             gateway=self.name,
             status="online" if online else "offline",
             time=datetime.now(UTC),
@@ -159,6 +102,12 @@ class View:
             last_message_age=None if last is None else round(now - last, 3),
             reconnects=max(0, self.connection.connections - 1),
         )
+
+    def alert_counts(self) -> Counter[tuple[Kind, Event]]:
+        return self.site.ledger.events
+
+    def is_state_writable(self) -> bool:
+        return not self.store.problem
 
     def _open(self) -> list[Entry]:
         by_device = list(self.site.ledger.open.values())

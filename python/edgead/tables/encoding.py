@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from edgead import cells
-from edgead.errors import DataError
-from edgead.rows import DEFAULT_DEVICE, UNSEEN, ColumnEncoder, Floats, Rows
-from edgead.schema import Role, Schema
-from edgead.tables.reader import Batch, carried_forward
+from edgead.data import cells
+from edgead.data.errors import DataError
+from edgead.data.rows import DEFAULT_DEVICE, UNSEEN, ColumnEncoder, Floats, Rows
+from edgead.data.schema import Role, Schema
+from edgead.tables.reader import TypedChunk, carried_forward
 from edgead.tables.table import distinct, is_numeric
 
 
-class BatchEncoder:
+class ChunkEncoder:
     """Does for whole columns what RowEncoder does for one message."""
 
     def __init__(self, schema: Schema, source: str) -> None:
@@ -21,7 +21,7 @@ class BatchEncoder:
         self._missing = {cells.state_key(word) for word in schema.missing}
         self._sentinels = [n for n in map(cells.number, schema.missing) if n is not None]
 
-    def encode(self, batch: Batch) -> Rows:
+    def encode(self, batch: TypedChunk) -> Rows:
         # Filled a column at a time, then turned: several times faster than strided writes.
         values = np.full((len(self._encoders), len(batch)), np.nan)
         unseen: dict[tuple[int, int], str] = {}
@@ -59,7 +59,7 @@ class BatchEncoder:
     def _is_text(self, value: object) -> bool:
         return cells.number(value) is None and cells.state_key(value) not in self._missing
 
-    def _times(self, batch: Batch) -> Floats | None:
+    def _times(self, batch: TypedChunk) -> Floats | None:
         if batch.times is None or self._schema.timing is None or np.isnan(batch.times).all():
             return None
         return carried_forward(batch.times)

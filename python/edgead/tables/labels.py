@@ -5,10 +5,10 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead import cells
-from edgead.errors import ConfigError, DataError
-from edgead.options import LabelOptions, ReadOptions
-from edgead.tables.sources import open_table
+from edgead.data import cells
+from edgead.data.errors import ConfigError, DataError
+from edgead.data.options import LabelOptions, ReadOptions
+from edgead.tables.formats.sources import open_table
 from edgead.tables.table import Table, distinct, size
 
 _NORMAL = frozenset({"normal", "benign", "nominal", "healthy", "inlier", "ok", "good", "nofailure"})

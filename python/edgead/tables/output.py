@@ -10,10 +10,10 @@ from typing import IO, Literal
 
 import msgspec
 
-from edgead.cells import spreadsheet_text
-from edgead.errors import ConfigError
-from edgead.result import Result, Results
-from edgead.tables import database
+from edgead.data.cells import spreadsheet_text
+from edgead.data.errors import ConfigError
+from edgead.data.results import Result, Results
+from edgead.tables.formats import database
 
 Format = Literal["jsonl", "csv", "parquet"]
 

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from edgead import cells
-from edgead.errors import DataError
-from edgead.feeds.readings import Reading
-from edgead.feeds.recording import is_recording, read_recording
-from edgead.options import ReadOptions
-from edgead.rows import DEFAULT_DEVICE, Floats
-from edgead.schema import Schema
+from edgead.data import cells
+from edgead.data.errors import DataError
+from edgead.data.options import ReadOptions
+from edgead.data.readings import Reading
+from edgead.data.rows import DEFAULT_DEVICE, Floats
+from edgead.data.schema import Schema
 from edgead.tables import table as columnar
-from edgead.tables.layout import Layout, find_layout
-from edgead.tables.names import is_label
-from edgead.tables.numerals import Numerals
-from edgead.tables.sources import locate, open_table
+from edgead.tables.formats.recording import is_recording, read_recording
+from edgead.tables.formats.sources import locate, open_table
+from edgead.tables.infer.dates import Order, TimeColumn
+from edgead.tables.infer.layout import Layout, find_layout
+from edgead.tables.infer.names import is_label
+from edgead.tables.infer.numerals import Numerals
 from edgead.tables.table import Cells, Chunk, Indices, distinct, present
-from edgead.tables.times import Clock, Order
 
 BATCH_ROWS = 1 << 14
 LATEST_ARRIVAL = 3600.0
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Batch:
+class TypedChunk:
     rows: Indices
     """Each row's place in the source, from 0."""
     devices: Cells | None
@@ -43,8 +43,8 @@ class Batch:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, index: Indices | slice) -> "Batch":
-        return Batch(
+    def take(self, index: Indices | slice) -> "TypedChunk":
+        return TypedChunk(
             self.rows[index],
             None if self.devices is None else self.devices[index],
             None if self.times is None else self.times[index],
@@ -69,11 +69,11 @@ class Batch:
         return np.argsort(carried_forward(self.times), kind="stable")
 
     @staticmethod
-    def concatenate(batches: Sequence["Batch"]) -> "Batch":
+    def concatenate(batches: Sequence["TypedChunk"]) -> "TypedChunk":
         def joined(parts: list[Any]) -> Any:
             return None if parts[0] is None else np.concatenate(parts)
 
-        return Batch(
+        return TypedChunk(
             np.concatenate([batch.rows for batch in batches]),
             joined([batch.devices for batch in batches]),
             joined([batch.times for batch in batches]),
@@ -100,7 +100,7 @@ class Reader:
         self._schemas = schemas
         self._strict = clock
         self._aside = {cells.fold(name) for name in aside}
-        self._clock: Clock | None = None
+        self._clock: TimeColumn | None = None
         self.layout = Layout()
         place = locate(source)
         self._recording = place[0] if place and is_recording(place[0]) else None
@@ -135,11 +135,11 @@ class Reader:
                 "or train without it by --ignore"
             )
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[TypedChunk]:
         """In the source's order."""
         return self._recorded() if self.table is None else self._tabled(self.table)
 
-    def ordered_batches(self) -> Iterator[Batch]:
+    def ordered_batches(self) -> Iterator[TypedChunk]:
         """Bounded batches in the order in which the rows happened.
 
         Only a table that is out of order is held in memory, to be sorted.
@@ -148,7 +148,7 @@ class Reader:
         first = next(batches)
         batches = chain([first], batches)
         if self._strict and self.table is not None and self._needs_sorting(first):
-            whole = Batch.concatenate(list(batches))
+            whole = TypedChunk.concatenate(list(batches))
             order = whole.in_time_order()
             for start in range(0, len(whole), BATCH_ROWS):
                 yield whole.take(order[start : start + BATCH_ROWS])
@@ -161,7 +161,7 @@ class Reader:
             for start in range(0, len(batch), BATCH_ROWS):
                 yield batch.take(slice(start, start + BATCH_ROWS))
 
-    def readings(self, batch: Batch) -> list[Reading]:
+    def readings(self, batch: TypedChunk) -> list[Reading]:
         """Each row as the message that would carry it. A wide table's blanks are left out."""
         devices = [DEFAULT_DEVICE] * len(batch) if batch.devices is None else batch.devices.tolist()
         times = (
@@ -169,7 +169,7 @@ class Reader:
         )
         return list(map(Reading, devices, times, self._values(batch)))
 
-    def _values(self, batch: Batch) -> list[dict[str, Any]]:
+    def _values(self, batch: TypedChunk) -> list[dict[str, Any]]:
         if self.table is None:
             return list(batch.columns[_VALUES])
         if self.layout.entity and self.layout.value:
@@ -191,7 +191,7 @@ class Reader:
         if self.layout.time:
             usual = next((schema.dates for schema in self._schemas if schema.dates), None)
             try:
-                self._clock = Clock(table, self.layout.time, options.dates, usual)
+                self._clock = TimeColumn(table, self.layout.time, options.dates, usual)
             except DataError:
                 if self._strict or options.time:
                     raise
@@ -206,7 +206,7 @@ class Reader:
             return self._is_input(name)
         return name not in self.layout.columns and cells.fold(name) not in self._aside
 
-    def _tabled(self, table: columnar.Table) -> Iterator[Batch]:
+    def _tabled(self, table: columnar.Table) -> Iterator[TypedChunk]:
         device, entity = self.layout.device, self.layout.entity
         text = [*filter(None, (device, entity)), *(self._clock.text_columns if self._clock else ())]
         start = 0
@@ -217,7 +217,7 @@ class Reader:
             if entity and self.layout.value:
                 columns.setdefault(self.layout.value, np.full(count, np.nan))
                 columns[entity] = _names(chunk, entity, "")
-            yield Batch(
+            yield TypedChunk(
                 np.arange(start, start + count),
                 _names(chunk, device, DEFAULT_DEVICE) if device else None,
                 self._clock.read(chunk, start, self._strict) if self._clock else None,
@@ -225,11 +225,11 @@ class Reader:
             )
             start += count
 
-    def _recorded(self) -> Iterator[Batch]:
+    def _recorded(self) -> Iterator[TypedChunk]:
         assert self._recording is not None
         source, start = read_recording(self._recording), 0
         while readings := list(islice(source, BATCH_ROWS)):
-            yield Batch(
+            yield TypedChunk(
                 np.arange(start, start := start + len(readings)),
                 np.array([reading.device for reading in readings], object),
                 np.array([reading.time for reading in readings], np.float64),
@@ -238,7 +238,7 @@ class Reader:
         if not start:
             raise DataError(f"{self.name} holds no readings; record for longer")
 
-    def _needs_sorting(self, first: Batch) -> bool:
+    def _needs_sorting(self, first: TypedChunk) -> bool:
         if self._clock is None or self.table is None:
             return False
         if self.is_wide:

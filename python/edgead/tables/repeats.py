@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from edgead.rows import Rows
-from edgead.schema import Timing
+from edgead.data.rows import Rows
+from edgead.data.schema import Timing
 from edgead.tables.table import Indices
 
 EARLIER = -1

@@ -10,20 +10,20 @@ from itertools import chain
 import msgspec
 import numpy as np
 
-from edgead import cells
-from edgead.bundle import Group
-from edgead.errors import DataError
-from edgead.feeds.aligner import Aligner
-from edgead.feeds.options import Limits
-from edgead.feeds.readings import Reading
-from edgead.feeds.routing import Router
-from edgead.options import LabelOptions, ReadOptions
-from edgead.rows import DEFAULT_DEVICE, Floats, Rows
-from edgead.schema import Role, Schema, Timing
-from edgead.tables.encoding import BatchEncoder
-from edgead.tables.frames import as_array, check_array_width
+from edgead.align.aligner import Aligner
+from edgead.align.routing import Router
+from edgead.data import cells
+from edgead.data.errors import DataError
+from edgead.data.options import LabelOptions, ReadOptions
+from edgead.data.readings import Reading
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Rows
+from edgead.data.schema import Role, Schema, Timing
+from edgead.model.bundle import Group
+from edgead.payloads.options import Limits
+from edgead.tables.encoding import ChunkEncoder
+from edgead.tables.formats.frames import as_array, check_array_width
 from edgead.tables.labels import read_labels
-from edgead.tables.reader import BATCH_ROWS, LATEST_ARRIVAL, Batch, Reader
+from edgead.tables.reader import BATCH_ROWS, LATEST_ARRIVAL, Reader, TypedChunk
 from edgead.tables.repeats import EARLIER, Repeats
 from edgead.tables.table import Cells, Chunk, Indices, is_numeric, present
 
@@ -109,10 +109,10 @@ class WholeRows:
     def __init__(self, group: int, schema: Schema, reader: Reader) -> None:
         reader.require_columns(schema)
         self._group = group
-        self._encoder = BatchEncoder(schema, reader.name)
+        self._encoder = ChunkEncoder(schema, reader.name)
         self._repeats = Repeats(schema.timing)
 
-    def place(self, batch: Batch) -> Iterator[Placed]:
+    def place(self, batch: TypedChunk) -> Iterator[Placed]:
         rows, owners = self._repeats.sift(self._encoder.encode(batch))
         if owners is None:
             yield Placed(self._group, rows, batch.rows, batch.times)
@@ -185,7 +185,7 @@ def _array_rows(array: Cells, schemas: Sequence[Schema]) -> Iterator[Placed]:
 
 
 def _whole_rows(
-    batches: Iterable[Batch], schemas: Sequence[Schema], routes: _Routes, reader: Reader
+    batches: Iterable[TypedChunk], schemas: Sequence[Schema], routes: _Routes, reader: Reader
 ) -> Iterator[Placed]:
     tables: dict[int, WholeRows] = {}
     for batch in batches:
@@ -198,7 +198,7 @@ def _whole_rows(
             yield from tables[group].place(part)
 
 
-def _split(batch: Batch, routes: _Routes) -> list[tuple[int | None, Batch]]:
+def _split(batch: TypedChunk, routes: _Routes) -> list[tuple[int | None, TypedChunk]]:
     shares: dict[int | None, list[Indices]] = {}
     for device, rows in batch.by_device().items():
         shares.setdefault(routes.of_rows(device, batch.columns, rows), []).append(rows)
@@ -206,7 +206,7 @@ def _split(batch: Batch, routes: _Routes) -> list[tuple[int | None, Batch]]:
 
 
 def _aligned_rows(
-    batches: Iterable[Batch], schemas: Sequence[Schema], routes: _Routes, reader: Reader
+    batches: Iterable[TypedChunk], schemas: Sequence[Schema], routes: _Routes, reader: Reader
 ) -> Iterator[Placed]:
     if reader.layout.entity:
         schemas = [_merging(schema) for schema in schemas]
@@ -225,6 +225,6 @@ def _aligned_rows(
     yield from (placed for each in alignments if len((placed := each.drain()).rows))
 
 
-def _unplaced(batch: Batch) -> Placed:
+def _unplaced(batch: TypedChunk) -> Placed:
     devices = DEFAULT_DEVICE if batch.devices is None else batch.devices.tolist()
     return Placed(None, Rows(np.empty((len(batch), 0)), devices), batch.rows, batch.times)

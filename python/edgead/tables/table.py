@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead import cells
-from edgead.errors import DataError
+from edgead.data import cells
+from edgead.data.errors import DataError
 
 Cells = NDArray[Any]
 """One column: numbers (NaN is missing), booleans, datetime64, or objects (None is missing)."""

@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead import cells
-from edgead.errors import ConfigError, DataError
-from edgead.feeds.readings import Reading
-from edgead.feeds.rhythm import learn_rhythm, learn_timing
-from edgead.options import LabelOptions, ReadOptions, RoleOptions
-from edgead.rows import Rows
-from edgead.schema import Column, Role, Schema
+from edgead.align.rhythm import learn_rhythm, learn_timing
+from edgead.data import cells
+from edgead.data.errors import ConfigError, DataError
+from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
+from edgead.data.readings import Reading
+from edgead.data.rows import Rows
+from edgead.data.schema import Column, Role, Schema
+from edgead.tables.infer.roles import Profile, given_roles, ignored_by_name, infer_column
 from edgead.tables.labels import labels_of
-from edgead.tables.reader import Batch, Reader, carried_forward
-from edgead.tables.roles import Profile, given_roles, ignored_by_name, infer_column
+from edgead.tables.reader import Reader, TypedChunk, carried_forward
 from edgead.tables.scoring import Alignment, Placed, WholeRows, labelled
 from edgead.tables.table import Cells, Chunk, as_cells, check_width, from_records, present
 
@@ -47,7 +47,7 @@ class _Log:
 
     device: str
     reader: Reader
-    batch: Batch
+    batch: TypedChunk
     labels: Flags | None
     """For every row of the source."""
     columns: Chunk
@@ -85,10 +85,10 @@ def read_records(
     readers = [Reader(source, options, clock=False, aside=_aside(labels)) for source in sources]
     logs = []
     for reader, flags in zip(readers, _labels(readers, labels), strict=True):
-        batch = Batch.concatenate(list(reader.batches()))
+        batch = TypedChunk.concatenate(list(reader.batches()))
         if not reader.is_wide:
             messages = [reading.values for reading in reader.readings(batch)]
-            batch = Batch(batch.rows, None, None, from_records(messages, reader.name))
+            batch = TypedChunk(batch.rows, None, None, from_records(messages, reader.name))
         logs.append(_Log("", reader, batch, flags, batch.columns))
     keys = tuple(filter(None, (options.time, options.device)))
     given = _given_roles(replace(roles, ignore=(*roles.ignore, *keys)), logs)
@@ -126,7 +126,7 @@ def _labels(readers: Sequence[Reader], options: LabelOptions) -> Iterator[Flags 
 
 
 def _device_logs(reader: Reader, labels: Flags | None) -> Iterator[_Log]:
-    whole = Batch.concatenate(list(reader.ordered_batches()))
+    whole = TypedChunk.concatenate(list(reader.ordered_batches()))
     if reader.is_wide and whole.is_shuffled():
         whole = whole.take(whole.in_time_order())
     for device, rows in whole.by_device().items():

@@ -3,10 +3,10 @@
 import math
 from itertools import islice
 
+from edgead.data.rows import decode_cell
+from edgead.data.schema import Schema
 from edgead.detect.records.model import RecordModel
 from edgead.detect.records.scoring import Calibration
-from edgead.rows import decode_cell
-from edgead.schema import Schema
 
 _LISTED_ASSOCIATIONS = 10
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from edgead.bundle import Group
+from edgead.data.errors import DataError, ModelError
+from edgead.data.options import ScoreOptions
+from edgead.data.results import READY, THRESHOLD, Result, Results, Value, Violation
+from edgead.data.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
+from edgead.data.schema import Role, Schema
 from edgead.detect.base import Detector
 from edgead.detect.records.description import describe, expected_alarms
 from edgead.detect.records.encoder import EncoderSession
 from edgead.detect.records.model import RecordModel
-from edgead.errors import DataError, ModelError
-from edgead.options import ScoreOptions
-from edgead.result import READY, THRESHOLD, Result, Results, Value, Violation
-from edgead.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
-from edgead.schema import Role, Schema
+from edgead.model.bundle import Group
 
 if TYPE_CHECKING:
     from edgead.explain.interpreter import Interpreter

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead._core import Modes
+from edgead.data.rows import Floats
 from edgead.detect.records.scoring import Signals
 from edgead.detect.session import open_session
 from edgead.explain.knowledge import Mixture
-from edgead.rows import Floats
-from edgead.tokenizer import Numbers, Tokenizer, Tokens
+from edgead.explain.tokenizer import Numbers, Tokenizer, Tokens
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -5,12 +5,12 @@ from typing import Self
 
 import msgspec
 
-from edgead.bundle import Encoder
+from edgead.data.errors import ModelError
+from edgead.data.rows import Floats
 from edgead.detect.records.scoring import Calibration
-from edgead.errors import ModelError
 from edgead.explain.knowledge import Associations, Expectations, Mixture
-from edgead.rows import Floats
-from edgead.tokenizer import Tokenizer
+from edgead.explain.tokenizer import Tokenizer
+from edgead.model.bundle import Encoder
 
 _TOKENIZER_FIELDS = tuple(field.name for field in fields(Tokenizer))
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
+from edgead.data.errors import ConfigError
+from edgead.data.rows import Floats
 from edgead.detect.threshold import Rate, Tail
-from edgead.errors import ConfigError
-from edgead.rows import Floats
 
 # Plain arithmetic serves one row's floats and a batch's arrays alike.
 T = TypeVar("T", float, Floats)

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import msgspec
 
+from edgead.data.errors import ConfigError
 from edgead.detect.threshold import SECONDS, Rate, Tail
-from edgead.errors import ConfigError
 
 # How the allowance is shared out. The rest is left for drift and stuck sensors.
 _POOLED_SHARE = 0.7
 _LONE_SHARE = 0.07  # for each view in which one channel can alarm
 
 
-class Levels(NamedTuple):
+class EvidenceLevels(NamedTuple):
     pooled: float
     lone: list[float]
 
@@ -41,11 +41,11 @@ class Alarms(msgspec.Struct, frozen=True):
             )
         return rate.value * self.period
 
-    def levels(self) -> Levels:
+    def levels(self) -> EvidenceLevels:
         tail = self.incidents if Rate.parse(self.false_alarms).timed else self.rows
         allowed = self.per_row()
         lone = [max(1.0, each.level(_LONE_SHARE * allowed)) for each in self.lone]
-        return Levels(tail.level(_POOLED_SHARE * allowed), lone)
+        return EvidenceLevels(tail.level(_POOLED_SHARE * allowed), lone)
 
     def incidents_per_row(self) -> float:
         return self._expected(self.incidents)

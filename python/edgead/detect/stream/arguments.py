@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgead import cells
-from edgead.errors import DataError
-from edgead.rows import DEFAULT_DEVICE, Floats, Rows
+from edgead.data import cells
+from edgead.data.errors import DataError
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Rows
 
 # The years 1 to 5138. Greater numbers are milliseconds or finer.
 _PLAIN_SECONDS = (-6.2e10, 1e11)

@@ -11,7 +11,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from edgead.bundle import Group
+from edgead.data.errors import DataError, ModelError
+from edgead.data.options import ScoreOptions
+from edgead.data.results import WARMING, Result, Results, Violation
+from edgead.data.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.detect.base import Detector
 from edgead.detect.session import Session, open_session
 from edgead.detect.stream import arguments, snapshots
@@ -20,10 +23,7 @@ from edgead.detect.stream.forecaster import Slots
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.threshold import SECONDS
-from edgead.errors import DataError, ModelError
-from edgead.options import ScoreOptions
-from edgead.result import WARMING, Result, Results, Violation
-from edgead.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
+from edgead.model.bundle import Group
 
 if TYPE_CHECKING:
     from edgead.detect.records import RecordDetector

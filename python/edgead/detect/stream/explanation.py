@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
+from edgead.data.options import ScoreOptions
+from edgead.data.results import CHANGED, THRESHOLD, Condition, Result, Value, Violation
+from edgead.data.rows import Floats, Rows, decode_cell
+from edgead.data.schema import Schema
 from edgead.detect.stream.model import StreamModel, channel_owners
 from edgead.explain.residuals import Evidence, rank_causes, weigh
 from edgead.explain.words import summarise
-from edgead.options import ScoreOptions
-from edgead.result import CHANGED, THRESHOLD, Condition, Result, Value, Violation
-from edgead.rows import Floats, Rows, decode_cell
-from edgead.schema import Schema
 
 FindViolations = Callable[[Rows, Floats], list[list[Violation]]]
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.rows import Floats, Rows
 from edgead.detect.stream.detector import StreamDetector
 from edgead.detect.stream.forecaster import Singles, attention_bias
 from edgead.detect.stream.pipeline import fill
-from edgead.rows import Floats, Rows
 
 _SETTLING_ROWS = 1000
 """A restored device distrusts its first forecasts, and its averages take a while to forget them."""

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
-from edgead.bundle import Encoder
+from edgead.data.schema import Role, Schema
 from edgead.detect.stream.alarms import Alarms
-from edgead.schema import Role, Schema
+from edgead.model.bundle import Encoder
 
 VIEW_FIELDS = ("matrix", "centre", "scale", "extreme", "mean_limit", "size_limit")
 
@@ -40,7 +40,7 @@ class Habits(msgspec.Struct, frozen=True):
     """Whether it ever went below zero. If not, neither does its expected range."""
 
 
-class Reading(msgspec.Struct, frozen=True):
+class InputSettings(msgspec.Struct, frozen=True):
     """What the normaliser needs, besides each device's centres and scales."""
 
     habits: list[Habits]
@@ -49,7 +49,7 @@ class Reading(msgspec.Struct, frozen=True):
     calibration_rows: int
 
 
-class View(msgspec.Struct, frozen=True):
+class ViewSettings(msgspec.Struct, frozen=True):
     """One residual per channel. Its arrays are named `<name>.<field>`; see cpp/tracker.hpp."""
 
     name: str
@@ -60,7 +60,7 @@ class View(msgspec.Struct, frozen=True):
 
 
 class Tracking(msgspec.Struct, frozen=True):
-    views: list[View]
+    views: list[ViewSettings]
     habit_pace: float = 0.0
     drift_pace: float = 0.0
     lingering: float = 1.0
@@ -68,7 +68,7 @@ class Tracking(msgspec.Struct, frozen=True):
 
 class Settings(msgspec.Struct, frozen=True):
     shape: Shape
-    reading: Reading
+    reading: InputSettings
     tracking: Tracking
     alarms: Alarms | None = None
     """None only while training calibrates."""
@@ -128,7 +128,7 @@ def channel_owners(schema: Schema) -> NDArray[np.intp]:
     return np.repeat(np.arange(len(counts)), counts)
 
 
-def normaliser_for(schema: Schema, reading: Reading) -> _core.Normaliser:
+def normaliser_for(schema: Schema, reading: InputSettings) -> _core.Normaliser:
     rules = [
         _core.ColumnRule(
             states=len(column.states),

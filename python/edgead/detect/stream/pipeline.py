@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from edgead import _core
+from edgead.data.rows import Floats
 from edgead.detect.session import Session
 from edgead.detect.stream.forecaster import Forecaster, Slots
 from edgead.detect.stream.model import StreamModel, channel_owners, normaliser_for
-from edgead.rows import Floats
 
 BLOCK_ROWS = 512
 

@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
+from edgead.data.errors import DataError
+from edgead.data.results import Condition
 from edgead.detect.stream.pipeline import Pipeline
-from edgead.errors import DataError
-from edgead.result import Condition
 
 _VERSION = 1
 _RUNNING = np.ones(1, np.int32)  # an age at which the ring is read and not cleared

@@ -1,0 +1,277 @@
+"""From readings to rows. Recordings, long files and the live gateway all pass through here."""
+
+import math
+import struct
+from collections import Counter
+from functools import partial
+from itertools import count
+from zlib import crc32
+
+import msgspec
+import numpy as np
+
+from edgead.align.changes import ChangeWatch
+from edgead.align.clock import EARLIEST, DeviceClock
+from edgead.align.merger import Held, Merger, Part, Reported
+from edgead.align.rhythm import UNTIL_CHANGED, assume_piecemeal
+from edgead.data import cells
+from edgead.data.errors import DataError
+from edgead.data.readings import Reading
+from edgead.data.rows import UNSEEN, ColumnEncoder, RowEncoder, Rows
+from edgead.data.schema import Role, Schema
+
+SNAPSHOT_VERSION = 1
+MAX_STATE_LENGTH = 100
+
+
+class _Device:
+    __slots__ = ("clock", "merger", "time", "watch")
+
+    def __init__(self, clock: DeviceClock) -> None:
+        self.clock = clock
+        self.merger: Merger | None = None
+        self.watch: ChangeWatch | None = None
+        self.time = -math.inf
+
+
+class _Snapshot(msgspec.Struct, array_like=True):
+    version: int
+    clock: DeviceClock
+    time: float
+    held: Held | None
+    on_change: bool = False
+
+
+class Aligner:
+    """Makes the rows of one device group. It keeps a little for each device until `forget`."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.dropped: Counter[str] = Counter()
+        """The readings that made no row, by reason."""
+        self.tickets: list[list[int]] = []
+        """For each row last returned, the tickets of the readings that went into it."""
+        self._schema = schema
+        self._timing = schema.timing
+        self._width = len(schema.inputs)
+        self._expects_whole_rows = bool(schema.timing) and not schema.holds_or_merges
+        if schema.timing and self._expects_whole_rows:
+            schema = assume_piecemeal(schema, schema.timing)
+        self._merge_timing = schema.timing
+        self._holds = [column.hold for column in schema.inputs]
+        self._lasting_holds = [hold and UNTIL_CHANGED for hold in self._holds]
+        """For a device that turns out to report only changes."""
+        self._counters = [i for i, c in enumerate(schema.inputs) if c.role is Role.COUNTER]
+        self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
+        self._encode_row = RowEncoder(schema).encode
+        self._pack = struct.Struct(f"{self._width}d").pack
+        self._row_bytes = bytearray(8 * self._width)
+        self._row = np.frombuffer(self._row_bytes)
+        self._serials = count()
+        self._devices: dict[str, _Device] = {}
+        self._waiting: dict[str, float] = {}
+        self._next_due = math.inf
+        self._start_batch()
+
+    def push(self, reading: Reading, now: float | None, ticket: int | None = None) -> bool:
+        """Take a reading that arrived at `now`. False if it goes into no row.
+
+        A file has no arrival times: with `now` None, the reading's own time is trusted.
+        `ticket` comes back in `tickets`.
+        """
+        if not reading.values:
+            return False
+        device = self._devices.get(reading.device)
+        if device is None:
+            known = sum(self._schema.position(name) is not None for name in reading.values)
+            if not known:
+                return self._drop("unknown_columns")
+            # With a time and half of the columns, it is more likely a table's row with blanks.
+            in_pieces = 2 * known + (reading.time is not None) <= self._width
+            device = self._admit(reading.device, in_pieces)
+            if self._expects_whole_rows and (known > 1 or not in_pieces):
+                device.watch = ChangeWatch(self._schema)
+        if device.watch is not None and not reading.retained:
+            self._watch(device, device.watch, reading)
+        if device.merger is not None:
+            return self._push_part(device.clock, device.merger, reading, now, ticket)
+        if reading.retained:
+            return False
+        try:
+            unseen = self._encode_row(reading.values, self._row)
+        except DataError:
+            return self._drop("unknown_columns")
+        time = self._place(device.clock, reading, now, self._row_bytes)
+        if time is None:
+            return self._drop("duplicate")
+        if time < device.time and self._timing and device.time - time <= device.clock.tolerance:
+            # A late row is still scored, but its old totals would look like a counter's reset.
+            self._row[self._counters] = math.nan
+            time = device.time
+        device.time = time
+        self._append(reading.device, time, self._row_bytes, unseen)
+        if ticket is not None:
+            self._tickets[len(self._times) - 1] = [ticket]
+        return True
+
+    def drain(self, now: float) -> Rows:
+        """The rows that are finished by `now`."""
+        if now >= self._next_due:
+            for name in [name for name, due in self._waiting.items() if due <= now]:
+                if merger := self._devices[name].merger:
+                    merger.expire(now)
+                    self._note_due(name, merger)
+            self._next_due = min(self._waiting.values(), default=math.inf)
+        values = np.frombuffer(self._values).reshape(len(self._times), self._width)
+        rows = Rows(values, self._names, np.array(self._times), self._unseen)
+        self.tickets = [self._tickets.get(i, []) for i in range(len(rows))] if self._tickets else []
+        self._start_batch()
+        return rows
+
+    def flush(self) -> Rows:
+        """All rows, finished or not: the input is at its end."""
+        return self.drain(math.inf)
+
+    def forget(self, device: str) -> None:
+        self._devices.pop(device, None)
+        self._waiting.pop(device, None)
+
+    def snapshot(self, device: str) -> bytes:
+        """What a restart must keep: the device's clock, recent readings' marks and held values."""
+        state = self._devices.get(device) or _Device(DeviceClock.of(self._timing))
+        held, time = (state.merger.held, state.merger.time) if state.merger else (None, state.time)
+        on_change = bool(state.merger and state.merger.holds is self._lasting_holds)
+        return msgspec.msgpack.encode(
+            _Snapshot(SNAPSHOT_VERSION, state.clock, time, held, on_change)
+        )
+
+    def restore(self, device: str, snapshot: bytes) -> None:
+        try:
+            saved = msgspec.msgpack.decode(snapshot, type=_Snapshot)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise DataError(f"the saved readings of {device!r} are damaged ({error})") from None
+        held, width = saved.held, self._width
+        fits = held is None or (
+            len(held.values) == len(held.times) == width and held.unseen.keys() <= set(range(width))
+        )
+        if saved.version != SNAPSHOT_VERSION or not fits:
+            raise DataError(f"the saved readings of {device!r} are of another version or model")
+        self.forget(device)
+        state = self._admit(device, in_pieces=held is not None)
+        state.clock, state.time = saved.clock, saved.time
+        if state.merger and held:
+            state.merger.held, state.merger.time = held, saved.time
+            state.merger.holds = self._lasting_holds if saved.on_change else self._holds
+
+    def _admit(self, name: str, in_pieces: bool) -> _Device:
+        device = self._devices[name] = _Device(DeviceClock.of(self._timing))
+        if in_pieces or self._schema.holds_or_merges:
+            device.merger = self._new_merger(name)
+        return device
+
+    def _new_merger(self, name: str) -> Merger | None:
+        timing = self._merge_timing
+        return Merger(timing, self._holds, partial(self._append_merged, name)) if timing else None
+
+    def _watch(self, device: _Device, watch: ChangeWatch, reading: Reading) -> None:
+        on_change = watch.reports_changes(self._encode_part(reading)[0])
+        if on_change is None:
+            return
+        device.watch = None
+        if on_change and (merger := device.merger or self._new_merger(reading.device)):
+            device.merger, merger.holds = merger, self._lasting_holds
+            merger.time = max(merger.time, device.time)
+            merger.seed(watch.last, {}, 0.0)
+
+    def _place(
+        self, clock: DeviceClock, reading: Reading, now: float | None, content: bytes | bytearray
+    ) -> float | None:
+        """The reading's time, or None if it has been here before."""
+        claim = reading.time
+        if claim is not None and (now is None or claim >= EARLIEST):
+            is_repeat = clock.is_repeat(claim, crc32(content), now)
+            if is_repeat and not self._may_recur(clock, claim, reading.local, now):
+                return None
+        if now is not None:
+            return clock.place(claim, now, reading.local)
+        clock.claim = max(clock.claim, claim or 0.0)
+        return clock.claim if claim is None else claim
+
+    def _may_recur(self, clock: DeviceClock, claim: float, local: bool, now: float | None) -> bool:
+        """Whether two readings can rightly have the same time and content."""
+        if self._timing and self._timing.is_subsecond and claim == clock.claim and claim % 1 == 0:
+            return True  # a fast device that stamps whole seconds
+        return local and now is not None and clock.has_fallen_back(claim, now)
+
+    def _push_part(
+        self,
+        clock: DeviceClock,
+        merger: Merger,
+        reading: Reading,
+        now: float | None,
+        ticket: int | None,
+    ) -> bool:
+        encoded, unseen = self._encode_part(reading)
+        if reading.retained:
+            lasting = {i: v for i, v in encoded.items() if self._holds[i] >= UNTIL_CHANGED}
+            merger.seed(lasting, unseen, now or 0.0)
+            return False
+        if not encoded:
+            return self._drop("unknown_columns")
+        content = b"" if reading.time is None else msgspec.msgpack.encode(encoded)
+        time = self._place(clock, reading, now, content)
+        if time is None or merger.is_echo(time, encoded):
+            return self._drop("duplicate")
+        if time < merger.time - clock.tolerance:
+            merger.rewind()
+        elif time < merger.time and not (encoded := merger.still_news(time, encoded)):
+            return self._drop("late")
+        # Readings that claim the same time are ordered by column, and undated ones as they came.
+        rank = -1 if reading.time is None else min(encoded)
+        due = (time if now is None else now) + merger.wait
+        merger.add(Part(time, rank, next(self._serials), due, encoded, unseen, ticket))
+        self._note_due(reading.device, merger)
+        return True
+
+    def _note_due(self, name: str, merger: Merger) -> None:
+        if (due := merger.due) < math.inf:
+            self._waiting[name] = due
+            self._next_due = min(self._next_due, due)
+        else:
+            self._waiting.pop(name, None)
+
+    def _encode_part(self, reading: Reading) -> tuple[Reported, dict[int, str]]:
+        encoded, unseen = {}, {}
+        for name, value in reading.values.items():
+            if (index := self._schema.position(name)) is not None:
+                encoded[index] = cell = self._columns[index].encode(value)
+                if cell == UNSEEN and self._schema.inputs[index].role is Role.STATE:
+                    unseen[index] = (cells.state(value) or "")[:MAX_STATE_LENGTH]
+        return encoded, unseen
+
+    def _append_merged(
+        self, name: str, time: float, row: list[float], unseen: dict[int, str], tickets: list[int]
+    ) -> None:
+        if tickets:
+            self._tickets[len(self._times)] = tickets
+        self._append(name, time, self._pack(*row), unseen)
+
+    def _append(
+        self, name: str, time: float, row: bytes | bytearray, unseen: dict[int, str]
+    ) -> None:
+        if unseen:
+            for column, text in unseen.items():
+                self._unseen[len(self._times), column] = text[:MAX_STATE_LENGTH]
+        self._values += row
+        self._names.append(name)
+        self._times.append(time)
+
+    def _start_batch(self) -> None:
+        self._values = bytearray()
+        self._names: list[str] = []
+        self._times: list[float] = []
+        self._unseen: dict[tuple[int, int], str] = {}
+        self._tickets: dict[int, list[int]] = {}
+
+    def _drop(self, reason: str) -> bool:
+        self.dropped[reason] += 1
+        return False

@@ -1,0 +1,156 @@
+"""Learning how often a group's devices report, and how long each column's value stays good."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from edgead.data.rows import Floats
+from edgead.data.schema import Column, Role, Schema, Timing
+
+UNTIL_CHANGED = 1e10
+"""The hold of a column that reports only when it changes. Finite, so that JSON can store it."""
+LARGEST_PIECE = 0.75
+"""A message with a larger share of the columns is a whole row with blanks."""
+
+Reports = tuple[Floats, NDArray[np.bool_]]
+"""One device's readings as they arrived: their times, and which inputs each one carried."""
+
+_GAP_PERIODS = 5
+_HOLD_PERIODS = 2.5  # outlasts one lost message, with its jitter
+_SHORTEST_GAP = 10.0  # a network stalls for seconds, however fast the device
+_SHORTEST_WINDOW = 0.25
+_USUAL_WINDOW = 10.0
+_LONGEST_WAIT = 60.0
+_BURST = 1.0
+_REGULAR_SHARE = 0.8
+_FEWEST_INTERVALS = 5
+
+
+def learn_timing(series: Sequence[Floats]) -> Timing | None:
+    """The timing of devices whose every message is a whole row. None if time stands still."""
+    steps = [np.diff(np.sort(times[np.isfinite(times)])) for times in series]
+    every = np.concatenate([np.empty(0), *steps])
+    intervals = _without_bursts(every)
+    if not len(intervals):
+        return None
+    tick = float(np.median(intervals))
+    gap = max(_GAP_PERIODS * tick, _longest_normal(intervals), _SHORTEST_GAP)
+    # Several rows to each timestamp: the device is faster than its clock can show.
+    shared = np.mean(every == 0) >= 0.5 and tick <= _BURST
+    return Timing(period=tick * len(intervals) / len(every) if shared else tick, gap=gap)
+
+
+def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
+    """The schema with its timing and holds, for readings that may be partial or out of order."""
+    kept = [(present.any(axis=1) & np.isfinite(times)) for times, present in series]
+    series = [(times[k], present[k]) for (times, present), k in zip(series, kept, strict=True)]
+    orders = [np.argsort(times, kind="stable") for times, _ in series]
+    ordered = [(times[o], present[o]) for (times, present), o in zip(series, orders, strict=True)]
+    intervals = [
+        _without_bursts(np.concatenate([np.diff(t[present[:, i]]) for t, present in ordered]))
+        for i in range(len(schema.inputs) if ordered else 0)
+    ]
+    busiest = max(intervals, key=len, default=np.empty(0))
+    if not len(busiest):
+        return replace(schema, timing=None)
+
+    window = _window(ordered, float(np.median(busiest)))
+    timing = learn_timing([_row_times(times, window) for times, _ in ordered])
+    if timing is None:
+        return replace(schema, timing=None)
+    if window is not None:
+        period = min(timing.period, float(np.median(busiest)))
+        timing = replace(timing, period=period, merged=True, window=window)
+    timing = replace(timing, lateness=_lateness([times for times, _ in series], timing))
+    carried = np.concatenate([present for _, present in series])
+    holds = {
+        column.name: _hold(column, intervals[index])
+        for index, column in enumerate(schema.inputs)
+        if not carried[:, index].all()
+    }
+    columns = tuple(replace(column, hold=holds.get(column.name, 0.0)) for column in schema.columns)
+    return replace(schema, columns=columns, timing=timing)
+
+
+def assume_piecemeal(schema: Schema, timing: Timing) -> Schema:
+    """A rhythm for a device that sends in pieces what its model learned as whole rows."""
+    holds = {Role.MEASUREMENT: timing.gap, Role.STATE: UNTIL_CHANGED}
+    window = max(min(timing.period / 2, _USUAL_WINDOW), _SHORTEST_WINDOW)
+    return replace(
+        schema,
+        columns=tuple(replace(c, hold=holds.get(c.role, 0.0)) for c in schema.columns),
+        timing=replace(timing, merged=True, window=window),
+    )
+
+
+def _without_bursts(steps: Floats) -> Floats:
+    """Intervals between reports, but for those inside a slow device's quick volleys."""
+    steps = steps[steps > 0]
+    pauses = steps[steps > _BURST]
+    is_slow = len(pauses) > len(steps) / 10 and np.median(pauses) > 4 * _BURST
+    return pauses if is_slow else steps
+
+
+def _is_regular(intervals: Floats) -> bool:
+    usual = np.median(intervals)
+    return bool(np.mean(np.abs(intervals - usual) <= usual / 2) >= _REGULAR_SHARE)
+
+
+def _longest_normal(intervals: Floats) -> float:
+    """The longest silence that is part of the rhythm, with a margin."""
+    if not _is_regular(intervals):
+        return 3 * float(np.quantile(intervals, 0.995))
+    # One long interval is an outage. Two in a row are a slower rhythm, such as a night's.
+    sustained = np.minimum(intervals[1:], intervals[:-1])
+    return 2 * float(np.quantile(sustained, 0.995)) if len(sustained) else 0.0
+
+
+def _hold(column: Column, intervals: Floats) -> float:
+    if column.role is Role.COUNTER:
+        return 0.0  # a held total would read as a standstill followed by a surge
+    if len(intervals) < _FEWEST_INTERVALS:
+        return UNTIL_CHANGED
+    if column.role is Role.STATE and not _is_regular(intervals):
+        return UNTIL_CHANGED
+    usual = float(np.median(intervals))
+    return max(_HOLD_PERIODS * usual, _longest_normal(intervals), 2 * _BURST)
+
+
+def _window(series: Sequence[Reports], period: float) -> float | None:
+    """How long the messages of one row take to come. None if each is a row by itself."""
+    reach = min(period / 2, _LONGEST_WAIT)
+    joins, spreads = 0, []
+    for times, present in series:
+        is_close = np.diff(times) <= max(reach, _SHORTEST_WINDOW)
+        adds_columns = (present[1:] & ~present[:-1]).any(axis=1)
+        is_piece = present.sum(axis=1) <= present.any(axis=0).sum() * LARGEST_PIECE
+        joins += int(np.sum(is_close & adds_columns & (is_piece[1:] | is_piece[:-1])))
+        starts = np.flatnonzero(np.diff(times, prepend=-np.inf) > reach)
+        spreads.append(np.maximum.reduceat(times, starts) - times[starts])
+    if joins <= sum(len(times) for times, _ in series) / 20:
+        return None
+    spread = float(np.quantile(np.concatenate(spreads), 0.9))
+    return max(min(max(2 * spread, _BURST), reach), _SHORTEST_WINDOW)
+
+
+def _row_times(times: Floats, window: float | None) -> Floats:
+    """When each row opens."""
+    if window is None:
+        return times
+    starts, end = [], -np.inf
+    for time in np.unique(times).tolist():
+        if time > end:
+            starts.append(time)
+            end = time + window
+    return np.array(starts)
+
+
+def _lateness(series: Sequence[Floats], timing: Timing) -> float:
+    """How long to wait for stragglers. Waiting delays every alert, so rare ones are not awaited."""
+    behind = np.concatenate([np.maximum.accumulate(times) - times for times in series])
+    late = behind[(behind > 0) & (behind <= timing.gap)]
+    if len(late) <= len(behind) / 1000:
+        return 0.0
+    return min(1.5 * float(np.quantile(late, 0.99)), max(_LONGEST_WAIT, 2 * timing.period))

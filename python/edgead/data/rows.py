@@ -1,0 +1,132 @@
+"""Rows as arrays: the one form in which data reaches a detector."""
+
+import math
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgead.data import cells
+from edgead.data.cells import listing
+from edgead.data.errors import DataError
+from edgead.data.schema import Column, Role, Schema
+
+Floats = NDArray[np.float64]
+
+UNSEEN = -1.0
+"""In a state column, a value that training never saw."""
+
+DEFAULT_DEVICE = "default"
+
+
+@dataclass(slots=True)
+class Rows:
+    """A batch of rows. Those of one device are in the order in which they happened."""
+
+    values: Floats
+    """(rows, schema.inputs), C order. A state is its index, a counter its total; NaN is missing."""
+    devices: Sequence[str] | str = DEFAULT_DEVICE
+    """Each row's device, or the one device of all rows."""
+    times: Floats | None = None
+    """Seconds since 1970, UTC."""
+    unseen: dict[tuple[int, int], str] = field(default_factory=dict)
+    """The text of each UNSEEN cell, by row and column."""
+    labels: NDArray[np.bool_] | None = None
+    """Which rows are known to be anomalous. Only training and evaluation read it."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def cell(self, schema: Schema, row: int, column: int) -> float | str | None:
+        """One value as the user knows it."""
+        value = float(self.values[row, column])
+        return self.unseen.get((row, column)) or decode_cell(schema.inputs[column], value)
+
+
+def decode_cell(column: Column, value: float) -> float | str | None:
+    if not math.isfinite(value):
+        return None
+    if column.role is not Role.STATE:
+        return value
+    known = value.is_integer() and 0 <= value < len(column.states)
+    return column.states[int(value)] if known else f"unknown state {value:g}"
+
+
+class ColumnEncoder:
+    """Turns one column's cells into the numbers that arrays hold."""
+
+    def __init__(self, column: Column, missing: Sequence[str] = ()) -> None:
+        self._is_state = column.role is Role.STATE
+        self._sentinels = {cells.state_key(word) for word in missing}
+        self._indices = {cells.state_key(name): float(i) for i, name in enumerate(column.states)}
+        self._exact: dict[object, float] = {name: float(i) for i, name in enumerate(column.states)}
+        for key, index in self._indices.items():
+            if (amount := cells.number(key)) is not None:
+                self._exact[amount] = index
+
+    def encode(self, value: object) -> float:
+        """A number or a state's index; UNSEEN for a new state; NaN for what is unusable."""
+        if isinstance(value, str | float | int) and value in self._exact:
+            return self._exact[value]
+        if self._sentinels and cells.state_key(value) in self._sentinels:
+            return math.nan
+        if self._is_state:
+            key = cells.state_key(value)
+            return math.nan if key is None else self._indices.get(key, UNSEEN)
+        amount = cells.number(value)
+        return math.nan if amount is None else amount
+
+
+class RowEncoder:
+    """Turns a mapping of column names to values into one row of an array."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._names = names = schema.names
+        self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
+        self._states = [i for i, column in enumerate(schema.inputs) if column.role is Role.STATE]
+        self._sentinels = frozenset(map(cells.number, schema.missing)) - {None}
+        self._pick = itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],)
+        self._pack: Callable[..., None] = struct.Struct(f"{len(names)}d").pack_into
+
+    def encode(self, values: Mapping[str, object], out: Floats) -> dict[int, str]:
+        """Fill `out`, a contiguous row, and return the text of its UNSEEN cells by column.
+
+        Extra names are passed over. Absent ones are missing, and so is text in place of a number.
+        Raises DataError when no name is one of the schema's.
+        """
+        try:
+            given = self._pick(values)
+        except KeyError:
+            given = self._match(values)
+        row, unseen = given, {}
+        if self._states:
+            row = list(given)
+            for index in self._states:
+                row[index] = self._columns[index].encode(given[index])
+                if row[index] == UNSEEN:
+                    unseen[index] = cells.state(given[index]) or ""
+        try:  # plain numbers, the usual case, are copied without a look at each
+            if not self._sentinels or self._sentinels.isdisjoint(row):
+                self._pack(out, 0, *row)
+                return unseen
+        except (struct.error, TypeError, OverflowError):
+            pass
+        out[:] = [column.encode(value) for column, value in zip(self._columns, given, strict=True)]
+        return unseen
+
+    def _match(self, values: Mapping[str, object]) -> list[object]:
+        row: list[object] = [math.nan] * len(self._names)
+        found = False
+        for name, value in values.items():
+            if (index := self._schema.position(name)) is not None:
+                row[index], found = value, True
+        if not found:
+            raise DataError(
+                f"the row has none of the model's columns ({listing(self._names)}); "
+                f"it has {listing(list(values)) or 'no columns'}"
+            )
+        return row

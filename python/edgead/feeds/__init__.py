@@ -1,1 +1,0 @@
-"""From payload bytes to readings, and from readings to rows. Handed the time, never asking it."""

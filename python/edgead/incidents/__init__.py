@@ -1,0 +1,1 @@
+"""From results and silence to alerts. Handed the time, never asking it."""

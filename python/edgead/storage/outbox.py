@@ -1,0 +1,125 @@
+"""Messages that must reach the broker. Each stays on disk until the broker has accepted it."""
+
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import Protocol
+
+import msgspec
+
+from edgead.data.errors import TOO_LARGE
+from edgead.incidents.alerts import Alert, DeviceState
+from edgead.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+CAPACITY = 20_000
+RETRY_AFTER = 30.0
+_HANDED_OVER = 100
+
+
+class Publisher(Protocol):
+    """A connection to the broker. `outcome` is told None, or the reason for a refusal."""
+
+    connected: bool
+
+    @property
+    def backlog(self) -> int: ...
+    def publish(
+        self, topic: str, payload: bytes, retain: bool, outcome: Callable[[str | None], None]
+    ) -> None: ...
+
+
+class _Entry(msgspec.Struct, gc=False):
+    topic: str
+    payload: bytes
+    retain: bool
+    brief: bytes | None
+    """What to send instead if the broker finds the payload too large."""
+
+
+class Outbox:
+    """Delivers in order. A topic that the broker refuses waits without holding up the others."""
+
+    def __init__(self, store: Store, connection: Publisher) -> None:
+        self.overflowed = 0
+        """Messages given up because CAPACITY newer ones were waiting."""
+        self.refusals: dict[str, str] = {}
+        """The broker's reason for each topic that it last refused."""
+        self._store = store
+        self._connection = connection
+        self._entries = OrderedDict(store.read("outbox", _Entry))
+        self._numbers = count(int(max(self._entries, default="0")) + 1)
+        self._unsent = OrderedDict.fromkeys(self._entries)
+        self._retained = {entry.topic: key for key, entry in self._entries.items() if entry.retain}
+        self._held_topics: set[str] = set()
+        self._held: list[str] = []
+        self._retry_at = 0.0
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, topic: str, content: Alert | DeviceState | bytes, retain: bool = False) -> None:
+        """Takes effect on disk with the store's next commit, which must come before `deliver`."""
+        if isinstance(content, bytes):
+            entry = _Entry(topic, content, retain, None)
+        else:
+            encode = msgspec.json.encode
+            entry = _Entry(topic, encode(content), retain, encode(content.brief()))
+        key = f"{next(self._numbers):015}"
+        if retain:  # only the latest matters
+            self._remove(self._retained.get(topic, ""))
+            self._retained[topic] = key
+        self._entries[key], self._unsent[key] = entry, None
+        self._store.put("outbox", key, entry)
+        if len(self._entries) > CAPACITY:
+            self._remove(next(iter(self._entries)))
+            self.overflowed += 1
+
+    def deliver(self) -> None:
+        if self._held and time.monotonic() >= self._retry_at:
+            self._unsent = OrderedDict.fromkeys(sorted([*self._held, *self._unsent]))
+            self._held, self._held_topics = [], set()
+        connection = self._connection
+        while self._unsent and connection.connected and connection.backlog < _HANDED_OVER:
+            key, _ = self._unsent.popitem(last=False)
+            if (entry := self._entries.get(key)) is None:
+                continue
+            if entry.topic in self._held_topics:
+                self._held.append(key)
+            else:
+                outcome = partial(self._settle, key)
+                connection.publish(entry.topic, entry.payload, entry.retain, outcome)
+
+    def _settle(self, key: str, refusal: str | None) -> None:
+        if (entry := self._entries.get(key)) is None:
+            return
+        if refusal is None:
+            self._remove(key)
+            return
+        if refusal == TOO_LARGE and entry.brief:
+            entry.payload, entry.brief = entry.brief, None
+            self._retry_at = 0.0
+        else:
+            if not self.refusals:
+                log.error(
+                    "the broker refuses our messages on %r (%s), so they wait in the outbox; "
+                    "check its ACL and its packet limit",
+                    entry.topic,
+                    refusal.lower(),
+                )
+            self.refusals[entry.topic] = refusal
+            self._retry_at = time.monotonic() + RETRY_AFTER
+        self._held_topics.add(entry.topic)
+        self._held.append(key)
+
+    def _remove(self, key: str) -> None:
+        if entry := self._entries.pop(key, None):
+            self._unsent.pop(key, None)
+            self.refusals.pop(entry.topic, None)
+            if entry.retain:
+                del self._retained[entry.topic]
+            self._store.delete("outbox", key)

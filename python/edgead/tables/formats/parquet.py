@@ -1,0 +1,47 @@
+"""Parquet."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from edgead.data.errors import DataError
+from edgead.tables.formats import database
+from edgead.tables.table import (
+    HEAD_ROWS,
+    Chunk,
+    Table,
+    chunk_rows,
+    column_names,
+)
+
+
+class Parquet(Table):
+    def __init__(self, path: Path, name: str) -> None:
+        super().__init__(name)
+        self._path = database.literal(path)
+        self._connection = database.connect()
+
+    def sample(self) -> Chunk:
+        return self._read(0, HEAD_ROWS)
+
+    def chunks(self, text: Collection[str] = ()) -> Iterator[Chunk]:
+        # A row group is decoded from its start for each chunk in it, so chunks are large.
+        start, step = 0, 8 * chunk_rows(max(len(self.head), 32))
+        while len(next(iter((chunk := self._read(start, step)).values()))):
+            yield chunk
+            start += step
+
+    def _read(self, start: int, count: int) -> Chunk:
+        import duckdb
+
+        try:
+            rows = self._connection.read_parquet(
+                self._path, file_row_number=True, hive_partitioning=False
+            )
+            names = column_names(rows.columns[:-1], self.name)
+            rows = rows.filter(f"file_row_number between {start} and {start + count - 1}")
+            return dict(zip(names, database.fetch(rows), strict=False))
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0]
+            raise DataError(
+                f"{self.name} is not readable Parquet ({cause}); copy it again"
+            ) from None

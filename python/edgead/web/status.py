@@ -1,0 +1,79 @@
+"""What a gateway shows of itself: on the page, in the metrics and on its status topic."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Literal, Protocol
+
+import msgspec
+
+from edgead import __version__
+from edgead.incidents.alerts import VERSION, Alert
+from edgead.incidents.book import Event, Kind
+
+RECENT_SCORES = 100
+
+
+class DeviceView(msgspec.Struct, frozen=True):
+    name: str
+    state: Literal["warming", "calibrating", "normal", "incident", "silent"]
+    feed: str
+    seen_at: datetime | None
+    scores: tuple[float, ...]
+    """The latest, oldest first. NaN, or null in JSON, where there was none."""
+    incidents: list[Kind]
+    muted_until: datetime | None
+
+
+class IncidentView(msgspec.Struct, frozen=True):
+    raised: Alert
+    raised_at: datetime | None
+    """By the gateway's clock. An alert's `time` is that of its reading."""
+    cleared: Alert | None
+    cleared_at: datetime | None
+    muted: bool
+
+
+class Health(msgspec.Struct, frozen=True):
+    ok: bool
+    problems: list[str]
+    """Why faults may now go unreported."""
+    warnings: list[str]
+    """What needs attention although detection goes on."""
+
+
+class GatewayStatus(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    gateway: str
+    status: Literal["online", "offline"]
+    time: datetime
+    edgead: str = __version__
+    health: Health
+    connected: bool
+    uptime: float
+    models: dict[str, str]
+    """The id of each feed's model."""
+    devices: int
+    unrouted: dict[str, list[str]]
+    """Some of the devices that fit no model, with their columns."""
+    false_alarms_per_day: float
+    """For the whole site."""
+    messages: int
+    rows: int
+    dropped: dict[str, int]
+    open_incidents: dict[Kind, int]
+    outbox: int
+    lag: float
+    last_message_age: float | None
+    reconnects: int
+
+
+class Observable(Protocol):
+    """A running gateway, as the server's threads may see it."""
+
+    def devices(self) -> list[DeviceView]: ...
+    def open_incidents(self) -> list[IncidentView]: ...
+    def past_incidents(self) -> list[IncidentView]: ...
+    def health(self) -> Health: ...
+    def status(self) -> GatewayStatus: ...
+    def alert_counts(self) -> Counter[tuple[Kind, Event]]: ...
+    def is_state_writable(self) -> bool: ...

@@ -1,0 +1,106 @@
+import resource
+import sqlite3
+from contextlib import closing, contextmanager
+
+import pytest
+
+from edgead.data.errors import ConfigError
+from edgead.storage.store import FILE_NAME, FORMAT_VERSION, Store
+
+
+def contents(folder):
+    with closing(Store(folder)) as store:
+        return dict(store.read("mutes", float))
+
+
+def fill(folder, **values):
+    with closing(Store(folder)) as store:
+        for key, value in values.items():
+            store.put("mutes", key, value)
+        store.commit()
+
+
+@contextmanager
+def full_disk():
+    """No file can grow. Python ignores the signal for that, so writes fail with an error."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_only_what_was_committed_is_kept(tmp_path):
+    fill(tmp_path, a=1.0, b=2.0)
+    with closing(Store(tmp_path)) as store:
+        assert dict(store.read("mutes", float)) == {"a": 1, "b": 2}
+        store.delete("mutes", "a")
+        store.commit()
+        store.put("mutes", "c", 3.0)
+    assert contents(tmp_path) == {"b": 2}
+
+
+def test_changes_wait_out_a_full_disk(tmp_path):
+    with closing(Store(tmp_path)) as store:
+        store.put("mutes", "a", 1.0)
+        with full_disk():
+            store.commit()
+        assert "cannot write" in store.problem
+        store.commit(insist=True)
+        assert store.problem is None
+    assert contents(tmp_path) == {"a": 1}
+
+
+def test_a_start_on_a_full_disk_still_reads_the_state(tmp_path):
+    fill(tmp_path, a=1.0)
+    with full_disk():
+        found = contents(tmp_path)
+    assert found == {"a": 1}
+
+
+@pytest.mark.parametrize("offset", [0, 4096, 30_000])
+def test_a_damaged_file_is_reported_and_set_aside(tmp_path, offset):
+    fill(tmp_path, a=1.0)
+    with (tmp_path / FILE_NAME).open("r+b") as file:
+        file.seek(offset)
+        file.write(b"\xa5" * 8192)
+    with closing(Store(tmp_path)) as store:
+        assert "was damaged" in store.damage
+        store.put("mutes", "b", 2.0)
+        store.commit()
+    assert contents(tmp_path) == {"b": 2}
+    assert (tmp_path / f"{FILE_NAME}.damaged").exists()
+
+
+def test_a_file_damaged_while_in_use_is_made_again_from_memory(tmp_path):
+    with closing(Store(tmp_path)) as store:
+        store.put("mutes", "a", 1.0)
+        store.commit()
+        with closing(sqlite3.connect(store.path)) as other:
+            other.execute("DROP TABLE mutes")
+        store.put("mutes", "b", 2.0)
+        store.commit()
+        assert store.damage
+        store.commit()
+    assert contents(tmp_path) == {"a": 1, "b": 2}
+
+
+def test_one_unreadable_entry_costs_no_other(tmp_path):
+    fill(tmp_path, a="not a time", b=2.0)
+    assert contents(tmp_path) == {"b": 2}
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    fill(tmp_path, a=1.0)
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
+        database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    before = (tmp_path / FILE_NAME).read_bytes()
+    with pytest.raises(ConfigError, match="upgrade edgead"):
+        Store(tmp_path)
+    assert (tmp_path / FILE_NAME).read_bytes() == before
+
+
+def test_two_gateways_cannot_share_a_folder(tmp_path):
+    with closing(Store(tmp_path)), pytest.raises(ConfigError, match="another gateway is running"):
+        Store(tmp_path)
