@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from edgead.align.clock import Clock
+from edgead.align.clock import DeviceClock
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Liveness, Reading
 from edgead.data.rows import ColumnEncoder
@@ -168,7 +168,7 @@ def test_what_was_unusable_is_counted(session):
 @pytest.mark.parametrize("line", [6, 7, 8, 34])
 def test_local_and_unset_clocks_are_placed_in_utc(session, line):
     (reading,) = session[1][line]
-    assert Clock().place(reading.time, T + 0.4, reading.local) == pytest.approx(T, abs=0.5)
+    assert DeviceClock().place(reading.time, T + 0.4, reading.local) == pytest.approx(T, abs=0.5)
 
 
 def test_numbers_sent_as_text_reach_the_model_as_numbers(session):
