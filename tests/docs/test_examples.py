@@ -1,63 +1,18 @@
 """The manual's examples, run as written but for short training and a broker of our own."""
 
 import json
-import shlex
 import shutil
 import subprocess
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 import edgead
-import edgead_export
 from edgead_export.simulation import simulate
 from tests.support.brokers import wait_until
 from tests.support.commands import Command, running
 from tests.support.firmware import need
-from tests.support.manual import blocks, commands, shell_commands
-
-STEPS = 60
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def edgead_command(cli):
-    def run(*words):
-        outcome = cli(*words, *(("--steps", STEPS) if words[0] == "train" else ()))
-        assert outcome.status == 0, f"edgead {shlex.join(words)}: {outcome.err}"
-
-    return run
-
-
-@pytest.fixture
-def follow(edgead_command, stream_model, monkeypatch):
-    """Run a page's commands and Python in order. `names` are what its examples take as given.
-
-    The session's model of the simulated plant serves for each `train stream`, which the
-    tutorial's test really runs.
-    """
-    for name in ("fit_stream", "fit_records", "RecordOutlierDetector"):
-        monkeypatch.setattr(edgead_export, name, partial(getattr(edgead_export, name), steps=STEPS))
-
-    def run(page, **names):
-        for language, text in blocks(page):
-            if language == "python":
-                exec(compile(text, page, "exec"), names)  # noqa: S102
-            for program, *words in commands(text) if language == "sh" else ():
-                if words[:2] == ["train", "stream"]:
-                    assert Path(words[2]).exists()
-                    shutil.copy(stream_model, words[words.index("-o") + 1])
-                elif program == "edgead":
-                    edgead_command(*words)
-        return names
-
-    return run
+from tests.support.manual import blocks, shell_commands
 
 
 def test_the_readme(follow, capsys):

@@ -5,23 +5,20 @@ import re
 import zipfile
 
 import pytest
-import typer.main
 
 import edgead
-from edgead.cli import build_app
-from tests.support.manual import PAGES, ROOT, anchor, prose, sections, shell_commands
+from tests.support.manual import (
+    COMMANDS,
+    PAGES,
+    ROOT,
+    anchor,
+    parse_command,
+    prose,
+    sections,
+    shell_commands,
+)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def leaves(command, words=()):
-    if not hasattr(command, "commands"):
-        return {" ".join(words): command}
-    inner = (leaves(each, (*words, name)) for name, each in command.commands.items())
-    return {name: leaf for found in inner for name, leaf in found.items()}
-
-
-COMMANDS = leaves(typer.main.get_command(build_app()))
 
 
 def table_rows(text):
@@ -57,9 +54,7 @@ def test_the_readme_lists_every_page():
 def test_every_command_shown_parses(page):
     for program, *words in shell_commands(page):
         if program == "edgead":
-            length = 1 if words[0] in COMMANDS else 2
-            name = " ".join(words[:length])
-            COMMANDS[name].make_context(name, words[length:])  # raises on a wrong line
+            parse_command(words)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -4,6 +4,10 @@ import re
 import shlex
 from pathlib import Path
 
+import typer.main
+
+from edgead.cli import build_app
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -38,3 +42,20 @@ def sections(page):
     """The text under each heading, by its anchor."""
     _, *parts = re.split(r"^#+ (.*)$", prose(page), flags=re.MULTILINE)
     return dict(zip(map(anchor, parts[::2]), parts[1::2], strict=True))
+
+
+def leaves(command, words=()):
+    if not hasattr(command, "commands"):
+        return {" ".join(words): command}
+    inner = (leaves(each, (*words, name)) for name, each in command.commands.items())
+    return {name: leaf for found in inner for name, leaf in found.items()}
+
+
+COMMANDS = leaves(typer.main.get_command(build_app()))
+
+
+def parse_command(words):
+    """Raises on words that `edgead` would not take."""
+    length = 1 if words[0] in COMMANDS else 2
+    name = " ".join(words[:length])
+    COMMANDS[name].make_context(name, words[length:])
