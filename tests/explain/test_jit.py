@@ -1,27 +1,26 @@
-"""The kernels are compiled by a child, so that the gateway does not keep the compiler's memory."""
+"""numba's cache, which spares a gateway the compiler's time and memory."""
 
 import os
+import shlex
 import subprocess
 import sys
 
-import pytest
+from tests.support.manual import ROOT
 
-KERNELS = "from edgead.explain.jit import kernel\ndouble = kernel('i8(i8)')(lambda x: 2 * x)"
-START = """
-from edgead.explain.jit import import_compiled
-import_compiled("kernels")
-from kernels import double
-print(double(21), "cached" if double.stats.cache_hits else "compiled")
+COUNT_COMPILATIONS = """
+from numba.core import event
+from edgead.explain import warm_up
+with event.install_recorder("numba:compile") as compilations:
+    warm_up()
+print(len(compilations.buffer))
 """
 
 
-@pytest.mark.parametrize("is_writable", [True, False])
-def test_a_first_start_finds_its_kernels_cached_even_on_a_read_only_install(tmp_path, is_writable):
-    (tmp_path / "__pycache__").write_text("a file, so that no folder can be made here")
-    (tmp_path / "kernels.py").write_text(KERNELS)
-    (tmp_path / "start.py").write_text(START)
-    home = str(tmp_path / ("home" if is_writable else "__pycache__/home"))
-    places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), home)
-    command = [sys.executable, tmp_path / "start.py"]
-    said = subprocess.check_output(command, env=os.environ | places, text=True)
-    assert said.split() == ["42", "cached"]
+def test_the_service_fills_the_cache_so_that_its_gateway_compiles_nothing(tmp_path):
+    unit = (ROOT / "deploy/edgead.service").read_text()
+    _, *arguments = shlex.split(unit.partition("ExecStartPre=")[2].partition("\n")[0])
+    service = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, *arguments], env=service, check=True)
+    assert list(tmp_path.rglob("*.nbi"))
+    said = subprocess.check_output([sys.executable, "-c", COUNT_COMPILATIONS], env=service)
+    assert int(said) == 0
