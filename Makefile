@@ -7,7 +7,7 @@ EXTENSION := CMakeLists.txt $(wildcard cpp/* firmware_bridge/src/*)
 C_SOURCES := $(shell find cpp firmware_bridge tests/firmware -name build -prune -o -type f \
   \( -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.ino' \) -print)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench protobuf
 
 demo: .venv/with-demo
 	$(BIN)/edgead demo $(ARGS)
@@ -26,6 +26,13 @@ lint: .venv/with-lint
 
 bench: .venv/with-bench
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest benchmarks/speed $(ARGS)
+
+# Generated code loads on its compiler's release of protobuf and later ones, so this compiler is no
+# newer than the lowest that pyproject.toml allows. It has an environment of its own for that reason.
+protobuf: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --upgrade --target build/protoc grpcio-tools==1.64.3
+	PYTHONPATH=build/protoc $(BIN)/python -m grpc_tools.protoc -I python --python_out python \
+	  edgead/payloads/sparkplug.proto
 
 # .venv/with-EXTRA marks an editable install with that extra. Only the extension needs rebuilding.
 .venv/with-%: pyproject.toml constraints.txt $(EXTENSION) | $(BIN)/pip

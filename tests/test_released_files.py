@@ -11,7 +11,7 @@ import edgead
 from edgead.gateway.config import Config
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
-from edgead.payloads.sparkplug_proto import Payload
+from edgead.payloads.sparkplug_pb2 import Payload
 from tests.support.brokers import Peer, wait_until
 from tests.support.gateways import ALERTS, TOPIC, alerts, on_topic
 from tests.support.released import RELEASED, lines

@@ -9,7 +9,7 @@ from edgead.align.aligner import Aligner
 from edgead.data.schema import Column, Role, Schema, Timing
 from edgead.data.text import format_time
 from edgead.payloads.decoder import Decoder
-from edgead.payloads.sparkplug_proto import Payload
+from edgead.payloads.sparkplug_pb2 import Payload
 
 START = 1773482400
 MESSAGES = 4000

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
+from google.protobuf import descriptor_pool
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +13,7 @@ from edgead.data.errors import DataError, PayloadError
 from edgead.data.readings import Liveness, Reading
 from edgead.payloads.decoder import Decoder
 from edgead.payloads.options import Limits
-from edgead.payloads.sparkplug_proto import Payload
+from edgead.payloads.sparkplug_pb2 import Payload
 from tests.support.payloads import T, sample_messages
 
 STORED = Path(__file__).parents[1] / "samples" / "decoder-v1.msgpack"
@@ -190,3 +192,14 @@ def test_births_and_a_bridges_devices_outlast_a_restart():
         assert after.decode("zigbee2mqtt/bridge/state", b"offline", True, T)[0].covers == ("plug",)
     with pytest.raises(DataError, match="damaged"):
         after.restore(snapshot[:-3])
+
+
+def test_a_program_can_load_its_own_sparkplug_schema_too():
+    """Generated modules share one pool, which refuses a second file or message of a name."""
+    usual = FileDescriptorProto(name="sparkplug_b.proto", package="org.eclipse.tahu.protobuf")
+    bare = FileDescriptorProto(name="sparkplug.proto")
+    for file in (usual, bare):
+        for name in ("Payload", "Metric", "Template"):
+            file.message_type.add(name=name)
+        descriptor_pool.Default().AddSerializedFile(file.SerializeToString())
+    assert Node().send("NBIRTH")[0].online

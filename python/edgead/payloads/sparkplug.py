@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
+from google.protobuf.message import DecodeError
 
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Decoded, FieldValue, Liveness, Reading
-from edgead.payloads import sparkplug_proto as proto
 from edgead.payloads.options import Limits
+from edgead.payloads.sparkplug_pb2 import Payload
 
 MAX_METRICS = 200_000
 """The most that all births together may declare."""
@@ -23,6 +24,7 @@ _SESSION = "bdSeq"
 _HOUSEKEEPING = (_SESSION, "Node Control/", "Device Control/", "Properties/")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _DATE_TIME = 13
+_REBIRTH = {"name": b"Node Control/Rebirth", "datatype": 11, "boolean_value": True}
 
 
 class _Birth(msgspec.Struct, array_like=True):
@@ -58,7 +60,10 @@ class Sparkplug:
             return []  # a command, or a host application's state
         node_name, device = f"{levels[1]}/{levels[3]}", "/".join([levels[1], *levels[3:]])
         self._limits.check_name("device", device)
-        message = proto.parse(payload)
+        try:
+            message = Payload.FromString(payload)
+        except DecodeError:
+            raise PayloadError("malformed", "the payload is not Sparkplug B") from None
         self._limits.check_batch(len(message.metrics))
         node = self._node(node_name)
         if kind == "NDEATH":
@@ -140,7 +145,8 @@ class Sparkplug:
         if self._rebirth and abs(now - node.asked) >= _REBIRTH_INTERVAL:
             node.asked = now
             group, name = node_name.split("/")
-            self._rebirth(f"spBv1.0/{group}/NCMD/{name}", proto.rebirth_request(now))
+            request = Payload(timestamp=int(now * 1000), metrics=[_REBIRTH])
+            self._rebirth(f"spBv1.0/{group}/NCMD/{name}", request.SerializeToString())
 
 
 def _size(birth: _Birth) -> int:
