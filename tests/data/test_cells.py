@@ -1,5 +1,4 @@
 import math
-from datetime import date, datetime
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from edgead.data.errors import DataError
 from edgead.data.rows import UNSEEN, RowEncoder
 from edgead.data.schema import Column, Role, Schema
 
-NOON = 1773489600.0
 SCHEMA = Schema(
     (
         Column("flow", Role.MEASUREMENT),
@@ -43,22 +41,6 @@ def test_not_numbers(cell):
 def test_missing(cell):
     assert math.isnan(cells.number(cell))
     assert cells.state(cell) is None
-
-
-@pytest.mark.parametrize(
-    "cell",
-    [
-        *("2026-03-14T12:00:00Z", "2026-03-14 13:00+01:00", " 2026-03-14 12:00:00"),
-        *(datetime(2026, 3, 14, 12), NOON, str(NOON), NOON * 1e3, NOON * 1e6, int(NOON) * 10**9),
-    ],
-)
-def test_times(cell):
-    assert cells.time(cell) == NOON
-
-
-def test_a_date_starts_at_midnight_and_a_word_is_no_time():
-    assert cells.time(date(2026, 3, 14)) == NOON - 12 * 3600
-    assert [cells.time(cell) for cell in ("noon", True, None, -1, 1e30)] == [None] * 5
 
 
 def encoded(values):

@@ -80,6 +80,16 @@ def test_the_models_time_columns_count_and_its_inputs_stay_values():
     assert read("a", in_two, schemas=schemas) == [Reading("a", T, {"time": 7}, local=True)]
 
 
+@pytest.mark.parametrize(
+    ("order", "stamp", "time"),
+    [("mdy", "3/14/26 10:00 AM", T), (None, "14/03/2026 10:00", T), (None, "4/3/2026 10:00", None)],
+)
+@pytest.mark.parametrize("topic", ["a", "tele/a/SENSOR"])
+def test_a_date_is_read_in_the_models_order_and_never_guessed(topic, order, stamp, time):
+    found = read(topic, {"Time": stamp, "x": 1}, schemas=[Schema((), dates=order)])
+    assert found == [Reading("a", time, {"x": 1}, local=time is not None)]
+
+
 def test_nested_names_are_dotted():
     (reading,) = read("a", {"motor": {"amps": 2, "axis": [1, 2, 3]}, "log": ["a", "b", "c", "d"]})
     assert reading.values == {

@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
 from itertools import islice
 from typing import Literal, SupportsFloat
 
@@ -16,8 +15,6 @@ MISSING_WORDS = frozenset(
     | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
 
-_EPOCH = datetime(1970, 1, 1)
-_LATEST_SECONDS = 1e11  # the year 5138; as milliseconds, 1973
 _SPELLED = {
     mark: re.compile(
         rf"[-+]?(\d+|[1-9]\d{{0,2}}([{groups} '\u2019]\d{{3}})+)([{mark}]\d+)?(e[-+]?\d+)?"
@@ -96,31 +93,6 @@ def state_key(value: object) -> str | None:
     """Equal for every spelling of one state: "Open" and " OPEN.", or True, "true" and 1.0."""
     name = state(value)
     return None if name is None else _BOOLEANS.get(name) or fold(name).rstrip(".")
-
-
-def time(value: object) -> float | None:
-    """Seconds since 1970 from ISO 8601, a datetime, or an epoch count in s, ms, us or ns.
-
-    A time without a zone is UTC. None if the cell is none of these.
-    """
-    if isinstance(value, str):
-        try:
-            value = datetime.fromisoformat(value.strip())
-        except ValueError:
-            value = number(value)
-    if isinstance(value, datetime):
-        return value.timestamp() if value.tzinfo else (value - _EPOCH).total_seconds()
-    if isinstance(value, date):
-        return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp()
-    count = None if isinstance(value, bool) else number(value)
-    if count is None or not 0 <= count < _LATEST_SECONDS * 1e9:
-        return None
-    return count / epoch_unit(count)
-
-
-def epoch_unit(count: float) -> float:
-    """Ticks a second of the clock that would read `count` at a plausible date."""
-    return next((unit for unit in (1.0, 1e3, 1e6) if count < _LATEST_SECONDS * unit), 1e9)
 
 
 def spreadsheet_text(text: str) -> str:

@@ -192,7 +192,7 @@ class Decoder:
                 self._limits.check_batch(len(document) if isinstance(document, list) else 0)
                 return senml.read_pack(document, address.device, now)
             reader = next((each for each in self._marked if each.recognises(document)), reader)
-        readings = reader.read(document, address)
+        readings = reader.read(document, address, self._envelope.order)
         # A preset that reads the whole message finds nothing only where all is housekeeping.
         is_expected = reader is self._generic or "" not in reader.preset.values
         if is_expected and not any(reading.values for reading in readings):

@@ -5,13 +5,12 @@ import fnmatch
 import math
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from edgead.data import cells
+from edgead.data import times
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Fields, Reading
 from edgead.payloads.options import Limits
@@ -41,18 +40,6 @@ def parse(payload: bytes) -> Any:
         raise PayloadError("too_deep", "the JSON is nested too deeply") from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise PayloadError("malformed", f"it is not JSON: {error}") from None
-
-
-def claimed_time(value: object) -> tuple[float | None, bool]:
-    """The seconds that a payload's time claims, and whether it came without a zone."""
-    if isinstance(value, str):
-        try:
-            moment = datetime.fromisoformat(value)
-        except ValueError:
-            pass
-        else:
-            return cells.time(moment), moment.tzinfo is None
-    return cells.time(value), False
 
 
 def lookup(document: object, path: str) -> Any:
@@ -88,9 +75,9 @@ class DocumentReader:
                 return False
         return bool(self.preset.marks)
 
-    def read(self, document: object, address: Address) -> list[Reading]:
+    def read(self, document: object, address: Address, order: times.Order | None) -> list[Reading]:
         return [
-            self._reading(message, device or self.device(message, address), address.field)
+            self._reading(message, device or self.device(message, address), address.field, order)
             for device, message in self._messages(document)
         ]
 
@@ -122,7 +109,9 @@ class DocumentReader:
                     raise PayloadError("malformed", "the JSON is not an object of values")
                 yield device, message
 
-    def _reading(self, message: Document, device: str, prefix: str) -> Reading:
+    def _reading(
+        self, message: Document, device: str, prefix: str, order: times.Order | None
+    ) -> Reading:
         reading = Reading(device, None, {})
         for path in self.preset.values:
             holder = lookup(message, path)
@@ -133,7 +122,7 @@ class DocumentReader:
                 break
         for path in self.preset.time:
             if (stamp := lookup(message, path)) is not None:
-                reading.time, reading.local = claimed_time(stamp)
+                reading.time, reading.local = times.read(stamp, order)
                 reading.values.pop(path, None)
                 break
         return reading

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from edgead.data import times
 from edgead.data.cells import fold
 from edgead.data.readings import Fields, Reading
 from edgead.data.schema import Schema
-from edgead.payloads.documents import claimed_time
 
 TIME_KEYS = ("time", "timestamp", "ts", "datetime", "date_time", "dateTime", "timeStamp")
 DEVICE_KEYS = ("device", "device_id", "deviceId")
@@ -30,6 +30,7 @@ class Envelope:
             spelled = (s for key in keys for s in (key, key.lower(), key.capitalize(), key.upper()))
             return [key for key in dict.fromkeys(spelled) if fold(key) not in inputs]
 
+        self.order = next((schema.dates for schema in schemas if schema.dates), None)
         self._date_and_time = {schema.time for schema in schemas if len(schema.time) == 2}
         self._time_keys = spellings(*(s.time[0] for s in schemas if len(s.time) == 1), *TIME_KEYS)
         self._device_keys = spellings(*(s.device for s in schemas if s.device), *DEVICE_KEYS)
@@ -39,7 +40,7 @@ class Envelope:
         """If the topic has named the device (`is_named`), the payload cannot overrule it."""
         values = reading.values
         if not self._lacks_time(values):
-            reading.time, reading.local = claimed_time(self._pop_time(values))
+            reading.time, reading.local = times.read(self._pop_time(values), self.order)
         if not is_named:
             for key in self._device_keys:
                 if values.get(key) not in (None, ""):
@@ -50,7 +51,7 @@ class Envelope:
     def _pop_time(self, values: Fields) -> object:
         for date, time in self._date_and_time:
             if date in values and time in values:
-                return f"{values.pop(date)}T{values.pop(time)}"
+                return times.join(values.pop(date), values.pop(time))
         for key in self._time_keys:
             if key in values:
                 return values.pop(key)

@@ -3,7 +3,7 @@
 import math
 import re
 
-from edgead.data import cells
+from edgead.data import times
 from edgead.data.errors import PayloadError
 from edgead.data.readings import FieldValue, Reading
 from edgead.payloads.documents import series_name
@@ -52,7 +52,7 @@ def _point(line: str, address: Address) -> Reading:
     else:
         stem = address.wildcards or (measurement,)
     # Writers choose their precision and the line does not say which, so its size must.
-    time = cells.time(int(stamp)) if stamp else None
+    time = times.read(int(stamp))[0] if stamp else None
     return Reading(series_name(stem, tags) or address.device, time, values)
 
 

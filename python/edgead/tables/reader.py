@@ -14,10 +14,11 @@ from edgead.data.options import ReadOptions
 from edgead.data.readings import Reading
 from edgead.data.rows import DEFAULT_DEVICE, Floats
 from edgead.data.schema import Schema
+from edgead.data.times import Order
 from edgead.tables import table as columnar
 from edgead.tables.formats.recording import is_recording, read_recording
 from edgead.tables.formats.sources import locate, open_table
-from edgead.tables.infer.dates import Order, TimeColumn
+from edgead.tables.infer.dates import TimeColumn
 from edgead.tables.infer.layout import Layout, find_layout
 from edgead.tables.infer.names import is_label
 from edgead.tables.infer.numerals import Numerals

@@ -39,6 +39,13 @@ def assert_close(found, expected):
     assert np.nanmax(np.abs(found - expected) / np.maximum(1, expected)) <= 0.02
 
 
+def test_update_reads_a_spelled_date_in_the_time_column(detector, faulty):
+    sample = next(iter(faulty.messages()))
+    result = detector.update(sample | {"time": "14/03/2026 10:00"})
+    assert result.time.isoformat() == "2026-03-14T10:00:00+00:00"
+    assert detector.update(sample | {"time": "04/03/2026 10:00"}).time is None
+
+
 def test_score_update_and_update_many_agree(detector, faulty):
     filed = detector.score(faulty.readings)
     assert filed.anomalies.any()

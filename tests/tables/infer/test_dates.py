@@ -1,9 +1,12 @@
+import json
 from datetime import datetime, timedelta
 
 import pytest
 
 from edgead.data.errors import DataError
 from edgead.data.options import ReadOptions
+from edgead.detect.stream.arguments import time_within
+from edgead.payloads.decoder import Decoder
 from edgead.tables.formats import text
 from edgead.tables.scoring import read_rows
 from tests.support.tables import HEADER, contents, csv_text, expected, pump_rows, seconds, streams
@@ -18,30 +21,30 @@ def spelled(pattern, rows=ROWS):
     return [[spell(time), *values] for time, *values in rows]
 
 
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        "%Y-%m-%dT%H:%M:%S.000Z",
-        "%Y-%m-%d %H:%M:%S UTC",
-        "%Y/%m/%d %H:%M",
-        "%d/%m/%Y %H:%M:%S",
-        "%m/%d/%Y %I:%M %p",
-        "%d.%m.%Y, %H.%M.%S",
-        "%d/%m/%y %H",
-        "%m-%d-%y %H:%M",
-        "%y-%m-%d %H:%M",
-        "%d-%b-%y %H:%M",
-        "%a, %d %B %Y %H:%M:%S GMT",
-        "%b %d, %Y %I:%M:%S %p",
-        "%Y%m%d%H%M%S",
-        "%Y%m%dT%H%M%S",
-        lambda time: f"{time - timedelta(hours=3, minutes=30):%d/%m/%Y %H:%M} -03:30",
-        lambda time: seconds(time),
-        lambda time: int(seconds(time)) * 1000,
-        lambda time: int(seconds(time)) * 10**9,
-        lambda time: (time - datetime(1899, 12, 30)) / timedelta(days=1),
-    ],
-)
+SPELLINGS = [
+    "%Y-%m-%dT%H:%M:%S.000Z",
+    "%Y-%m-%d %H:%M:%S UTC",
+    "%Y/%m/%d %H:%M",
+    "%d/%m/%Y %H:%M:%S",
+    "%m/%d/%Y %I:%M %p",
+    "%d.%m.%Y, %H.%M.%S",
+    "%d/%m/%y %H",
+    "%m-%d-%y %H:%M",
+    "%y-%m-%d %H:%M",
+    "%d-%b-%y %H:%M",
+    "%a, %d %B %Y %H:%M:%S GMT",
+    "%b %d, %Y %I:%M:%S %p",
+    "%Y%m%d%H%M%S",
+    "%Y%m%dT%H%M%S",
+    lambda time: f"{time - timedelta(hours=3, minutes=30):%d/%m/%Y %H:%M} -03:30",
+    lambda time: seconds(time),
+    lambda time: int(seconds(time)) * 1000,
+    lambda time: int(seconds(time)) * 10**9,
+]
+SPREADSHEET_DAYS = [lambda time: (time - datetime(1899, 12, 30)) / timedelta(days=1)]
+
+
+@pytest.mark.parametrize("pattern", SPELLINGS + SPREADSHEET_DAYS)
 def test_spellings(saved, pattern):
     assert contents(saved(csv_text(spelled(pattern)))) == expected(ROWS)
 
@@ -50,6 +53,27 @@ def test_spellings(saved, pattern):
 def test_date_and_time_in_two_columns(saved, options):
     rows = [[f"{time:%d/%m/%Y}", f"{time:%H.%M.%S}", *values] for time, *values in ROWS]
     assert contents(saved(csv_text(rows, ["Date", *HEADER])), **options) == expected(ROWS)
+
+
+def assert_read_live_as_in_a_file(saved, rows, header):
+    (group,) = streams(saved(csv_text(rows, header)))
+    decoder = Decoder("a", schemas=[group.schema])
+    for row, time in zip(rows, group.series[0].times, strict=True):
+        message = dict(zip(header, row, strict=True))
+        (reading,) = decoder.decode("a", json.dumps(message).encode(), False, 0)
+        assert reading.time == time_within(message, group.schema) == time
+        assert list(reading.values) == HEADER[1:]
+
+
+@pytest.mark.parametrize("pattern", [*SPELLINGS, lambda time: int(f"{time:%Y%m%d%H%M}")])
+def test_a_message_has_the_time_of_its_row(saved, pattern):
+    assert_read_live_as_in_a_file(saved, spelled(pattern), HEADER)
+
+
+@pytest.mark.parametrize(("day", "clock"), [("%d/%m/%Y", "%H.%M.%S"), ("%Y-%m-%d", "%I:%M %p")])
+def test_a_message_with_date_and_time_has_the_time_of_its_row(saved, day, clock):
+    rows = [[time.strftime(day), time.strftime(clock), *values] for time, *values in ROWS]
+    assert_read_live_as_in_a_file(saved, rows, ["Date", *HEADER])
 
 
 def test_day_and_month_are_never_guessed(saved):

@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 from edgead.data import cells
 from edgead.data.errors import DataError
 from edgead.data.rows import DEFAULT_DEVICE, Floats, Rows
+from edgead.data.schema import Schema
+from edgead.data.times import LATEST_SECONDS, join, read, since_1970
 
 # The years 1 to 5138. Greater numbers are milliseconds or finer.
-_PLAIN_SECONDS = (-6.2e10, 1e11)
+_PLAIN_SECONDS = (-6.2e10, LATEST_SECONDS)
 
 
 def mapping(values: object) -> dict[str, object]:
@@ -28,22 +30,24 @@ def device_name(device: object) -> str:
 
 def seconds(time: object) -> float:
     if isinstance(time, np.datetime64):
-        return float(_since_1970(time))
+        return float(since_1970(time))
     if isinstance(time, float | int) and _PLAIN_SECONDS[0] < time < _PLAIN_SECONDS[1]:
         return float(time)
     if cells.is_missing(time):
         return math.nan
-    if (parsed := cells.time(time)) is None:
+    if (parsed := read(time)[0]) is None:
         raise DataError(
             f"cannot read {time!r} as a time; give seconds since 1970, a datetime or ISO 8601 text"
         )
     return parsed
 
 
-def time_within(values: Mapping[str, object], columns: Sequence[str]) -> float:
-    """The time that a sample carries in the model's time column, or NaN."""
-    stamp = values.get(columns[0]) if len(columns) == 1 else None
-    parsed = None if stamp is None else cells.time(stamp)
+def time_within(values: Mapping[str, object], schema: Schema) -> float:
+    """The time that a sample carries in the model's time columns, or NaN."""
+    stamp = values.get(schema.time[0])
+    if len(schema.time) == 2:
+        stamp = join(stamp, values.get(schema.time[1]))
+    parsed = None if stamp is None else read(stamp, schema.dates)[0]
     return math.nan if parsed is None else parsed
 
 
@@ -72,11 +76,7 @@ def _times(times: np.ndarray, count: int) -> Floats:
         raise DataError(f"times has shape {times.shape}; expected one time, or {count}")
     times = np.broadcast_to(times, count)
     if times.dtype.kind == "M":
-        return _since_1970(times)
+        return since_1970(times)
     if times.dtype.kind in "fiu" and np.all(np.abs(times) < -_PLAIN_SECONDS[0]):
         return times.astype(np.float64)
     return np.array([seconds(time) for time in times.tolist()], np.float64)
-
-
-def _since_1970(times: np.datetime64 | np.ndarray) -> Floats:
-    return np.asarray((times - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)

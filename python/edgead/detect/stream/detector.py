@@ -66,7 +66,7 @@ class StreamDetector(Detector):
         if not isinstance(device, str):
             device = arguments.device_name(device)
         if time is None and self.schema.time:
-            seconds = arguments.time_within(values, self.schema.time)
+            seconds = arguments.time_within(values, self.schema)
         else:
             seconds = math.nan if time is None else arguments.seconds(time)
         cells, times, slots = self._first_row

@@ -1,7 +1,8 @@
 """CSV and TSV.
 
-The csv module defines what a file means. DuckDB is several times faster, so it is tried first on
-each block of a large file, with nothing left for it to guess; a block it refuses goes to csv.
+The csv module defines what a file means. DuckDB is several times faster but slow to load, so it is
+tried on each block of a large file, with nothing left for it to guess; a block it refuses goes to
+csv. numpy.loadtxt could serve for both, but it holds the GIL and reads no blank or decimal comma.
 """
 
 import csv

@@ -11,13 +11,7 @@ import msgspec
 from edgead.data.errors import DataError
 from edgead.data.options import ReadOptions
 from edgead.tables.formats.text import blocks, lines, open_text
-from edgead.tables.table import (
-    HEAD_ROWS,
-    Chunk,
-    Table,
-    as_cells,
-    from_records,
-)
+from edgead.tables.table import HEAD_ROWS, Chunk, Table, as_cells, from_records
 
 _OBJECTS = msgspec.json.Decoder(dict[str, Any])
 
@@ -54,7 +48,7 @@ class JsonLines(Table):
         return from_records(list(map(_flattened, records)), self.name)
 
     def _parse_like_head(self, block: str) -> Chunk | None:
-        """Several times faster, for flat objects whose keys are all among the first rows'."""
+        """Builds no dict for a row, if all are flat and have no keys but the first rows'."""
         try:
             rows = map(msgspec.structs.astuple, self._flat_objects.decode_lines(block))
         except (ValueError, RecursionError):

@@ -5,13 +5,7 @@ from pathlib import Path
 
 from edgead.data.errors import DataError
 from edgead.tables.formats import database
-from edgead.tables.table import (
-    HEAD_ROWS,
-    Chunk,
-    Table,
-    chunk_rows,
-    column_names,
-)
+from edgead.tables.table import HEAD_ROWS, Chunk, Table, chunk_rows, column_names, size
 
 
 class Parquet(Table):
@@ -26,7 +20,7 @@ class Parquet(Table):
     def chunks(self, text: Collection[str] = ()) -> Iterator[Chunk]:
         # A row group is decoded from its start for each chunk in it, so chunks are large.
         start, step = 0, 8 * chunk_rows(max(len(self.head), 32))
-        while len(next(iter((chunk := self._read(start, step)).values()))):
+        while size(chunk := self._read(start, step)):
             yield chunk
             start += step
 

@@ -17,7 +17,7 @@ from typing import Self, TextIO
 
 import msgspec
 
-from edgead.data import cells
+from edgead.data import cells, times
 from edgead.data.atomic import check_writable
 from edgead.data.errors import ConfigError, DataError, PayloadError
 from edgead.data.readings import Fields, FieldValue, Reading
@@ -136,7 +136,7 @@ def _readings(file: TextIO, name: str) -> Iterator[Reading]:
             continue
         try:
             line = _parse(text, separator)
-            if (time := cells.time(line.time)) is None:
+            if (time := times.read(line.time)[0]) is None:
                 raise ValueError(f"{line.time[:40]!r} is not an ISO 8601 time")
         except _DAMAGED as error:
             if not text.endswith("\n") and len(text) < _LONGEST_LINE:

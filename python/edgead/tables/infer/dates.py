@@ -2,41 +2,25 @@
 
 import math
 import operator
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from functools import lru_cache
 from itertools import pairwise, repeat
 from typing import Any, Literal
 
 import numpy as np
 
-from edgead.data import cells
+from edgead.data import cells, times
 from edgead.data.errors import DataError
 from edgead.data.rows import Floats
-from edgead.tables.table import Cells, Chunk, Table, distinct, is_numeric
-
-Order = Literal["dmy", "mdy", "ymd"]
-DateParts = tuple[str, str, str]
+from edgead.data.times import ORDERS, DateParts, Order
+from edgead.tables.table import Cells, Chunk, Table, is_numeric, size
 
 _DAY = 86400
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
-_PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
-_DATE = re.compile(
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{_PART}[-/. ]+{_PART}[-/., ]+(\d{{1,4}})"
-    r"(?:(?:[t_]|,? )(.+))?"
-)
-_CLOCK = re.compile(
-    r"(\d\d?)(?:[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?)? ?([ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?)?"
-)
-_COMPACT = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)(?:(\d\d)(\d\d)(\d\d)?)?")
-_ORDERS: dict[Order, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _SERIAL_1970 = 25569
 _SERIALS = (32874, 73051)  # a spreadsheet's days from 1990 to 2100
 _EPOCHS_FROM = 3e8
-_SECONDS = (-2e9, 1e11)
+_EARLIEST = -2e9
 
 
 def holds_dates(column: Cells) -> bool:
@@ -50,15 +34,15 @@ def holds_clock_times(column: Cells) -> bool:
     """Whether most of a column's values are times of day, such as 18:00 or 18.00.00."""
     texts = (cells.fold(str(value)) for value in _some(column) if cells.number(value) is None)
     return not is_numeric(column) and _mostly(
-        (_time_of_day(text) is not None for text in texts), at_least=len(_some(column)) // 2
+        (times.time_of_day(text)[0] is not None for text in texts), len(_some(column)) // 2
     )
 
 
 def holds_whole_days(column: Cells) -> bool:
     if column.dtype.kind == "M":
         return bool((column == column.astype("datetime64[D]")).all())
-    matches = (_DATE.fullmatch(cells.fold(str(value))) for value in _some(column))
-    return all(not match or not _time_of_day(match[4] or "") for match in matches)
+    dates = filter(None, (times.split(str(value)) for value in _some(column)))
+    return not any(times.time_of_day(clock)[0] for _, clock in dates)
 
 
 def counts_dates(name: str, column: Cells) -> bool:
@@ -84,12 +68,12 @@ class TimeColumn:
         """NaN for a blank cell and, unless `strict`, for one that is not a time."""
         column = self._cells(chunk)
         if column.dtype.kind == "M":
-            return np.asarray((column - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)
+            return times.since_1970(column)
         if self._scale in (None, "compact"):
-            times = self._parse_all(column.tolist())
+            seconds = self._parse_all(column.tolist())
         else:
-            times = self._scaled(_numbers(column))
-        wrong = (times < _SECONDS[0]) | (times > _SECONDS[1])
+            seconds = self._scaled(_numbers(column))
+        wrong = (seconds < _EARLIEST) | (seconds > times.LATEST_SECONDS)
         if strict and wrong.any():
             row = int(wrong.argmax())
             cell = str(column[row]).strip()[:60]
@@ -98,22 +82,22 @@ class TimeColumn:
                 f"in column {self._columns[0]!r}, which is not a time; write it like "
                 "2026-03-14 10:00:00, remove the row, or check --time and --dates"
             )
-        times[wrong] = np.nan
-        return times
+        seconds[wrong] = np.nan
+        return seconds
 
     def _cells(self, chunk: Chunk) -> Cells:
-        blank = np.full(len(next(iter(chunk.values()))), None)
+        blank = np.full(size(chunk), None)
         first, *rest = (chunk.get(name, blank) for name in self._columns)
         if not rest:
             return first
-        pairs = zip(_texts(first), _texts(rest[0]), strict=True)
-        return np.array([day and clock and f"{day} {clock}" for day, clock in pairs], object)
+        days = first.astype("datetime64[D]") if first.dtype.kind == "M" else first
+        return np.array(list(map(times.join, days.tolist(), rest[0].tolist())), object)
 
     def _scaled(self, counts: Floats) -> Floats:
         if self._scale == "serial":
             return np.round((counts - _SERIAL_1970) * _DAY, 3)
         if self._scale == "epoch" and np.isfinite(counts).any():
-            return counts / cells.epoch_unit(float(np.median(counts[np.isfinite(counts)])))
+            return counts / times.epoch_unit(float(np.median(counts[np.isfinite(counts)])))
         return counts
 
     def _parse_all(self, values: list[Any]) -> Floats:
@@ -127,41 +111,30 @@ class TimeColumn:
 
     def _parse(self, value: object) -> float:
         """NaN for a blank and infinity for what is not a time."""
-        if self._scale == "compact":
-            match = _COMPACT.fullmatch(cells.state(value) or "")
-            value = "{}-{}-{} {}:{}:{}".format(*match.groups("00")) if match else value
-        if self.order is None or not isinstance(value, str):
-            # A bare number among dates is a fault, such as a total; not seconds since 1970.
-            seconds = cells.time(value)
-            if seconds is not None and (seconds > _EPOCHS_FROM or cells.number(value) is None):
-                return seconds
-        if match := _DATE.fullmatch(" ".join(str(value).lower().split())):
-            day = _day(match.group(1, 2, 3), self.order)
-            clock = _time_of_day(match[4] or "")
-            if day is not None and clock is not None:
-                return day + clock
-        if cells.is_missing(value):
-            return math.nan
-        return (cells.time(value) if cells.number(value) is None else None) or math.inf
+        seconds, local = times.read(cells.state(value) if self._scale else value, self.order)
+        # A bare number among dates is a fault, such as a total; not seconds since 1970.
+        if seconds is not None and (local or seconds > _EPOCHS_FROM or cells.number(value) is None):
+            return seconds
+        return math.nan if cells.is_missing(value) else math.inf
 
     def _settle_order(self, usual: Order | None) -> Order | None:
         """The one order in which the dates make sense, read as far as it takes to tell."""
         if self._scale is not None or not any(self._open_dates(self._table.head)):
             return None
-        orders, dates = list(_ORDERS), dict[DateParts, None]()
+        orders, dates = list(ORDERS), dict[DateParts, None]()
         for chunk in self._table.chunks(self._columns):
             for parts in self._open_dates(chunk):
                 dates[parts] = None
-                orders = [order for order in orders if _day(parts, order) is not None] or orders
+                orders = [order for order in orders if order in times.days(parts)] or orders
             if len(orders := _steadiest_years(orders, list(dates))) == 1:
                 return orders[0]
         if usual in orders:
             return usual
         for parts in dates:
-            if len({_day(parts, order) for order in orders}) > 1:
+            if len(set(map(times.days(parts).get, orders))) > 1:
                 raise DataError(
                     f"dates such as {'/'.join(parts)} in column {self._columns[0]!r} of "
-                    f"{self._table.name} could be {' or '.join(_ORDERS[o] for o in orders)}; "
+                    f"{self._table.name} could be {' or '.join(ORDERS[o] for o in orders)}; "
                     f"pass {' or '.join(f'--dates {order}' for order in orders)}"
                 )
         return orders[0]
@@ -172,11 +145,8 @@ class TimeColumn:
         if column.dtype.kind == "O":
             # Cells that agree up to their first colon have the same date.
             hours = {cell.partition(":")[0]: cell for cell in column if isinstance(cell, str)}
-            texts = map(cells.fold, hours.values())
-            found = (match.group(1, 2, 3) for match in map(_DATE.fullmatch, texts) if match)
-            for first, second, third in dict.fromkeys(found):
-                if _own_order((first, second, third)) is None:
-                    yield first, second, third
+            found = dict(filter(None, map(times.split, hours.values())))
+            yield from (parts for parts in found if times.own_order(parts) is None)
 
 
 def _steadiest_years(orders: list[Order], dates: list[DateParts]) -> list[Order]:
@@ -189,53 +159,13 @@ def _steadiest_years(orders: list[Order], dates: list[DateParts]) -> list[Order]
     return ["ymd"] if last > max(first, middle) else orders
 
 
-def _own_order(parts: DateParts) -> Order | None:
-    if len(parts[0]) == 4 and parts[0].isdigit():
-        return "ymd"
-    return "mdy" if parts[0].isalpha() else "dmy" if parts[1].isalpha() else None
-
-
-@lru_cache(maxsize=1024)
-def _day(parts: DateParts, order: Order | None) -> float | None:
-    """The start of a date, or None if there is no such date."""
-    if (order := _own_order(parts) or order) is None:
-        return None
-    year, month, day = (parts[order.index(letter)] for letter in "ymd")
-    try:
-        century = {4: 0, 2: 1900 if year >= "70" else 2000}[len(year)]
-        number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
-        return cells.time(date(century + int(year), number, int(day)))
-    except (KeyError, ValueError):
-        return None
-
-
-@lru_cache(maxsize=4096)
-def _time_of_day(text: str) -> float | None:
-    """Seconds from midnight UTC, or None if the text is not a time of day."""
-    if not (match := _CLOCK.fullmatch(text or "0")):
-        return None
-    hour, minute, second, half, sign, zone_hour, zone_minute = match.groups("0")
-    hours, seconds = int(hour), float(second.replace(",", "."))
-    if hours > (24 if half == "0" else 12) or int(minute) > 59 or seconds >= 61:
-        return None
-    if half != "0":
-        hours = hours % 12 + 12 * (half == "pm")
-    zone = (int(zone_hour) * 60 + int(zone_minute)) * (-1 if sign == "-" else 1)
-    return (hours * 60 + int(minute) - zone) * 60 + seconds
-
-
 def _is_date(value: object) -> bool:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or cells.number(value) is not None:
         return isinstance(value, date)
-    if cells.number(value) is not None:
-        return False
-    if match := _DATE.fullmatch(cells.fold(value)):
-        parts = (match[1], match[2], match[3])
-        if not match[4] and len(parts[2]) < 4 and "." in value and min(map(len, parts)) == 1:
-            return False  # a version, such as 1.2.30
-        if any(_day(parts, order) is not None for order in _ORDERS):
-            return _time_of_day(match[4] or "") is not None or cells.time(value) is not None
-    return cells.time(value) is not None
+    parts, clock = times.split(value) or ((), "")
+    if parts and not clock and len(parts[2]) < 4 and "." in value and min(map(len, parts)) == 1:
+        return False  # a version, such as 1.2.30
+    return any(times.read(value, order)[0] is not None for order in ORDERS)
 
 
 def _numeric_scale(
@@ -248,10 +178,10 @@ def _numeric_scale(
     counts = numbers[np.isfinite(numbers)]
     if len(counts) <= np.isinf(numbers).sum():
         return None
-    if all(_COMPACT.fullmatch(f"{count:.15g}") for count in counts):
+    if all(times.COMPACT.fullmatch(f"{count:.15g}") for count in counts):
         return "compact"
     middle = float(np.median(counts))
-    if middle / cells.epoch_unit(middle) > _EPOCHS_FROM:
+    if middle / times.epoch_unit(middle) > _EPOCHS_FROM:
         return "epoch"
     # Seconds elapsed can be as large as a spreadsheet's days, but have few decimals.
     has_clock = np.abs(counts - counts.round(3)).max() > 1e-6
@@ -265,13 +195,6 @@ def _numbers(column: Cells) -> Floats:
         return column.astype(np.float64)
     numbers = (cells.number(value) for value in column.tolist())
     return np.array([math.inf if number is None else number for number in numbers], np.float64)
-
-
-def _texts(column: Cells) -> list[str | None]:
-    values, codes = distinct(column.astype("datetime64[D]") if column.dtype.kind == "M" else column)
-    days = (value.date() if isinstance(value, datetime) else value for value in values)
-    texts = [None if cells.is_missing(value) else str(value).strip() for value in days]
-    return [texts[code] for code in codes.tolist()]
 
 
 def _some(column: Cells) -> list[object]:
