@@ -73,9 +73,10 @@ def epoch_unit(count: float) -> float:
 
 
 def join(day: object, clock: object) -> str | None:
-    """One cell from a date and a time of day, or None if either is missing."""
-    day = str(day)[:10] if isinstance(day, date) else day
-    return None if cells.is_missing(day) or cells.is_missing(clock) else f"{day} {clock}"
+    """One cell from two; None if either is missing, unless the date is a word such as Total."""
+    text = str(day)[:10] if isinstance(day, date) else str(day)
+    is_blank = cells.is_missing(text) or (cells.is_missing(clock) and split(text))
+    return None if is_blank else f"{text} {clock}"
 
 
 def split(text: str) -> tuple[DateParts, str] | None:

@@ -55,6 +55,12 @@ def test_date_and_time_in_two_columns(saved, options):
     assert contents(saved(csv_text(rows, ["Date", *HEADER])), **options) == expected(ROWS)
 
 
+def test_a_totals_row_below_date_and_time_is_refused(saved):
+    rows = [[f"{time:%d/%m/%Y}", f"{time:%H:%M}", *values] for time, *values in ROWS]
+    with pytest.raises(DataError, match=r"row 31 .* 'Total' .* not a time"):
+        streams(saved(csv_text([*rows, ["Total", "", 900, "", 80]], ["Date", *HEADER])))
+
+
 def assert_read_live_as_in_a_file(saved, rows, header):
     (group,) = streams(saved(csv_text(rows, header)))
     decoder = Decoder("a", schemas=[group.schema])
