@@ -1,5 +1,7 @@
 """From a broker with traffic to alerts, by record, inspect, train and run, with no schema."""
 
+import signal
+
 from tests.support.brokers import Peer, wait_until
 from tests.support.commands import running
 from tests.support.home import BOILER, PLUGS, ROOMS, home_traffic
@@ -27,7 +29,10 @@ def test_a_home_goes_from_traffic_to_explained_alerts(cli, mosquitto, tmp_path):
         traffic = home_traffic(T, MINUTES)
         with running("record", *feed, "-o", week) as recorder:
             recorder.wait_for("recording from")
+            # The boiler's messages bear no time. Held up, they all get nearly the same one.
+            recorder.process.send_signal(signal.SIGSTOP)
             publish(peer, traffic)
+            recorder.process.send_signal(signal.SIGCONT)
             wait_until(lambda: week.read_bytes().count(b"\n") == len(traffic))
             assert recorder.stop() == 0
 

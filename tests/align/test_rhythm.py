@@ -107,3 +107,16 @@ def test_lateness_covers_the_stragglers_seen(random):
     arrived = times[np.argsort(times + random.uniform(0, 25, 2000))]
     timing = learn_rhythm(SCHEMA, [(arrived, np.ones((2000, 4), bool))]).timing
     assert (timing.period, 20 <= timing.lateness <= 40) == (10, True)
+
+
+@pytest.mark.parametrize("span", [0.05, 0.24, 0.26, 5, 3600])
+def test_a_log_of_pieces_has_a_rhythm_however_quickly_it_came(random, span):
+    """A backlog without times of its own can arrive within the shortest window of one row."""
+    times = np.linspace(0, span, 200)
+    door = np.sort(random.uniform(0, span, 20))
+    schema, rows = learned(a=times, b=times + span / 2000, door=door)
+    assert schema.timing.merged
+    assert schema.timing.period == pytest.approx(span / 199, rel=0.01)
+    assert schema.inputs[2].hold == UNTIL_CHANGED
+    assert 200 <= len(rows) <= 220
+    assert not np.isnan(rows.values[rows.times > T + door[0], :3]).any()

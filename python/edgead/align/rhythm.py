@@ -56,13 +56,13 @@ def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
     if not len(busiest):
         return replace(schema, timing=None)
 
-    window = _window(ordered, float(np.median(busiest)))
-    timing = learn_timing([_row_times(times, window) for times, _ in ordered])
-    if timing is None:
-        return replace(schema, timing=None)
+    usual = float(np.median(busiest))
+    window = _window(ordered, usual)
+    # A whole backlog can fit in one window. Its rows still end where a column reports again.
+    openings = [_row_times(times, window) for times, _ in ordered]
+    timing = learn_timing(openings) or Timing(usual, _SHORTEST_GAP)
     if window is not None:
-        period = min(timing.period, float(np.median(busiest)))
-        timing = replace(timing, period=period, merged=True, window=window)
+        timing = replace(timing, period=min(timing.period, usual), merged=True, window=window)
     timing = replace(timing, lateness=_lateness([times for times, _ in series], timing))
     carried = np.concatenate([present for _, present in series])
     holds = {
