@@ -92,3 +92,29 @@ def test_the_model_file_reference_has_each_key_of_a_manifest(stream_model):
         *group,
         *group["schema"],
     }
+
+
+@pytest.mark.parametrize(
+    ("headline", "table", "column", "best"),
+    [
+        ("Normal rows flagged", "normal rows flagged", -1, min),
+        ("F1c", "f1c", -1, max),
+        ("Average precision", "average precision", -1, max),
+        ("ROC AUC", "records without labels", 1, max),
+    ],
+)
+def test_a_headline_gives_the_measured_figure_and_the_strongest_peer(headline, table, column, best):
+    def cells(line):
+        return [cell.strip() for cell in line.strip("|").split("|")]
+
+    text = prose("docs/quality.md").partition(f"<!-- {table} -->")[2].partition("<!-- end")[0]
+    figures = {row[0]: row[column] for row in map(cells, text.strip().splitlines()[2:])}
+    ours = figures.pop("edgead")
+    figures.pop("its likelihood alone", None)
+    peer = best(figures, key=lambda name: float(figures[name].rstrip("%")))
+    (line,) = (row for row in prose("README.md").splitlines() if row.startswith(f"| {headline}"))
+    _, shown, beside = cells(line)
+    assert shown == ours
+    assert sorted(re.split(",? ", beside.lower())) == sorted(
+        re.split(",? ", f"{figures[peer]} {peer}".lower())
+    )
