@@ -9,9 +9,12 @@ import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import CLASSICAL, PEERS, Scored, peer_scores, tracked_scores
 from benchmarks.quality.streams import FAMILIES, Stream, streams
+from edgead.data.options import ReadOptions
 from edgead.data.results import DRIFT, STUCK
-from edgead_export.evaluation.incidents import Timeline
-from edgead_export.evaluation.measures import Mask, event_measures, point_measures
+from edgead.data.rows import Mask
+from edgead.incidents.log import ScoredLog
+from edgead_export.evaluation.measures import event_measures, point_measures
+from edgead_export.evaluation.summary import false_incidents
 
 Figures = dict[str, object]
 
@@ -40,10 +43,11 @@ def tables(run: Run) -> dict[str, str]:
 def _measure(run: Run, stream: Stream) -> list[Figures]:
     train, (test, labels) = stream.train(), stream.test()
     model = stream.model(run)
-    results = edgead.load(model.bundle, explain="none").score(test)
+    log = ScoredLog.score([edgead.load(model.bundle, explain="none")], test, ReadOptions())
+    results = log.results.take(log.owners)
     ours = {
         **_figures("edgead", stream, labels, Scored(results.scores, model.seconds)),
-        **Timeline(results, labels).false_incidents(),
+        **false_incidents(log, log.row_labels(labels)),
         "normal": (~labels).sum(),
         "under_condition": (results.flags[~labels] & (DRIFT | STUCK) != 0).mean(),
         "unscored": np.isnan(results.scores).sum(),

@@ -13,9 +13,9 @@ from benchmarks.quality.networks import Autoencoder, Lstm
 from benchmarks.quality.peers import Standardiser, smoothed
 from benchmarks.quality.streams import Stream, streams, trained
 from edgead.data.options import ReadOptions
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Mask
 from edgead_export.evaluation.forecasts import device_rows
-from edgead_export.evaluation.measures import Mask, point_measures, root_mean_square
+from edgead_export.evaluation.measures import point_measures, root_mean_square
 
 SEEDS = (0, 1, 2)
 PAPER_SIZES = {

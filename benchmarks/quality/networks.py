@@ -10,8 +10,7 @@ from sklearn.neural_network import MLPRegressor
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgead.data.rows import Floats
-from edgead_export.evaluation.measures import Mask
+from edgead.data.rows import Floats, Mask
 from edgead_export.training import seeded, train
 
 _CLIP = 10.0

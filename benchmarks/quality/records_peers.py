@@ -18,8 +18,7 @@ from torch import Tensor, nn
 from benchmarks.quality.harness import Run, timed
 from benchmarks.quality.peers import CLASSICAL, Scorer
 from benchmarks.quality.records_tables import Split
-from edgead.data.rows import Floats
-from edgead_export.evaluation.measures import Mask
+from edgead.data.rows import Floats, Mask
 from edgead_export.training import seeded, train
 
 HELD_BACK_SHARE = 0.2

@@ -8,8 +8,8 @@ from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.data import DATA
 from benchmarks.quality.harness import Run, Trained, markdown
+from edgead.data.rows import Mask
 from edgead_export import fit_records
-from edgead_export.evaluation.measures import Mask
 
 RECORDS = DATA / "records"
 PAPER_TABLES = ("kdd", "thyroid", "yeast", "breastw", "ecoli", "vertebral", "glass")

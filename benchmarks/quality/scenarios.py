@@ -12,8 +12,8 @@ import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import NEURAL, Peer
 from benchmarks.quality.streams import trained
+from edgead.incidents.alerts import ROW_KINDS
 from edgead.model.bundle import Bundle
-from edgead_export.evaluation.incidents import KINDS, Timeline, raised
 from edgead_export.simulation import (
     DAY,
     SENSORS,
@@ -86,7 +86,7 @@ def tables(run: Run) -> dict[str, str]:
             run.map(_scenario_row, cases),
         ),
         "normal running": markdown(
-            ["Asked for", "Allowed", *(f"`{kind}`" for kind in KINDS), "Raised ÷ allowed"],
+            ["Asked for", "Allowed", *(f"`{kind}`" for kind in ROW_KINDS), "Raised ÷ allowed"],
             run.map(_normal_running_row, [(rate,) for rate in RATES]),
         ),
     }
@@ -149,21 +149,12 @@ def _deadline(fault: Fault, log: Log, training: pd.DataFrame) -> int:
 
 def _edgead_reporter(model: Bundle) -> Reporter:
     """A report is a raised incident: what a subscriber would be told."""
-    detector = edgead.load(model)
 
     def report(table: pd.DataFrame) -> Iterator[tuple[int, Callable[[], str]]]:
-        results = detector.score(table)
-        for _, incident, row in raised(results):
-            if incident.kind == "anomaly":
-                yield row, lambda row=row: results[row].causes[0].column
-            else:
-                yield row, lambda row=row, kind=incident.kind: _condition(results[row], kind)
+        for alert in edgead.backtest(model, table).raised:
+            yield alert.row, lambda alert=alert: (alert.columns or [alert.causes[0].column])[0]
 
     return report
-
-
-def _condition(result: edgead.Result, kind: str) -> str:
-    return next(condition.column for condition in result.conditions if condition.kind == kind)
 
 
 @cache
@@ -187,8 +178,7 @@ def _with_numeric_states(table: pd.DataFrame) -> pd.DataFrame:
 def _normal_running_row(run: Run, rate: str) -> list[object]:
     weeks = 1 if run.quick else NORMAL_WEEKS
     log = simulate(weeks * WEEK, seed=1, start=START + np.timedelta64(TRAINING_ROWS, "m"))
-    detector = edgead.load(_model(run, "station"), explain="none", false_alarms=rate)
-    results = detector.score(pd.DataFrame(log.readings))
-    counts = Timeline(results, labels=np.zeros(len(log), bool)).false_incidents().values()
+    found = edgead.backtest(_model(run, "station"), log.readings, explain="none", false_alarms=rate)
+    counts = [sum(alert.kind == kind for alert in found.raised) for kind in ROW_KINDS]
     allowed = RATES[rate] * weeks
     return [f"`{rate}`", allowed, *counts, f"{sum(counts) / allowed:.2f}"]

@@ -10,8 +10,8 @@ import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import PEERS, peer_scores
 from benchmarks.quality.streams import data_files, trained
-from edgead.data.rows import Floats
-from edgead_export.evaluation.measures import Mask, point_measures
+from edgead.data.rows import Floats, Mask
+from edgead_export.evaluation.measures import point_measures
 
 TRAINING_ROWS = 400
 PUBLISHED = ["Best on SKAB's leaderboard", "0.78", "13.6%", None]

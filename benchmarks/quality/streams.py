@@ -10,7 +10,7 @@ import edgead_export
 from benchmarks.data import DATA
 from benchmarks.quality.harness import Run, Trained
 from edgead.data.errors import ConfigError
-from edgead_export.evaluation.measures import Mask
+from edgead.data.rows import Mask
 
 FAMILIES = ("ASD", "SMD", "BATADAL", "GECCO", "NAB")
 QUICK_STEPS = 10

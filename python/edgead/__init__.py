@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from edgead.detect import load
     from edgead.detect.records import RecordDetector
     from edgead.detect.stream import StreamDetector
+    from edgead.tools.backtest import backtest
 
 __all__ = [
     "Cause",
@@ -26,6 +27,7 @@ __all__ = [
     "Results",
     "StreamDetector",
     "Violation",
+    "backtest",
     "load",
 ]
 
@@ -33,6 +35,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `edgead --help` pays for neither numpy nor onnxruntime.
 _HOMES = {
+    "backtest": "tools.backtest",
     "load": "detect",
     "RecordDetector": "detect.records",
     "StreamDetector": "detect.stream",

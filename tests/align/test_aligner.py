@@ -209,7 +209,7 @@ def test_a_file_gives_the_rows_of_the_live_feed_and_says_where_each_reading_went
     live, from_file = Aligner(model), Aligner(model)
     for reading in readings:
         live.push(reading, reading.time + 0.25)
-    taken = [row for row, reading in enumerate(readings) if from_file.push(reading, None, row)]
+    taken = [row for row, reading in enumerate(readings) if from_file.push(reading, None, [row])]
     rows = from_file.flush()
     assert_array_equal(table(rows), table(live.flush()))
     assert sorted(row for tickets in from_file.tickets for row in tickets) == taken

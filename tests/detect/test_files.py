@@ -53,6 +53,7 @@ class Echo(Detector):
         return []
 
     expectation = describe
+    snapshot = restore = accept = forget = None
 
 
 def trained(*sources, **options):

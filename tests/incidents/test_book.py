@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from edgead.data.results import CHANGED, DRIFT, READY, WARMING, Condition, Results
-from edgead.incidents.book import CLEAR_AFTER, JOIN_WITHIN, Incident, Tracker
+from edgead.incidents.book import CLEAR_AFTER, JOIN_WITHIN, Book
+from edgead.incidents.register import Watched
 
 
 def results(scores, devices=None, drifting=None, status=READY):
@@ -31,56 +32,68 @@ def results(scores, devices=None, drifting=None, status=READY):
     )
 
 
-def story(changes):
-    return [(change.event, change.position) for change in changes]
+def new_book(incidents=()):
+    return Book("hall", {name: Watched(name) for name in "ab"}, incidents)
+
+
+def alerts_of(batch, book=None):
+    book = book or new_book()
+    book.take(batch)
+    return [event.alert for event in book.drain()]
+
+
+def story(alerts):
+    return [(alert.event, alert.row) for alert in alerts]
 
 
 def test_a_wavering_score_is_one_incident():
     scores = [0.1, 1.0, *[0.2] * (CLEAR_AFTER - 1), 0.9, 0.1, 3.0, *[0.1] * CLEAR_AFTER, 0.99]
-    changes = Tracker().update(results(scores))
-    assert story(changes) == [("raised", 1), ("cleared", len(scores) - 2)]
-    assert changes[0].incident is changes[1].incident
+    alerts = alerts_of(results(scores))
+    assert story(alerts) == [("raised", 1), ("cleared", len(scores) - 2)]
+    assert alerts[0].id == alerts[1].id
 
 
 def test_rows_without_a_score_clear_nothing():
-    tracker = Tracker()
-    assert story(tracker.update(results([2, *[math.nan] * 50]))) == [("raised", 0)]
-    assert tracker.find("a", "anomaly")
+    book = new_book()
+    assert story(alerts_of(results([2, *[math.nan] * 50]), book)) == [("raised", 0)]
+    assert [incident.raised.kind for incident in book.open["a"]] == ["anomaly"]
 
 
 def test_sensors_that_drift_together_share_an_incident_and_a_later_one_has_its_own():
     drifting = ["x", *["xy"] * (JOIN_WITHIN + 1), "xyz", "yz", "z", ""]
-    changes = Tracker().update(results([0] * len(drifting), drifting=drifting))
+    alerts = alerts_of(results([0] * len(drifting), drifting=drifting))
     late = JOIN_WITHIN + 2
-    assert story(changes) == [
+    assert story(alerts) == [
         ("raised", 0),
         ("raised", late),
         ("cleared", late + 2),
         ("cleared", late + 3),
     ]
-    assert changes[0].incident is changes[2].incident is not changes[1].incident
+    assert alerts[0].id == alerts[2].id != alerts[1].id
+
+
+def test_an_event_stays_as_it_was_whatever_becomes_of_its_incident():
+    raised, cleared = alerts_of(results([0] * 4, drifting=["x", "xy", "y", ""]))
+    assert raised.columns == cleared.columns == ["x"]
+    with pytest.raises(AttributeError):
+        raised.summary = ""
 
 
 def test_a_resumed_drift_is_cleared_only_by_a_detector_that_is_ready():
-    tracker = Tracker([Incident("a", "drift", ["x"])])
-    assert not tracker.update(results([math.nan] * 5, status=WARMING))
-    assert story(tracker.update(results([0.1]))) == [("cleared", 0)]
+    alerts_of(results([0], drifting=["x"]), before := new_book())
+    book = new_book(before.open["a"])
+    assert not alerts_of(results([math.nan] * 5, status=WARMING), book)
+    assert story(alerts_of(results([0.1]), book)) == [("cleared", 5)]
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 100])
 def test_batches_and_neighbours_make_no_difference(size):
     random = np.random.default_rng(size)
     scores = random.choice([0.1, 0.9, 2.0, math.nan], 2000, p=[0.88, 0.04, 0.04, 0.04])
-    whole = results(scores, random.choice(["a", "b"], len(scores)).tolist())
-    tracker = Tracker()
-    in_parts = [
-        (event, start + position)
-        for start in range(0, len(whole), size)
-        for event, position in story(tracker.update(whole[start : start + size]))
-    ]
-    alone = []
+    whole, book = results(scores, random.choice(["a", "b"], len(scores)).tolist()), new_book()
+    parts = (whole[start : start + size] for start in range(0, len(whole), size))
+    in_parts = [alert for part in parts for alert in alerts_of(part, book)]
     for device in "ab":
-        own = np.flatnonzero([each == device for each in whole.devices])
-        alone += [(event, own[at]) for event, at in story(Tracker().update(whole.take(own)))]
-    assert in_parts == sorted(alone, key=lambda change: change[1])
+        alone = alerts_of(whole.take(np.flatnonzero([each == device for each in whole.devices])))
+        assert story(alert for alert in in_parts if alert.device == device) == story(alone)
     assert len(in_parts) > 20

@@ -37,7 +37,7 @@ def test_a_model_survives_saving(stream_model):
     [
         (
             "manifest.json",
-            lambda text: text.replace(b'"format": 1', b'"format": 2'),
+            lambda text: text.replace(b'"format": 2', b'"format": 3'),
             "upgrade edgead",
         ),
         ("manifest.json", lambda text: text.replace(b'"flow"', b'"flaw"'), "was altered"),

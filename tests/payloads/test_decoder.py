@@ -120,7 +120,7 @@ def test_json_as_firmware_writes_it(payload):
 
 @pytest.mark.parametrize(
     ("payload", "value"),
-    [(b"21,5", 21.5), (b" -3\n", -3), (b"True", True), (b"unknown", None), (b'"idle"', "idle")],
+    [(b"1,200", "1,200"), (b" -3\n", -3), (b"True", True), (b"unknown", None), (b'"idle"', "idle")],
 )
 def test_bare_values(payload, value):
     assert read("plant/pump3/x", payload, "plant/+/+") == [Reading("pump3", None, {"x": value})]

@@ -1,49 +1,44 @@
-import resource
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
 from edgead.data.errors import ConfigError
-from edgead.storage.store import FILE_NAME, FORMAT_VERSION, Store
+from edgead.storage.migrations import FORMAT_VERSION
+from edgead.storage.store import FILE_NAME, Store
+from edgead.storage.tables import StoredMute
+from tests.support.disks import full_disk
+
+
+def mutes_in(store):
+    return {mute.device: mute.until for mute in store.read(StoredMute)}
 
 
 def contents(folder):
     with closing(Store(folder)) as store:
-        return dict(store.read("mutes", float))
+        return mutes_in(store)
 
 
 def fill(folder, **values):
     with closing(Store(folder)) as store:
         for key, value in values.items():
-            store.put("mutes", key, value)
+            store.put(StoredMute(key, value))
         store.commit()
-
-
-@contextmanager
-def full_disk():
-    """No file can grow. Python ignores the signal for that, so writes fail with an error."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_only_what_was_committed_is_kept(tmp_path):
     fill(tmp_path, a=1.0, b=2.0)
     with closing(Store(tmp_path)) as store:
-        assert dict(store.read("mutes", float)) == {"a": 1, "b": 2}
-        store.delete("mutes", "a")
+        assert mutes_in(store) == {"a": 1, "b": 2}
+        store.delete(StoredMute, "a")
         store.commit()
-        store.put("mutes", "c", 3.0)
+        store.put(StoredMute("c", 3.0))
     assert contents(tmp_path) == {"b": 2}
 
 
 def test_changes_wait_out_a_full_disk(tmp_path):
     with closing(Store(tmp_path)) as store:
-        store.put("mutes", "a", 1.0)
+        store.put(StoredMute("a", 1.0))
         with full_disk():
             store.commit()
         assert "cannot write" in store.problem
@@ -67,7 +62,7 @@ def test_a_damaged_file_is_reported_and_set_aside(tmp_path, offset):
         file.write(b"\xa5" * 8192)
     with closing(Store(tmp_path)) as store:
         assert "was damaged" in store.damage
-        store.put("mutes", "b", 2.0)
+        store.put(StoredMute("b", 2.0))
         store.commit()
     assert contents(tmp_path) == {"b": 2}
     assert (tmp_path / f"{FILE_NAME}.damaged").exists()
@@ -75,11 +70,11 @@ def test_a_damaged_file_is_reported_and_set_aside(tmp_path, offset):
 
 def test_a_file_damaged_while_in_use_is_made_again_from_memory(tmp_path):
     with closing(Store(tmp_path)) as store:
-        store.put("mutes", "a", 1.0)
+        store.put(StoredMute("a", 1.0))
         store.commit()
         with closing(sqlite3.connect(store.path)) as other:
             other.execute("DROP TABLE mutes")
-        store.put("mutes", "b", 2.0)
+        store.put(StoredMute("b", 2.0))
         store.commit()
         assert store.damage
         store.commit()

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edgead.data.options import ReadOptions
-from edgead.data.rows import Floats, Rows
+from edgead.data.rows import Floats, Mask, Rows
 from edgead.data.schema import Role
-from edgead.tables.scoring import labelled, place_rows
-from edgead_export.evaluation.measures import Mask, forecast_errors, root_mean_square
+from edgead.tables.alignment import labelled
+from edgead.tables.scoring import place_rows
+from edgead_export.evaluation.measures import forecast_errors, root_mean_square
 
 if TYPE_CHECKING:
     from edgead.detect.stream import StreamDetector

@@ -8,13 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgead.data.results import THRESHOLD
-from edgead.data.rows import Floats
-
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
+from edgead.data.rows import Floats, Indices, Mask, runs
 
 
 @dataclass(frozen=True)
@@ -106,12 +102,6 @@ def forecast_errors(observed: Floats, forecast: Floats) -> tuple[Floats, Floats]
 def root_mean_square(values: Floats) -> float:
     """Of the values that are not NaN."""
     return math.sqrt(ratio(np.nansum(values**2), (~np.isnan(values)).sum()))
-
-
-def runs(mask: Mask) -> list[tuple[int, int]]:
-    """The start and stop of each unbroken run of True."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def ratio(part: float, whole: float) -> float:

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from edgead.data.errors import ConfigError
 from edgead.data.options import LabelOptions, ReadOptions
-from edgead.data.results import Results
+from edgead.data.results import THRESHOLD
+from edgead.data.rows import Mask
 from edgead.detect.base import Detector
-from edgead.detect.files import score_table
+from edgead.detect.threshold import SECONDS
+from edgead.incidents.alerts import ROW_KINDS
+from edgead.incidents.log import ScoredLog
 from edgead.tables.labels import read_labels
 from edgead_export.evaluation.forecasts import forecast_rmse
-from edgead_export.evaluation.incidents import Timeline
-from edgead_export.evaluation.measures import Mask, event_measures, point_measures, ratio
+from edgead_export.evaluation.measures import event_measures, point_measures, ratio
 
 if TYPE_CHECKING:
     from edgead.detect.stream import StreamDetector
@@ -36,38 +37,40 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score the table with a detector for each device group, and measure the results."""
     labels = read_labels(table, labelling, reading)
-    if any(detector.schema.position(str(labelling.label)) is not None for detector in detectors):
-        raise ConfigError(
-            f"the model reads {labelling.label!r} as an input, so it would see the answers; "
-            "train again with that column as --label or --ignore"
-        )
-    results = Results.concatenate(list(score_table(detectors, table, reading)))
+    log = ScoredLog.score(detectors, table, reading)
+    scores = np.append(log.results.scores, np.nan)[log.owners]
     figures = {
-        "rows": len(results),
+        "rows": len(scores),
         "labelled_rows": int(labels.sum()),
-        "flagged_rows": int(results.anomalies.sum()),
-        "unscored_rows": int(np.isnan(results.scores).sum()),
-        **asdict(point_measures(labels, results.scores)),
+        "flagged_rows": int((scores >= THRESHOLD).sum()),
+        "unscored_rows": int(np.isnan(scores).sum()),
+        **asdict(point_measures(labels, scores)),
     }
     if detectors[0].group.stream:
         streams = cast("Sequence[StreamDetector]", detectors)
         overall, by_column = forecast_rmse(streams, table, reading, labels)
-        figures |= stream_figures(results, labels)
+        figures |= stream_figures(log, log.row_labels(labels))
         figures |= {"forecast_rmse": overall, "forecast_rmse_by_column": by_column}
     return figures
 
 
-def stream_figures(results: Results, labels: Mask) -> dict[str, Any]:
+def stream_figures(log: ScoredLog, labels: Mask) -> dict[str, Any]:
     """The measures that depend on the order of rows."""
-    line = Timeline(results, labels)
-    events = event_measures(line.labels, line.results.anomalies, line.results.times, line.series)
-    counts, days = line.false_incidents(), line.normal_days()
+    results, normal = log.results, log.seconds[~labels]
+    events = event_measures(labels, results.anomalies, results.times, list(log.series.values()))
+    counts = false_incidents(log, labels)
+    days = math.nan if np.isnan(log.seconds).all() else float(np.nansum(normal)) / SECONDS["day"]
     return {
         **asdict(events),
         "normal_days": days,
         "false_incidents": counts,
         "false_incidents_per_day": {kind: ratio(count, days) for kind, count in counts.items()},
     }
+
+
+def false_incidents(log: ScoredLog, labels: Mask) -> dict[str, int]:
+    kinds = [alert.kind for alert in log.false_alerts(labels)]
+    return {kind: kinds.count(kind) for kind in ROW_KINDS}
 
 
 def as_text(figures: Mapping[str, Any]) -> str:

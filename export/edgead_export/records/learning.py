@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgead._core import Modes
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Indices
 from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.tokenizer import Tokenizer
 from edgead_export.records.corruption import Corrupter
@@ -18,8 +18,6 @@ from edgead_export.records.encoder import Outputs, RecordEncoder
 from edgead_export.records.mixture import Fold
 from edgead_export.records.settings import RecordSettings
 from edgead_export.training import best_device, train
-
-Indices = NDArray[np.intp]
 
 _VALIDATION_SHARE = 0.15
 _VALIDATION_BATCHES = 2

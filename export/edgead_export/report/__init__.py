@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions
-from edgead.detect import detector_for
+from edgead.detect import detectors_for
 from edgead.model.bundle import Bundle
 from edgead.tables.labels import read_labels
 from edgead.web.templating import environment
@@ -25,8 +25,7 @@ def render_report(
     labelling: LabelOptions,
 ) -> bytes:
     bundle = Bundle.read(model)
-    groups = bundle.groups if group is None else (bundle.group(group),)
-    detectors = [detector_for(each, scoring) for each in groups]
+    detectors = detectors_for(bundle, group, scoring, labelling.label)
     labels, measures = None, []
     if labelling.label is not None:
         measures = list(summary._lines(summary.evaluate(detectors, data, reading, labelling), ""))

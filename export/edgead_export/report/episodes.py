@@ -7,10 +7,11 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from edgead.data.results import Result
+from edgead.data.results import Results
 from edgead.explain.words import summarise
-from edgead.incidents.book import CLEAR_AFTER, CLEAR_BELOW, Kind, Tracker
-from edgead_export.evaluation.incidents import KINDS, raised
+from edgead.incidents.alerts import ROW_KINDS, Alert, Kind
+from edgead.incidents.book import CLEAR_AFTER, CLEAR_BELOW
+from edgead.incidents.log import ScoredLog, Span
 from edgead_export.report.series import Series
 
 
@@ -19,30 +20,32 @@ class Episode:
     """An incident from its raising to its clearing, by positions in its series."""
 
     series: Series
-    kind: Kind
+    alert: Alert
     start: int
     end: int
     """The row that cleared it, or else the last."""
-    columns: list[str]
-    """The sensors that drift or are stuck."""
     cleared: bool = False
     number: int = 0
     """From 1, in order of time, for those that the report shows in detail."""
 
-    @cached_property
-    def alert(self) -> Result:
-        return self.series.results[self.start]
+    @property
+    def kind(self) -> Kind:
+        return self.alert.kind
+
+    @property
+    def row(self) -> int:
+        """In the table."""
+        return int(self.series.results.rows[self.start])
 
     @property
     def culprit(self) -> str:
-        return ", ".join(self.columns[:3] or [cause.column for cause in self.alert.causes[:1]])
+        return ", ".join(self.alert.columns[:3] or [each.column for each in self.alert.causes[:1]])
 
     @property
     def headline(self) -> str:
         """The alert's summary, less what other incidents of the same row account for."""
         alert = self.alert
-        own = [c for c in alert.conditions if c.kind == self.kind and c.column in self.columns]
-        return summarise([], [], own) if own else summarise(alert.causes, alert.violations)
+        return alert.summary if alert.columns else summarise(alert.causes, alert.violations)
 
     @cached_property
     def peak_at(self) -> int:
@@ -72,26 +75,22 @@ class Episode:
 
 
 def episodes_of(series: Series) -> list[Episode]:
-    found: dict[str, Episode] = {}
-    results = series.results
-    for event, incident, position in Tracker().update(results):
-        if event == "cleared":
-            found[incident.id].end, found[incident.id].cleared = position, True
-            continue
-        # By now the tracker has emptied the columns of an incident that cleared.
-        columns = []
-        if incident.kind != "anomaly":
-            before = results[position - 1].conditions if position else []
-            now = [each for each in results[position].conditions if each.kind == incident.kind]
-            columns = [each.column for each in now if each not in before]
-        found[incident.id] = Episode(series, incident.kind, position, len(results) - 1, columns)
-    return list(found.values())
+    last = len(series.results) - 1
+    return [
+        Episode(series, span.raised, span.start, min(span.stop, last), span.stop <= last)
+        for span in _spans(series, series.results)
+    ]
+
+
+def _spans(series: Series, results: Results) -> list[Span]:
+    log = ScoredLog(results, results.rows, {series.device: series.detector.group})
+    return log.spans.get(series.device, [])
 
 
 def strongest_first(episodes: Iterable[Episode]) -> list[Episode]:
     """Anomalies by their peak and conditions by their length, with the kinds taking turns."""
     ranked = sorted(episodes, key=lambda e: -e.peak if e.kind == "anomaly" else e.start - e.end)
-    by_kind = [[episode for episode in ranked if episode.kind == kind] for kind in KINDS]
+    by_kind = [[episode for episode in ranked if episode.kind == kind] for kind in ROW_KINDS]
     return [episode for episode in chain.from_iterable(zip_longest(*by_kind)) if episode]
 
 
@@ -101,11 +100,12 @@ def anomalies_at(series: Series, threshold: float) -> tuple[int, int]:
     scores = series.results.scores[scored] / threshold
     if not (scores >= 1).any():
         return 0, 0
-    # The tracker goes row by row, so it is shown only the rows at which an incident can be open.
+    # The book goes row by row, so it is shown only the rows at which an incident can be open.
     places = np.arange(len(scores))
     restless = np.maximum.accumulate(np.where(scores >= CLEAR_BELOW, places, -np.inf))
     kept = places - restless <= CLEAR_AFTER
     part = series.results.take(scored[kept])
-    changes = raised(replace(part, scores=scores[kept], flags=np.zeros_like(part.flags)))
-    starts = scored[kept][[change.position for change in changes]]
+    nothing = np.zeros_like(part.flags)
+    part = replace(part, scores=scores[kept], flags=nothing, detailed=nothing > 0)
+    starts = scored[kept][[span.start for span in _spans(series, part)]]
     return len(starts), int(series.labels[starts].sum())

@@ -10,13 +10,12 @@ import numpy as np
 
 from edgead.data.options import ReadOptions
 from edgead.data.results import THRESHOLD, Result, Value
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Mask
 from edgead.detect.records.encoder import EncoderSession
-from edgead.tables.scoring import labelled, place_rows
+from edgead.tables.alignment import labelled
+from edgead.tables.scoring import place_rows
 from edgead.web.templating import leading
-from edgead_export.evaluation.measures import Mask
 from edgead_export.report import charts
-from edgead_export.report.series import row_numbers
 
 if TYPE_CHECKING:
     from edgead.detect.records import RecordDetector
@@ -101,7 +100,7 @@ def _score(
         highest = np.argsort(-results.scores, kind="stable")[:ROWS_LISTED]
         for index in highest[results.scores[highest] >= (least or THRESHOLD)].tolist():
             result = results[index]
-            result.row = int(row_numbers(placed)[index])
+            result.row = int(placed.first_inputs[index])
             cells = {
                 n: rows.cell(detector.schema, index, c) for c, n in enumerate(detector.columns)
             }

@@ -9,10 +9,10 @@ import numpy as np
 
 from edgead.data.options import ReadOptions
 from edgead.data.results import Results
-from edgead.data.rows import Floats, Rows
+from edgead.data.rows import Floats, Mask, Rows
 from edgead.detect.stream import StreamDetector
-from edgead.tables.scoring import Placed, labelled, place_rows
-from edgead_export.evaluation.measures import Indices, Mask
+from edgead.tables.alignment import Placed, labelled
+from edgead.tables.scoring import place_rows
 
 _ROWS_PER_SNAPSHOT = 5000
 
@@ -87,17 +87,8 @@ def _score(
     for placed in batches:
         results = detector.score_rows(placed.rows)
         times = results.times if placed.times is None else placed.times
-        parts.append(replace(results, rows=row_numbers(placed), times=times))
+        parts.append(replace(results, rows=placed.first_inputs, times=times))
         done += len(results)
         if done - saved >= _ROWS_PER_SNAPSHOT * len(devices := detector.devices):
             snapshots.append((saved := done, {name: detector.snapshot(name) for name in devices}))
     return Results.concatenate(parts), snapshots
-
-
-def row_numbers(placed: Placed) -> Indices:
-    """Each row's number in its table. Merged readings go by their first."""
-    if placed.owners is None:
-        return placed.inputs
-    numbers = np.full(len(placed.rows), placed.inputs.max())
-    np.minimum.at(numbers, placed.owners, placed.inputs)
-    return numbers

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Mask
 from edgead.detect.stream import StreamDetector
 from edgead.detect.stream.introspection import encode
-from edgead_export.evaluation.measures import Mask
 from edgead_export.report import charts
 from edgead_export.report.series import Series
 

@@ -9,9 +9,9 @@ import numpy as np
 from edgead.data.errors import DataError
 from edgead.data.options import ReadOptions
 from edgead.data.results import THRESHOLD
+from edgead.data.rows import Mask
 from edgead.detect.stream import StreamDetector
 from edgead.incidents.book import CLEAR_BELOW
-from edgead_export.evaluation.measures import Mask
 from edgead_export.report import charts
 from edgead_export.report.close_ups import close_ups
 from edgead_export.report.episodes import Episode, anomalies_at, episodes_of, strongest_first

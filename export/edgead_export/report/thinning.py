@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from edgead.data.rows import Floats
-from edgead_export.evaluation.measures import Indices
+from edgead.data.rows import Floats, Indices
 
 _GAP_STEPS = 5
 

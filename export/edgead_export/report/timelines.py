@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
-from edgead.data.rows import Floats
-from edgead_export.evaluation.measures import Mask, runs
+from edgead.data.rows import Floats, Mask, runs
 from edgead_export.report import charts
 from edgead_export.report.charts import ACCENT, GOOD, KIND_COLOURS
 from edgead_export.report.episodes import Episode

@@ -10,7 +10,7 @@ from scipy import ndimage, signal
 
 from edgead import _core
 from edgead.data.results import READY
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Mask
 from edgead.data.schema import Timing
 from edgead.detect.session import open_session
 from edgead.detect.stream.alarms import Alarms
@@ -18,7 +18,7 @@ from edgead.detect.stream.model import StreamModel, Tracking
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.threshold import SECONDS, Tail
 from edgead.incidents.book import CLEAR_AFTER
-from edgead_export.stream.history import Flags, History, Singles, median, spread
+from edgead_export.stream.history import History, Singles, median, spread
 from edgead_export.stream.views import RECIPES, covariance_of, precision_matrix, whitening_matrix
 from edgead_export.tails import fit_tail
 
@@ -44,7 +44,7 @@ _ROWS_FOR_TRUST = 250
 
 
 def calibrate(
-    model: StreamModel, history: History, z: Singles, left_out: Flags, false_alarms: str | None
+    model: StreamModel, history: History, z: Singles, left_out: Mask, false_alarms: str | None
 ) -> StreamModel:
     """`model` with all that scoring needs. Rows that are `left_out` are not taken as normal."""
     trial = _Trial(model, history, z, left_out)
@@ -104,7 +104,7 @@ def _scored(model: StreamModel, history: History, field: str) -> NDArray[Any]:
 class _Trial:
     """A model that is run over its training rows again and again, and settled part by part."""
 
-    def __init__(self, model: StreamModel, history: History, z: Singles, left_out: Flags) -> None:
+    def __init__(self, model: StreamModel, history: History, z: Singles, left_out: Mask) -> None:
         self._model, self._history = model, history.without(left_out)
         z = np.where(left_out[:, None], np.nan, z)
         self._missing = np.isnan(z)
@@ -117,7 +117,7 @@ class _Trial:
         self._start_views(z)
         warm = _scored(self._current(), self._history, "ages") == _core.WARM_UP_ROWS
         shaken = np.convolve(left_out, np.ones(1 + _AFTER_A_FAULT))[: len(z)] > 0
-        self.normal: Flags = warm & ~shaken & ~self._missing.all(axis=1)
+        self.normal: Mask = warm & ~shaken & ~self._missing.all(axis=1)
         self._doubt = 1 + _ROWS_FOR_TRUST / max(int(self.normal.sum()), 1)
 
     def fit_scales(self) -> None:
@@ -202,7 +202,7 @@ class _Trial:
         np.copyto(found, np.nan, where=self._missing[self.normal, None])
         return [(recipe.view.name, found[:, v]) for v, recipe in enumerate(RECIPES)]
 
-    def _rescale(self, channels: Flags) -> None:
+    def _rescale(self, channels: Mask) -> None:
         for name, residuals in self._residuals():
             if name not in _SCALE_FLOORS:
                 continue
@@ -210,7 +210,7 @@ class _Trial:
             fitted = np.maximum(scale * spread(residuals), _SCALE_FLOORS[name])
             self._arrays[f"{name}.scale"] = np.where(channels, fitted, scale)
 
-    def _wandering(self, z: Singles) -> Flags:
+    def _wandering(self, z: Singles) -> Mask:
         """Channels that moved one way through the log, so that it cannot have shown their range."""
         between = total = np.zeros(z.shape[1])
         for span in self._history.spans:

@@ -11,7 +11,7 @@ from edgead import _core
 from edgead.data.errors import DataError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, split_options
 from edgead.data.parallel import ParallelOptions, run_tasks
-from edgead.data.rows import Rows
+from edgead.data.rows import Mask, Rows
 from edgead.data.schema import Role
 from edgead.detect.stream.model import Settings, Shape, StreamModel, Tracking, channel_owners
 from edgead.detect.threshold import Rate
@@ -19,7 +19,7 @@ from edgead.model.bundle import Bundle, Group
 from edgead.tables.training import DeviceGroup, read_streams
 from edgead_export.records.fit import fit_interpreter
 from edgead_export.stream.calibration import calibrate
-from edgead_export.stream.history import Flags, History, Normalised, normalise
+from edgead_export.stream.history import History, Normalised, normalise
 from edgead_export.stream.learning import learn
 from edgead_export.stream.screening import suspects
 from edgead_export.stream.settings import StreamSettings
@@ -65,7 +65,7 @@ def fit_group(group: DeviceGroup, settings: StreamSettings) -> tuple[Group, list
     return Group(group.name, group.schema, history.devices, model.encoder(), interpreter), notes
 
 
-def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, Flags]:
+def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, Mask]:
     """The calibrated model, and the rows that it did not take as normal."""
     history, seen, left_out = _screened(history)
     shape = Shape(settings.window, settings.width, settings.layers, settings.heads)
@@ -79,7 +79,7 @@ def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, 
     return calibrate(model, history, seen.z, left_out, settings.false_alarms), left_out
 
 
-def _screened(history: History) -> tuple[History, Normalised, Flags]:
+def _screened(history: History) -> tuple[History, Normalised, Mask]:
     seen = normalise(history, ~history.labels)
     scorable = (seen.ages == _core.WARM_UP_ROWS) & ~history.labels & ~np.isnan(seen.z).all(axis=1)
     if np.count_nonzero(scorable) < MIN_ROWS // 2:
@@ -96,7 +96,7 @@ def _screened(history: History) -> tuple[History, Normalised, Flags]:
     return history, seen, left_out
 
 
-def _channels_of(history: History, role: Role) -> Flags:
+def _channels_of(history: History, role: Role) -> Mask:
     columns = np.array([column.role is role for column in history.schema.inputs])
     return np.asarray(columns[channel_owners(history.schema)])
 

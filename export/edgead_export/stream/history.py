@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
-from edgead.data.rows import DEFAULT_DEVICE, Floats, Rows
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Mask, Rows
 from edgead.data.schema import Role, Schema
 from edgead.detect.stream.model import InputSettings, channel_owners, normaliser_for
 from edgead.detect.stream.pipeline import BLOCK_ROWS, fill
 from edgead.detect.threshold import SECONDS
 from edgead_export.stream.habits import learn_habits
 
-Flags = NDArray[np.bool_]
 Singles = NDArray[np.float32]
 
 HELD_BACK = 0.2
@@ -41,8 +40,8 @@ class History:
     owners: NDArray[np.intp]
     """Each series' device, as an index into `devices`."""
     devices: tuple[str, ...]
-    labels: Flags
-    held_back: Flags
+    labels: Mask
+    held_back: Mask
     """The last rows of each series, which no gradient sees."""
 
     @classmethod
@@ -72,7 +71,7 @@ class History:
     def __len__(self) -> int:
         return len(self.values)
 
-    def without(self, rows: Flags) -> "History":
+    def without(self, rows: Mask) -> "History":
         """The same history with those rows missing."""
         return replace(self, values=np.where(rows[:, None], np.nan, self.values))
 
@@ -94,7 +93,7 @@ class Normalised:
     ages: NDArray[np.int32]
 
 
-def normalise(history: History, normal: Flags) -> Normalised:
+def normalise(history: History, normal: Mask) -> Normalised:
     """Fit each device's centres and scales to the `normal` rows, and apply them to all."""
     reading = _reading(history, normal)
     centres, scales = _first_guess(history)
@@ -147,7 +146,7 @@ def _first_guess(history: History) -> tuple[Floats, Floats]:
     return np.tile(centre[owners], shape), np.tile(np.where(scale > 0, scale, 1)[owners], shape)
 
 
-def _reading(history: History, normal: Flags) -> InputSettings:
+def _reading(history: History, normal: Mask) -> InputSettings:
     timing = history.schema.timing
     covered = len(np.unique(history.times // timing.period)) * timing.period if timing else 0
     daily, weekly = (

@@ -5,10 +5,11 @@ import torch
 from torch import Tensor, nn
 
 from edgead import _core
+from edgead.data.rows import Mask
 from edgead.detect.stream.model import Shape
 from edgead_export.graph import export_int8
 from edgead_export.stream.forecaster import Forecaster, Outputs
-from edgead_export.stream.history import Flags, History, Normalised, Singles
+from edgead_export.stream.history import History, Normalised, Singles
 from edgead_export.stream.settings import StreamSettings
 from edgead_export.training import best_device, seeded, train
 
@@ -23,7 +24,7 @@ _OFFSET_SHARE, _MISSING_SHARE, _NO_CLOCK_SHARE = 0.4, 0.05, 0.15
 class Lessons:
     """Draws windows from a history and scores the forecaster on them."""
 
-    def __init__(self, history: History, seen: Normalised, states: Flags, samples: int) -> None:
+    def __init__(self, history: History, seen: Normalised, states: Mask, samples: int) -> None:
         device = best_device()
         self._channels = seen.z.shape[1]
         self._labelled = bool(history.labels.any())
@@ -112,7 +113,7 @@ def _drawn(rows: Tensor, count: int) -> Tensor:
 
 
 def learn(
-    history: History, seen: Normalised, states: Flags, shape: Shape, settings: StreamSettings
+    history: History, seen: Normalised, states: Mask, shape: Shape, settings: StreamSettings
 ) -> tuple[bytes, Singles]:
     """The trained int8 graph and its table of relative positions."""
     lessons = Lessons(history, seen, states, shape.window + _BEYOND_WINDOW)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from edgead_export.stream.history import Flags, Singles
+from edgead.data.rows import Mask
+from edgead_export.stream.history import Singles
 from edgead_export.stream.views import covariance_of, precision_matrix
 
 MAX_SHARE = 0.02
@@ -24,7 +25,7 @@ _RECURRING, _EPISODE_ROWS = 5, 4
 _SWITCH_ROWS, _SHARE_OF_SWITCHES = 3, 0.2
 
 
-def suspects(z: Singles, measured: Flags, normal: Flags) -> Flags:
+def suspects(z: Singles, measured: Mask, normal: Mask) -> Mask:
     """The rows of `z` to leave out. Only `measured` channels are judged."""
     gaps = np.isnan(z).sum(axis=1)
     normal, z = normal & (gaps <= np.median(gaps[normal])), np.nan_to_num(z)
@@ -48,7 +49,7 @@ def suspects(z: Singles, measured: Flags, normal: Flags) -> Flags:
     return found
 
 
-def _excess(residuals: NDArray[np.floating], normal: Flags) -> Singles:
+def _excess(residuals: NDArray[np.floating], normal: Mask) -> Singles:
     """Above 1 where a residual is far out; 0 throughout a channel with heavy tails of its own."""
     sizes = np.abs(residuals - np.median(residuals[normal], axis=0))
     middle, high = np.quantile(sizes[normal], [0.5, 0.98], axis=0)

@@ -1,8 +1,9 @@
-"""From readings to rows. Recordings, long files and the live gateway all pass through here."""
+"""From readings to rows. Files and the live gateway all pass through here."""
 
 import math
 import struct
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import count
 from zlib import crc32
@@ -10,14 +11,13 @@ from zlib import crc32
 import msgspec
 import numpy as np
 
-from edgead.align.changes import ChangeWatch
-from edgead.align.clock import EARLIEST, DeviceClock
-from edgead.align.merger import Held, Merger, Part, Reported
+from edgead.align.changes import WATCHED, ChangeWatch
+from edgead.align.clock import EARLIEST, REMEMBERED, DeviceClock
+from edgead.align.merger import Held, Merger, Part
 from edgead.align.rhythm import UNTIL_CHANGED, assume_piecemeal
-from edgead.data import cells
 from edgead.data.errors import DataError
 from edgead.data.readings import Reading
-from edgead.data.rows import UNSEEN, ColumnEncoder, RowEncoder, Rows
+from edgead.data.rows import Indices, RowEncoder, Rows, ShownMarks
 from edgead.data.schema import Role, Schema
 
 SNAPSHOT_VERSION = 1
@@ -25,10 +25,11 @@ MAX_STATE_LENGTH = 100
 
 
 class _Device:
-    __slots__ = ("clock", "merger", "time", "watch")
+    __slots__ = ("clock", "marks", "merger", "time", "watch")
 
     def __init__(self, clock: DeviceClock) -> None:
         self.clock = clock
+        self.marks: ShownMarks = {}
         self.merger: Merger | None = None
         self.watch: ChangeWatch | None = None
         self.time = -math.inf
@@ -40,6 +41,7 @@ class _Snapshot(msgspec.Struct, array_like=True):
     time: float
     held: Held | None
     on_change: bool = False
+    marks: ShownMarks = {}
 
 
 class Aligner:
@@ -48,7 +50,7 @@ class Aligner:
     def __init__(self, schema: Schema) -> None:
         self.dropped: Counter[str] = Counter()
         """The readings that made no row, by reason."""
-        self.tickets: list[list[int]] = []
+        self.tickets: list[Sequence[int]] = []
         """For each row last returned, the tickets of the readings that went into it."""
         self._schema = schema
         self._timing = schema.timing
@@ -61,8 +63,7 @@ class Aligner:
         self._lasting_holds = [hold and UNTIL_CHANGED for hold in self._holds]
         """For a device that turns out to report only changes."""
         self._counters = [i for i, c in enumerate(schema.inputs) if c.role is Role.COUNTER]
-        self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
-        self._encode_row = RowEncoder(schema).encode
+        self._encoder = RowEncoder(schema)
         self._pack = struct.Struct(f"{self._width}d").pack
         self._row_bytes = bytearray(8 * self._width)
         self._row = np.frombuffer(self._row_bytes)
@@ -72,11 +73,11 @@ class Aligner:
         self._next_due = math.inf
         self._start_batch()
 
-    def push(self, reading: Reading, now: float | None, ticket: int | None = None) -> bool:
+    def push(self, reading: Reading, now: float | None, tickets: Sequence[int] = ()) -> bool:
         """Take a reading that arrived at `now`. False if it goes into no row.
 
-        A file has no arrival times: with `now` None, the reading's own time is trusted.
-        `ticket` comes back in `tickets`.
+        With `now` None, as for most rows of a log, the reading's own time is trusted.
+        `tickets` come back in `self.tickets`.
         """
         if not reading.values:
             return False
@@ -93,24 +94,53 @@ class Aligner:
         if device.watch is not None and not reading.retained:
             self._watch(device, device.watch, reading)
         if device.merger is not None:
-            return self._push_part(device.clock, device.merger, reading, now, ticket)
+            return self._push_part(device, device.merger, reading, now, tickets)
         if reading.retained:
             return False
         try:
-            unseen = self._encode_row(reading.values, self._row)
+            unseen = self._encoder.encode(reading.values, self._row, device.marks)
         except DataError:
             return self._drop("unknown_columns")
-        time = self._place(device.clock, reading, now, self._row_bytes)
-        if time is None:
-            return self._drop("duplicate")
-        if time < device.time and self._timing and device.time - time <= device.clock.tolerance:
-            # A late row is still scored, but its old totals would look like a counter's reset.
-            self._row[self._counters] = math.nan
-            time = device.time
-        device.time = time
-        self._append(reading.device, time, self._row_bytes, unseen)
-        if ticket is not None:
-            self._tickets[len(self._times) - 1] = [ticket]
+        return self._push_row(device, reading, now, unseen, tickets)
+
+    def sends_whole_rows(self, name: str) -> bool:
+        """Whether it is settled that each of a device's readings is a row."""
+        device = self._devices.get(name)
+        return device is not None and device.watch is None and device.merger is None
+
+    def push_encoded(
+        self,
+        reading: Reading,
+        row: bytes,
+        unseen: dict[int, str],
+        now: float | None,
+        tickets: Sequence[int],
+    ) -> bool:
+        """As `push`, for a device that `sends_whole_rows` and values that are encoded already."""
+        self._row_bytes[:] = row
+        return self._push_row(self._devices[reading.device], reading, now, unseen, tickets)
+
+    def has_finished(self, tickets: Sequence[int]) -> bool:
+        """Whether the latest row holds this very list, which can then grow until it is drained."""
+        return self._tickets.get(len(self._times) - 1) is tickets
+
+    def lets_pass(self, rows: Rows, by_device: Mapping[str, Indices]) -> bool:
+        """Take a log's rows at once if `push` would return each as it is. Else take none."""
+        assert rows.times is not None
+        for name, own in by_device.items():
+            if device := self._devices.get(name):
+                is_whole, last = self.sends_whole_rows(name), max(device.time, device.clock.claim)
+            else:
+                is_full = len(own) > WATCHED and not np.isnan(rows.values[own[:WATCHED]]).any()
+                is_whole, last = is_full and self._expects_whole_rows, -math.inf
+            if not (is_whole and (np.diff(rows.times[own], prepend=last) > 0).all()):
+                return False
+        for name, own in by_device.items():
+            device = self._devices.get(name) or self._admit(name, in_pieces=False)
+            latest = own[-REMEMBERED:]
+            claims = rows.times[latest].tolist()
+            device.clock.remember(claims, map(crc32, rows.values[latest]))
+            device.time = device.clock.trust(claims[-1])
         return True
 
     def drain(self, now: float) -> Rows:
@@ -136,12 +166,12 @@ class Aligner:
         self._waiting.pop(device, None)
 
     def snapshot(self, device: str) -> bytes:
-        """What a restart must keep: the device's clock, recent readings' marks and held values."""
+        """What a restart must keep: the device's clock, recent readings and held values."""
         state = self._devices.get(device) or _Device(DeviceClock.of(self._timing))
         held, time = (state.merger.held, state.merger.time) if state.merger else (None, state.time)
         on_change = bool(state.merger and state.merger.holds is self._lasting_holds)
         return msgspec.msgpack.encode(
-            _Snapshot(SNAPSHOT_VERSION, state.clock, time, held, on_change)
+            _Snapshot(SNAPSHOT_VERSION, state.clock, time, held, on_change, state.marks)
         )
 
     def restore(self, device: str, snapshot: bytes) -> None:
@@ -157,7 +187,7 @@ class Aligner:
             raise DataError(f"the saved readings of {device!r} are of another version or model")
         self.forget(device)
         state = self._admit(device, in_pieces=held is not None)
-        state.clock, state.time = saved.clock, saved.time
+        state.clock, state.time, state.marks = saved.clock, saved.time, saved.marks
         if state.merger and held:
             state.merger.held, state.merger.time = held, saved.time
             state.merger.holds = self._lasting_holds if saved.on_change else self._holds
@@ -173,7 +203,9 @@ class Aligner:
         return Merger(timing, self._holds, partial(self._append_merged, name)) if timing else None
 
     def _watch(self, device: _Device, watch: ChangeWatch, reading: Reading) -> None:
-        on_change = watch.reports_changes(self._encode_part(reading)[0])
+        on_change = watch.reports_changes(
+            self._encoder.encode_part(reading.values, device.marks)[0]
+        )
         if on_change is None:
             return
         device.watch = None
@@ -181,6 +213,27 @@ class Aligner:
             device.merger, merger.holds = merger, self._lasting_holds
             merger.time = max(merger.time, device.time)
             merger.seed(watch.last, {}, 0.0)
+
+    def _push_row(
+        self,
+        device: _Device,
+        reading: Reading,
+        now: float | None,
+        unseen: dict[int, str],
+        tickets: Sequence[int],
+    ) -> bool:
+        clock = device.clock
+        is_stale = bool(self._counters) and now is not None and clock.is_late(reading.time)
+        time = self._place(clock, reading, now, self._row_bytes)
+        if time is None:
+            return self._drop("duplicate")
+        if self._timing and (is_stale or 0 < device.time - time <= clock.tolerance):
+            # A late row is still scored, but its old totals would look like a counter's reset.
+            self._row[self._counters] = math.nan
+            time = max(time, device.time)
+        device.time = time
+        self._append(reading.device, time, self._row_bytes, unseen, tickets)
+        return True
 
     def _place(
         self, clock: DeviceClock, reading: Reading, now: float | None, content: bytes | bytearray
@@ -191,10 +244,7 @@ class Aligner:
             is_repeat = clock.is_repeat(claim, crc32(content), now)
             if is_repeat and not self._may_recur(clock, claim, reading.local, now):
                 return None
-        if now is not None:
-            return clock.place(claim, now, reading.local)
-        clock.claim = max(clock.claim, claim or 0.0)
-        return clock.claim if claim is None else claim
+        return clock.trust(claim) if now is None else clock.place(claim, now, reading.local)
 
     def _may_recur(self, clock: DeviceClock, claim: float, local: bool, now: float | None) -> bool:
         """Whether two readings can rightly have the same time and content."""
@@ -204,13 +254,16 @@ class Aligner:
 
     def _push_part(
         self,
-        clock: DeviceClock,
+        device: _Device,
         merger: Merger,
         reading: Reading,
         now: float | None,
-        ticket: int | None,
+        tickets: Sequence[int],
     ) -> bool:
-        encoded, unseen = self._encode_part(reading)
+        clock = device.clock
+        encoded, unseen = self._encoder.encode_part(reading.values, device.marks)
+        if unseen:
+            unseen = {column: text[:MAX_STATE_LENGTH] for column, text in unseen.items()}
         if reading.retained:
             lasting = {i: v for i, v in encoded.items() if self._holds[i] >= UNTIL_CHANGED}
             merger.seed(lasting, unseen, now or 0.0)
@@ -228,7 +281,7 @@ class Aligner:
         # Readings that claim the same time are ordered by column, and undated ones as they came.
         rank = -1 if reading.time is None else min(encoded)
         due = (time if now is None else now) + merger.wait
-        merger.add(Part(time, rank, next(self._serials), due, encoded, unseen, ticket))
+        merger.add(Part(time, rank, next(self._serials), due, encoded, unseen, tickets))
         self._note_due(reading.device, merger)
         return True
 
@@ -239,25 +292,21 @@ class Aligner:
         else:
             self._waiting.pop(name, None)
 
-    def _encode_part(self, reading: Reading) -> tuple[Reported, dict[int, str]]:
-        encoded, unseen = {}, {}
-        for name, value in reading.values.items():
-            if (index := self._schema.position(name)) is not None:
-                encoded[index] = cell = self._columns[index].encode(value)
-                if cell == UNSEEN and self._schema.inputs[index].role is Role.STATE:
-                    unseen[index] = (cells.state(value) or "")[:MAX_STATE_LENGTH]
-        return encoded, unseen
-
     def _append_merged(
         self, name: str, time: float, row: list[float], unseen: dict[int, str], tickets: list[int]
     ) -> None:
-        if tickets:
-            self._tickets[len(self._times)] = tickets
-        self._append(name, time, self._pack(*row), unseen)
+        self._append(name, time, self._pack(*row), unseen, tickets)
 
     def _append(
-        self, name: str, time: float, row: bytes | bytearray, unseen: dict[int, str]
+        self,
+        name: str,
+        time: float,
+        row: bytes | bytearray,
+        unseen: dict[int, str],
+        tickets: Sequence[int],
     ) -> None:
+        if tickets:
+            self._tickets[len(self._times)] = tickets
         if unseen:
             for column, text in unseen.items():
                 self._unseen[len(self._times), column] = text[:MAX_STATE_LENGTH]
@@ -270,7 +319,7 @@ class Aligner:
         self._names: list[str] = []
         self._times: list[float] = []
         self._unseen: dict[tuple[int, int], str] = {}
-        self._tickets: dict[int, list[int]] = {}
+        self._tickets: dict[int, Sequence[int]] = {}
 
     def _drop(self, reason: str) -> bool:
         self.dropped[reason] += 1

@@ -1,10 +1,10 @@
 """Tells a device that reports only what changed from one whose rows have blanks."""
 
-from edgead.align.merger import Reported
 from edgead.align.rhythm import LARGEST_PIECE
+from edgead.data.rows import Reported
 from edgead.data.schema import Role, Schema
 
-_WATCHED = 8  # a detector's warm-up, so that no score rests on the wrong reading
+WATCHED = 8  # a detector's warm-up, so that no score rests on the wrong reading
 _TELLING = 3
 
 
@@ -21,7 +21,7 @@ class ChangeWatch:
     def reports_changes(self, cells: Reported) -> bool | None:
         """Take the next message. None while it is too early to say."""
         self._messages += 1
-        if self._messages > _WATCHED or any(self.last.get(i) == v for i, v in cells.items()):
+        if self._messages > WATCHED or any(self.last.get(i) == v for i, v in cells.items()):
             return False
         lacks_states = bool(self._states) and self._states.isdisjoint(cells)
         if self.last and (lacks_states or len(cells) <= LARGEST_PIECE * self._width):

@@ -5,6 +5,8 @@ replay. One that was never set gives way to arrival time. One that jumps or stop
 arrival time, and keeps its own spacing from there until it is right again.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 
 from edgead.data.schema import Timing
@@ -12,20 +14,29 @@ from edgead.data.schema import Timing
 EARLIEST = 1e9
 """September 2001. Clocks that were never set count from 1970 or from 2000."""
 
-_MOST_SKEW = 300.0
+REMEMBERED = 128
+"""The readings of a device that are known again if they are repeated."""
+LATEST_ARRIVAL = 3600.0
+"""Seconds by which a reading may lag those before it: it is late, or summer time has ended."""
+MOST_SKEW = 300.0
+
 _DAY = 86_400.0
 _HOUR = 3600.0
 _ZONE_STEP = 900.0
 _FURTHEST_ZONE = 14 * _HOUR
 _ZONE_SLACK = 60.0
 _BACK_TO_BACK = 0.5
-_MARKS_KEPT = 128 * 4
+_BYTES_KEPT = REMEMBERED * 4
+
+
+def _fingerprint(claim: float, digest: int) -> bytes:
+    return ((digest ^ hash(claim)) % 0xFFFFFFFB).to_bytes(4)
 
 
 class DeviceClock(msgspec.Struct, array_like=True, gc=False):
     """One device's timeline. Its fields are all that a restart must keep."""
 
-    tolerance: float = _MOST_SKEW
+    tolerance: float = MOST_SKEW
     """How far a time may be off before it counts as a jump."""
     gap: float = 2 * _HOUR
     offset: float = 0.0
@@ -34,34 +45,51 @@ class DeviceClock(msgspec.Struct, array_like=True, gc=False):
     """The newest claim."""
     arrival: float = 0.0
     """When it was first made."""
-    marks: bytearray = msgspec.field(default_factory=bytearray)
+    recent: bytearray = msgspec.field(default_factory=bytearray)
     """Four bytes for each recent reading, by which to know it again."""
 
     @classmethod
     def of(cls, timing: Timing | None) -> "DeviceClock":
         if timing is None:
             return cls()
-        return cls(timing.lateness + min(timing.gap, _MOST_SKEW), timing.gap)
+        return cls(timing.lateness + min(timing.gap, MOST_SKEW), timing.gap)
 
     def is_repeat(self, claim: float, digest: int, now: float | None) -> bool:
         """Whether a recent reading had this time and content. If not, this one is remembered.
 
         History that starts again from its first reading is a second replay, and counts anew.
         """
-        mark = ((digest ^ hash(claim)) % 0xFFFFFFFB).to_bytes(4)
-        marks = self.marks
+        fingerprint = _fingerprint(claim, digest)
+        recent = self.recent
         if claim <= self.claim:
-            is_known = mark in marks
+            is_known = fingerprint in recent
             is_history = now is not None and claim < self.claim < now - _DAY
             leaps_back = claim < self.claim - self.tolerance
-            if is_history and (marks.startswith(mark) if is_known else leaps_back):
-                marks.clear()
+            if is_history and (recent.startswith(fingerprint) if is_known else leaps_back):
+                recent.clear()
             elif is_known:
                 return True
-        marks += mark
-        if len(marks) > 2 * _MARKS_KEPT:
-            del marks[:_MARKS_KEPT]
+        recent += fingerprint
+        if len(recent) > 2 * _BYTES_KEPT:
+            del recent[:_BYTES_KEPT]
         return False
+
+    def remember(self, claims: Iterable[float], digests: Iterable[int]) -> None:
+        """Readings that are known to be no repeats."""
+        self.recent += b"".join(map(_fingerprint, claims, digests))
+        del self.recent[:-_BYTES_KEPT]
+
+    def is_late(self, claim: float | None) -> bool:
+        """Whether a reading, yet to be placed, is more likely overtaken than of a wrong clock."""
+        return claim is not None and 0 < self.claim - claim <= LATEST_ARRIVAL
+
+    def trust(self, claim: float | None) -> float:
+        """The time of a row in a log, which nothing contradicts."""
+        if claim is None:
+            return self.claim
+        if claim > self.claim or self.offset or not self.claim:
+            self.claim, self.arrival, self.offset = claim, claim, 0.0
+        return claim
 
     def has_fallen_back(self, claim: float, now: float) -> bool:
         """Whether a local time is that of the hour which repeats when daylight saving ends."""

@@ -13,10 +13,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from edgead.data.rows import Reported
 from edgead.data.schema import Timing
-
-Reported = dict[int, float]
-"""Encoded values by column."""
 
 MAX_QUEUED = 4096
 
@@ -31,7 +29,7 @@ class Part(NamedTuple):
     """When, by the gateway's clock, a row that it opens has waited long enough."""
     cells: Reported
     unseen: dict[int, str]
-    ticket: int | None
+    tickets: Sequence[int]
 
 
 class Held(msgspec.Struct, array_like=True):
@@ -148,5 +146,5 @@ class Merger:
         for index, value in self._reported.items():
             values[index] = value
         unseen = {i: text for i, text in held.unseen.items() if not math.isnan(values[i])}
-        self._emit(time, values, unseen, [p.ticket for p in self._parts if p.ticket is not None])
+        self._emit(time, values, unseen, [t for part in self._parts for t in part.tickets])
         self._parts, self._reported = [], {}

@@ -17,6 +17,7 @@ _MODULES = (
     "train",
     "calibrate",
     "score",
+    "backtest",
     "evaluate",
     "inspect",
     "report",

@@ -31,10 +31,10 @@ def mute(
     config: ConfigOption = None,
 ) -> None:
     """Hold back a device's new alerts for a while, as during maintenance."""
-    from edgead.gateway.commands import Command, send
+    from edgead.gateway.commands import send
 
     until = time.time() + _seconds(period)
-    answer = send(Command("mute", device, 0.0 if off else until), _folder(state, config))
+    answer = send("mute", device, _folder(state, config), 0.0 if off else until)
     if answer != "done":
         log.warning(_QUEUED if answer == "queued" else "the gateway has not heard of this device")
     ends = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(until))
@@ -44,9 +44,9 @@ def mute(
 @app.command()
 def accept(device: DeviceArgument, state: StateOption = None, config: ConfigOption = None) -> None:
     """Make a device's present level its normal one, or retire a device that is silent."""
-    from edgead.gateway.commands import Command, send
+    from edgead.gateway.commands import send
 
-    answer = send(Command("accept", device), _folder(state, config))
+    answer = send("accept", device, _folder(state, config))
     if answer == "unknown":
         raise ConfigError(f"the gateway knows no device {device!r}; spell it as its alerts do")
     if answer == "queued":

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from edgead.cli.flags import DataArgument, ModelArgument, with_flags
+from edgead.cli.flags import DataArgument, GroupOption, ModelArgument, RateOption, with_flags
 from edgead.cli.notes import notes_once
 from edgead.data.errors import ConfigError
 from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions
@@ -24,12 +24,8 @@ def evaluate(
         typer.Option("--mutations", help="Test a records model on altered rows. Needs no label."),
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="The seed of --mutations.")] = 0,
-    group: Annotated[
-        str | None, typer.Option(help="Use only this device group of the model.")
-    ] = None,
-    false_alarms: Annotated[
-        str | None, typer.Option(help="Measure at this rate, such as 1/week. Default: as trained.")
-    ] = None,
+    group: GroupOption = None,
+    false_alarms: RateOption = None,
     *,
     labelling: LabelOptions,
     reading: ReadOptions,
@@ -40,14 +36,12 @@ def evaluate(
 
     import msgspec
 
-    from edgead.detect import detector_for
+    from edgead.detect import detectors_for
     from edgead.model.bundle import Bundle
     from edgead_export.evaluation import summary
 
-    bundle = Bundle.read(model)
-    groups = bundle.groups if group is None else (bundle.group(group),)
     scoring = ScoreOptions(explain="anomalies" if mutations else "none", false_alarms=false_alarms)
-    detectors = [detector_for(each, scoring) for each in groups]
+    detectors = detectors_for(Bundle.read(model), group, scoring, labelling.label)
     figures = {}
     if mutations:
         from edgead_export.mutations import mutation_analysis

@@ -15,6 +15,10 @@ ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model fi
 DataArgument = Annotated[
     Path, typer.Argument(metavar="DATA", help="A table, a recording, or - for standard input.")
 ]
+GroupOption = Annotated[str | None, typer.Option(help="Use only this device group of the model.")]
+RateOption = Annotated[
+    str | None, typer.Option(help="The false alarms to allow, such as 1/week. Default: as trained.")
+]
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,10 +6,9 @@ from typing import Annotated
 
 import typer
 
-from edgead.cli.flags import DataArgument, ModelArgument, with_flags
+from edgead.cli.flags import DataArgument, GroupOption, ModelArgument, RateOption, with_flags
 from edgead.cli.notes import notes_once
-from edgead.cli.outputs import check_not_an_input
-from edgead.data.atomic import check_writable, replacing
+from edgead.cli.outputs import check_output, write_output
 from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions
 
 app = typer.Typer()
@@ -25,28 +24,18 @@ def report(
     out: Annotated[
         Path, typer.Option("--out", "--output", "-o", help="The HTML file to write.")
     ] = Path("report.html"),
-    group: Annotated[
-        str | None, typer.Option(help="Use only this device group of the model.")
-    ] = None,
-    false_alarms: Annotated[
-        str | None, typer.Option(help="Report at this rate, such as 1/week. Default: as trained.")
-    ] = None,
+    group: GroupOption = None,
+    false_alarms: RateOption = None,
     *,
     labelling: LabelOptions,
     reading: ReadOptions,
 ) -> None:
     """Show what a model finds in a table, as one HTML file that works offline."""
-    if out.is_dir() or not out.exists():
-        check_writable(out)
-    check_not_an_input(out, (model, data))
+    check_output(out, (model, data))
 
     from edgead_export.report import render_report
 
     scoring = ScoreOptions(false_alarms=false_alarms)
     page = render_report(model, data, group, scoring, reading, labelling)
-    if str(out) == "-":
-        typer.echo(page)
-        return
-    with replacing(out) as scratch:
-        scratch.write_bytes(page)
+    write_output(out, page)
     logger.info("wrote %s (%s KB)", out, f"{len(page) / 1000:,.0f}")

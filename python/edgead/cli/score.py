@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from edgead.cli.flags import ModelArgument, with_flags
+from edgead.cli.flags import GroupOption, ModelArgument, with_flags
 from edgead.cli.outputs import check_not_an_input
 from edgead.data.atomic import check_writable, replacing
 from edgead.data.errors import ConfigError
@@ -49,9 +49,7 @@ def score(
     format: Annotated[
         Format | None, typer.Option(help="The format, where -o does not say. Default: jsonl.")
     ] = None,
-    group: Annotated[
-        str | None, typer.Option(help="Use only this device group of the model.")
-    ] = None,
+    group: GroupOption = None,
     *,
     scoring: ScoreOptions,
     reading: ReadOptions,

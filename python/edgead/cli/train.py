@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from edgead.cli.flags import with_flags
-from edgead.cli.outputs import check_not_an_input
-from edgead.data.atomic import check_writable
+from edgead.cli.outputs import check_output
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.data.parallel import ParallelOptions
 from edgead_export.records.settings import RecordSettings
@@ -35,7 +34,7 @@ def stream(
     parallel: ParallelOptions,
 ) -> None:
     """Train on sensor logs, whose rows follow one another in time."""
-    _check_output(output, data)
+    check_output(output, data)
     from edgead_export.stream.fit import fit_stream
 
     fit_stream(data, **_merged(reading, labels, roles, settings, parallel)).save(output)
@@ -53,15 +52,10 @@ def records(
     settings: RecordSettings,
 ) -> None:
     """Train on tables whose rows stand each by itself."""
-    _check_output(output, data)
+    check_output(output, data)
     from edgead_export.records.fit import fit_records
 
     fit_records(data, **_merged(reading, labels, roles, settings)).save(output)
-
-
-def _check_output(output: Path, data: list[Path]) -> None:
-    check_writable(output)
-    check_not_an_input(output, data)
 
 
 def _merged(*options: Any) -> dict[str, Any]:

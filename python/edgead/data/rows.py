@@ -9,12 +9,19 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.data import cells
-from edgead.data.cells import listing
+from edgead.data import cells, marks
+from edgead.data.cells import DecimalMark, listing
 from edgead.data.errors import DataError
 from edgead.data.schema import Column, Role, Schema
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+Reported = dict[int, float]
+"""The encoded values of one message, by column."""
+ShownMarks = dict[int, DecimalMark]
+"""The decimal marks that one device has shown, by column."""
 
 UNSEEN = -1.0
 """In a state column, a value that training never saw."""
@@ -44,6 +51,12 @@ class Rows:
         """One value as the user knows it."""
         value = float(self.values[row, column])
         return self.unseen.get((row, column)) or decode_cell(schema.inputs[column], value)
+
+
+def runs(mask: Mask) -> list[tuple[int, int]]:
+    """The start and stop of each unbroken run of True."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def decode_cell(column: Column, value: float) -> float | str | None:
@@ -87,12 +100,15 @@ class RowEncoder:
         self._schema = schema
         self._names = names = schema.names
         self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
-        self._states = [i for i, column in enumerate(schema.inputs) if column.role is Role.STATE]
+        self._states = {i for i, column in enumerate(schema.inputs) if column.role is Role.STATE}
+        self._thousands = [column.thousands for column in schema.inputs]
         self._sentinels = frozenset(map(cells.number, schema.missing)) - {None}
         self._pick = itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],)
         self._pack: Callable[..., None] = struct.Struct(f"{len(names)}d").pack_into
 
-    def encode(self, values: Mapping[str, object], out: Floats) -> dict[int, str]:
+    def encode(
+        self, values: Mapping[str, object], out: Floats, shown: ShownMarks | None = None
+    ) -> dict[int, str]:
         """Fill `out`, a contiguous row, and return the text of its UNSEEN cells by column.
 
         Extra names are passed over. Absent ones are missing, and so is text in place of a number.
@@ -115,8 +131,24 @@ class RowEncoder:
                 return unseen
         except (struct.error, TypeError, OverflowError):
             pass
-        out[:] = [column.encode(value) for column, value in zip(self._columns, given, strict=True)]
+        out[:] = list(self._encoded(dict(enumerate(given)), shown).values())
         return unseen
+
+    def encode_part(
+        self, values: Mapping[str, object], shown: ShownMarks
+    ) -> tuple[Reported, dict[int, str]]:
+        """Only the columns that `values` has, and the text of their UNSEEN cells."""
+        position = self._schema.position
+        given = {i: value for name, value in values.items() if (i := position(name)) is not None}
+        encoded = self._encoded(given, shown)
+        new = (i for i in self._states if encoded.get(i) == UNSEEN) if self._states else ()
+        return encoded, {index: cells.state(given[index]) or "" for index in new}
+
+    def _encoded(self, given: dict[int, object], shown: ShownMarks | None) -> Reported:
+        if str in map(type, given.values()):
+            numbers = {i: value for i, value in given.items() if i not in self._states}
+            given = given | marks.settled(numbers, {} if shown is None else shown, self._thousands)
+        return {index: self._columns[index].encode(value) for index, value in given.items()}
 
     def _match(self, values: Mapping[str, object]) -> list[object]:
         row: list[object] = [math.nan] * len(self._names)

@@ -8,6 +8,8 @@ import msgspec
 
 from edgead.data.cells import fold
 
+Thousands = Literal[",", ".", ""] | None
+
 
 class Role(StrEnum):
     MEASUREMENT = "measurement"
@@ -25,6 +27,8 @@ class Column(msgspec.Struct, frozen=True):
     """A state column's values. An array holds an index into them."""
     hold: float = 0.0
     """Seconds for which a value stands in for later ones that did not come."""
+    thousands: Thousands = None
+    """What grouped its thousands in training: "" for nothing, and None if that did not show."""
 
 
 class Timing(msgspec.Struct, frozen=True):

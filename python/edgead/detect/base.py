@@ -1,4 +1,4 @@
-"""What stream and record detectors have in common."""
+"""The contract that every detector keeps. `tests/detect/test_contract.py` holds each to it."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Self
@@ -43,6 +43,22 @@ class Detector(ABC):
     @abstractmethod
     def fresh(self) -> Self:
         """A detector of the same model that has seen no rows."""
+
+    @abstractmethod
+    def snapshot(self, device: str) -> bytes:
+        """All that is held about a device, for `restore` under the same model."""
+
+    @abstractmethod
+    def restore(self, device: str, snapshot: bytes) -> None:
+        """Raises DataError if the snapshot does not fit. The device then begins afresh."""
+
+    @abstractmethod
+    def accept(self, device: str) -> None:
+        """Take what a device does from now on as normal, as far as the detector can learn."""
+
+    @abstractmethod
+    def forget(self, device: str) -> None:
+        """Drop all that is held about a device."""
 
     @property
     @abstractmethod

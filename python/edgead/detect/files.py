@@ -4,34 +4,51 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Protocol, Self
 
 import numpy as np
 
 from edgead.data.options import ReadOptions
 from edgead.data.results import WARMING, Results
 from edgead.data.rows import Rows
-from edgead.detect.base import Detector
+from edgead.model.bundle import Group
+from edgead.tables.alignment import Placed
 from edgead.tables.reader import BATCH_ROWS
-from edgead.tables.scoring import Placed, place_rows
+from edgead.tables.scoring import place_rows
+
+
+class RowScorer(Protocol):
+    """As much of a `Detector` as a table needs."""
+
+    group: Group
+
+    def fresh(self) -> Self: ...
+    def score_rows(self, rows: Rows) -> Results: ...
 
 
 def score_table(
-    detectors: Sequence[Detector], table: object, options: ReadOptions
+    detectors: Sequence[RowScorer], table: object, options: ReadOptions
 ) -> Iterator[Results]:
     """Route each device to its group's detector, whose own state is left as it is.
 
     Readings that are aligned into one row share its result. A row that no detector reads has no
     score. There is at least one batch.
     """
-    fresh = [detector.fresh() for detector in detectors]
     queue = _InputOrder()
+    for placed, results in scored_batches(detectors, table, options):
+        yield from queue.add(_for_inputs(results, placed))
+
+
+def scored_batches(
+    detectors: Sequence[RowScorer], table: object, options: ReadOptions
+) -> Iterator[tuple[Placed, Results]]:
+    """The rows that the table's lines make, each batch with its results."""
+    fresh = [detector.fresh() for detector in detectors]
     batches = place_rows(table, [detector.group for detector in detectors], options)
     for placed in _read_ahead(batches) if isinstance(table, str | os.PathLike) else batches:
-        if placed.group is None:
-            results = _unscored(placed.rows)
-        else:
-            results = fresh[placed.group].score_rows(placed.rows)
-        yield from queue.add(_for_inputs(results, placed))
+        group, rows = placed.group, placed.rows
+        results = _unscored(rows) if group is None else fresh[group].score_rows(rows)
+        yield placed, results if placed.times is None else replace(results, times=placed.times)
 
 
 def _read_ahead(batches: Iterator[Placed]) -> Iterator[Placed]:
@@ -59,8 +76,6 @@ def _unscored(rows: Rows) -> Results:
 
 
 def _for_inputs(results: Results, placed: Placed) -> Results:
-    if placed.times is not None:
-        results = replace(results, times=placed.times)
     if placed.owners is not None:
         results = results.take(placed.owners)
     results = replace(results, rows=placed.inputs)

@@ -7,30 +7,16 @@ and at a clean stop. Never per message: the disk may be an SD card.
 import time
 from contextlib import suppress
 
-import msgspec
-
 from edgead.data.errors import DataError
 from edgead.data.results import WARMING
 from edgead.gateway.devices import Device
-from edgead.gateway.feed import Feed, Snapshot
+from edgead.gateway.feed import Feed
 from edgead.gateway.site import Site
 from edgead.storage.store import Store
+from edgead.storage.tables import StoredDecoder, StoredDevice
 
 _PER_CALL = 50
 """Few enough that an alert behind them is not held up."""
-
-
-class _Saved(msgspec.Struct):
-    feed: str
-    model: str
-    group: int | None
-    established: bool
-    readings: int
-    rows: int
-    usual: float
-    status: int
-    seen_at: float
-    snapshot: Snapshot = (b"", b"")
 
 
 class Checkpoints:
@@ -43,26 +29,29 @@ class Checkpoints:
         self._revisions: dict[str, int] = {}
 
     def restore(self) -> None:
-        for name, saved in self._store.read("devices", _Saved):
+        for saved in self._store.read(StoredDevice):
             feeds = self._site.feeds
             named = [feed for feed in feeds if feed.name == saved.feed]
             if homes := named or [feed for feed in feeds if feed.model.id == saved.model]:
-                self._site.registry.add(_restored(name, saved, homes[0]))
+                self._site.registry.add(_restored(saved, homes[0]))
             else:
-                self._store.delete("devices", name)
-        births = dict(self._store.read("births", bytes))
+                self._store.delete(StoredDevice, saved.name)
+        births = {each.topic_filter: each.snapshot for each in self._store.read(StoredDecoder)}
         for feed in self._site.feeds:
             for topic_filter in feed.decoders.keys() & births.keys():
                 with suppress(DataError):  # the nodes' next births put it right
                     feed.decoders[topic_filter].restore(births[topic_filter])
-        self._site.clear_orphans()
+        self._site.book.set_time(time.time())
+        self._site.book.resume()
+        self._site.record_events()
 
     def save_changed(self) -> None:
         for name in self._site.changed:
             if device := self._site.devices.get(name):
                 self._save(device)
             else:
-                self._store.delete("devices", name)
+                self._store.delete(StoredDevice, name)
+                self._site.ledger.save(name)  # a bridge or the gateway has incidents too
         self._site.changed.clear()
 
     def save_some(self, uptime: float) -> None:
@@ -96,7 +85,8 @@ class Checkpoints:
 
     def _save(self, device: Device) -> None:
         feed, name = device.feed, device.name
-        saved = _Saved(
+        saved = StoredDevice(
+            name,
             feed.name,
             feed.model.id,
             device.group,
@@ -106,10 +96,9 @@ class Checkpoints:
             device.usual,
             device.status,
             device.seen_at,
+            *(device.lane.snapshot(name) if device.lane else (b"", b"")),
         )
-        if device.group is not None:
-            saved.snapshot = feed.model.lanes[device.group].snapshot(name)
-        self._store.put("devices", name, saved)
+        self._store.put(saved)
         self._site.ledger.save(name)
         device.saved_readings = device.readings
         device.saved_status = max(device.saved_status, device.status)
@@ -119,7 +108,7 @@ class Checkpoints:
             for topic_filter, decoder in feed.decoders.items():
                 if decoder.revision != self._revisions.get(topic_filter, 0):
                     self._revisions[topic_filter] = decoder.revision
-                    self._store.put("births", topic_filter, decoder.snapshot())
+                    self._store.put(StoredDecoder(topic_filter, decoder.snapshot()))
 
 
 def _has_news(device: Device) -> bool:
@@ -127,13 +116,12 @@ def _has_news(device: Device) -> bool:
     return worth_keeping and device.readings > device.saved_readings
 
 
-def _restored(name: str, saved: _Saved, feed: Feed) -> Device:
-    device = Device(name, feed, None, saved.established, saved.readings, usual=saved.usual)
-    device.seen_at, device.rows, device.saved_readings = saved.seen_at, saved.rows, saved.readings
-    device.counted_from = (0.0, saved.rows)
-    group, lanes = saved.group, feed.model.lanes
-    if saved.model == feed.model.id and group is not None and group < len(lanes):
-        device.group = group
-        if lanes[group].restore(name, saved.snapshot):
-            device.status = device.saved_status = saved.status
+def _restored(saved: StoredDevice, feed: Feed) -> Device:
+    device = Device(saved.name, feed=feed, established=saved.established, usual=saved.usual)
+    device.readings = device.saved_readings = saved.readings
+    device.seen_at, device.rows, device.counted_from = saved.seen_at, saved.rows, (0.0, saved.rows)
+    group = saved.model_group if saved.model == feed.model.id else None
+    device.assign(group if group in range(len(feed.model.lanes)) else None)
+    if device.lane and device.lane.restore(saved.name, (saved.aligner, saved.detector)):
+        device.status = device.saved_status = saved.status
     return device

@@ -8,11 +8,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-import msgspec
-
 from edgead.data.errors import ConfigError
 from edgead.data.text import one_line
-from edgead.storage.store import FILE_NAME, Store, connect, default_home, in_use
+from edgead.storage.migrations import FORMAT_VERSION, version_of
+from edgead.storage.store import FILE_NAME, Store, connect, default_home, in_use, sql_row, write
+from edgead.storage.tables import StoredCommand
 
 if TYPE_CHECKING:
     from edgead.gateway.site import Site
@@ -25,22 +25,11 @@ Answer = Literal["done", "unknown", "queued"]
 """`unknown`: no gateway has heard of the device. `queued`: none has taken the command yet."""
 
 
-class Command(msgspec.Struct):
-    action: Literal["mute", "accept"]
-    device: str
-    until: float = 0.0
-    """When a mute ends, in seconds since 1970. A time in the past ends one."""
-    known: bool | None = None
-    """The gateway's answer: whether it knows the device."""
-    awaited: bool = True
-    """Whether the sender waits for that answer, and then removes the command."""
-
-
 def obey(store: Store, site: "Site") -> None:
     """The gateway's side: carry out new commands, and leave their answers for the next commit."""
-    if store.has_pending("commands"):  # or one whose answer is not on disk would be done twice
+    if store.has_pending(StoredCommand):  # or one whose answer is not on disk would be done twice
         return
-    for key, command in list(store.read("commands", Command)):
+    for command in list(store.read(StoredCommand)):
         if command.known is not None:
             continue
         name = command.device
@@ -48,15 +37,17 @@ def obey(store: Store, site: "Site") -> None:
         if command.action == "accept":
             command.known = site.accept(name)
         else:
-            command.known = name in site.devices or name in site.ledger.open
+            command.known = name in site.devices or name in site.book.open
             site.ledger.mute(name, command.until)
         if command.awaited:
-            store.put("commands", key, command)
+            store.put(command)
         else:
-            store.delete("commands", key)
+            store.delete(StoredCommand, command.id)
 
 
-def send(command: Command, state: Path | None) -> Answer:
+def send(
+    action: Literal["mute", "accept"], device: str, state: Path | None, until: float = 0.0
+) -> Answer:
     """Send to the gateway that keeps its state in `state`, or to all that use the default."""
     home = state or default_home()
     paths = [home / FILE_NAME] if state else sorted(home.glob(f"*/{FILE_NAME}"))
@@ -65,26 +56,29 @@ def send(command: Command, state: Path | None) -> Answer:
             f"no gateway keeps its state in {home}; give the --state or --config that it runs with"
         )
     running = [path for path in paths if in_use(path.parent)]
-    command.awaited = bool(running)
+    key = f"{time.time_ns()}-{secrets.token_hex(4)}"
+    command = StoredCommand(key, action, device, until, awaited=bool(running))
     answers = {_send_to(path, command) for path in running or paths}
     return "done" if True in answers else "queued" if None in answers else "unknown"
 
 
-def _send_to(path: Path, command: Command) -> bool | None:
-    key = f"{time.time_ns()}-{secrets.token_hex(4)}"
-    deadline = time.monotonic() + ANSWER_WITHIN
+def _send_to(path: Path, command: StoredCommand) -> bool | None:
+    deadline, query = time.monotonic() + ANSWER_WITHIN, "SELECT known FROM commands WHERE id = ?"
     try:
+        # To migrate the file under an older gateway would make it look damaged to that one.
+        with closing(sqlite3.connect(path, ANSWER_WITHIN)) as database:
+            if command.awaited and 0 < version_of(database, path) < FORMAT_VERSION:
+                raise ConfigError(f"an older edgead is running on {path}; restart it first")
         with closing(connect(path, ANSWER_WITHIN)) as database:
             with database:
-                value = msgspec.msgpack.encode(command)
-                database.execute("INSERT INTO commands VALUES (?, ?)", [key, value])
+                write(database, StoredCommand, command.id, sql_row(command))
             while command.awaited and time.monotonic() < deadline:
                 time.sleep(0.05)
-                for (value,) in database.execute("SELECT value FROM commands WHERE key = ?", [key]):
-                    if (known := msgspec.msgpack.decode(value, type=Command).known) is not None:
+                for (known,) in database.execute(query, [command.id]).fetchall():
+                    if known is not None:
                         with database:
-                            database.execute("DELETE FROM commands WHERE key = ?", [key])
-                        return known
+                            write(database, StoredCommand, command.id, None)
+                        return bool(known)
     except sqlite3.Error as error:
         raise ConfigError(
             f"cannot write to {path} ({error}); run this as the gateway's user or as root"

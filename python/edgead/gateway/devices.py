@@ -14,30 +14,18 @@ from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
 from edgead.data.results import WARMING
 from edgead.gateway.drops import Drops
-from edgead.gateway.feed import Feed
-from edgead.incidents.book import Incident
+from edgead.gateway.feed import Feed, Lane
+from edgead.incidents.register import Watched
 
-ESTABLISHED_AFTER = 20
 _CROWD = 1000
 _WAITING_BYTES = 2 << 20
 
 
-@dataclass(slots=True, eq=False)
-class Device:
-    name: str
+@dataclass(slots=True, eq=False, kw_only=True)
+class Device(Watched):
     feed: Feed
     group: int | None = None
     """Its group in the feed's model, once that is known."""
-    established: bool = False
-    readings: int = 0
-    heard: float = 0.0
-    """On the clock of `Silence`, which runs only while the gateway can hear."""
-    usual: float = 0.0
-    """The longest of its recent pauses, in seconds."""
-    offline_since: float | None = None
-    silence: Incident | None = None
-    status: int = WARMING
-    rows: int = 0
     counted_from: tuple[float, int] = (0.0, 0)
     """The clock and `rows` when this process met it, from which its pace is reckoned."""
     seen_at: float = 0.0
@@ -48,12 +36,22 @@ class Device:
     saved_status: int = WARMING
     """The furthest status that a checkpoint has held."""
 
+    @property
+    def lane(self) -> Lane | None:
+        return None if self.group is None else self.feed.model.lanes[self.group]
+
+    def assign(self, group: int | None) -> None:
+        """Give it its group in the feed's present model."""
+        self.group, self.model = group, self.feed.model.id
+        self.timing = self.lane.detector.schema.timing if self.lane else None
+        self.silent_after = self.feed.config.silent_after
+
 
 class Registry:
-    def __init__(self, limit: int, drops: Drops) -> None:
+    def __init__(self, limit: int) -> None:
         self.devices: dict[str, Device] = {}
         self._limit = limit
-        self._drops = drops
+        self.drops = Drops()
         self._on_trial: OrderedDict[str, Device] = OrderedDict()
         self._waiting: OrderedDict[str, tuple[Reading, float, int]] = OrderedDict()
         self._waiting_bytes = 0
@@ -86,8 +84,7 @@ class Registry:
 
     def vouch(self, device: Device) -> None:
         """A device on trial has reported again."""
-        if device.readings >= ESTABLISHED_AFTER:
-            device.established = True
+        if device.established:
             del self._on_trial[device.name]
         else:
             self._on_trial.move_to_end(device.name)
@@ -108,4 +105,4 @@ class Registry:
             # until its device's next turn.
             name, (_, _, freed) = self._waiting.popitem(last=next(self._evictions) % 8 > 0)
             self._waiting_bytes -= freed
-            self._drops.count("unconfirmed_device", name, "this new name was not heard from again")
+            self.drops.count("unconfirmed_device", name, "this new name was not heard from again")

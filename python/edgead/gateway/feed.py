@@ -15,11 +15,9 @@ from edgead.data.errors import DataError, EdgeadError
 from edgead.data.options import ScoreOptions
 from edgead.data.readings import Reading
 from edgead.data.rows import Rows
-from edgead.data.schema import Timing
 from edgead.data.text import one_line
 from edgead.detect import detector_for
 from edgead.detect.base import Detector
-from edgead.detect.stream import StreamDetector
 from edgead.explain import warm_up
 from edgead.gateway.config import Config, FeedConfig, Publish
 from edgead.model.bundle import Bundle, Group
@@ -37,20 +35,14 @@ class Lane(NamedTuple):
     aligner: Aligner
     detector: Detector
 
-    @property
-    def stream(self) -> StreamDetector | None:
-        """The detector, if it keeps anything for a device."""
-        return self.detector if isinstance(self.detector, StreamDetector) else None
-
     def snapshot(self, device: str) -> Snapshot:
-        return self.aligner.snapshot(device), self.stream.snapshot(device) if self.stream else b""
+        return self.aligner.snapshot(device), self.detector.snapshot(device)
 
     def restore(self, device: str, snapshot: Snapshot) -> bool:
         """Under a model of the same id. False if the device must warm up again after all."""
         try:
             self.aligner.restore(device, snapshot[0])
-            if self.stream:
-                self.stream.restore(device, snapshot[1])
+            self.detector.restore(device, snapshot[1])
         except DataError as error:
             log.warning("%s; it warms up again", one_line(str(error)))
             return False
@@ -58,8 +50,7 @@ class Lane(NamedTuple):
 
     def forget(self, device: str) -> None:
         self.aligner.forget(device)
-        if self.stream:
-            self.stream.forget(device)
+        self.detector.forget(device)
 
 
 class Model:
@@ -79,21 +70,12 @@ class Model:
         warm_up()
         for group in bundle.groups:
             _try_out(group)
-        self._per_day = [
-            lane.stream.false_alarms_per_day if lane.stream else None for lane in self.lanes
-        ]
-        self._per_row = [lane.detector.false_alarms_per_row for lane in self.lanes]
         self._router = Router(bundle.groups)
 
     @property
     def unrouted(self) -> dict[str, set[str]]:
         """The latest devices that fit no group, with their columns."""
         return self._router.unrouted
-
-    def false_alarms_per_day(self, group: int, rows_per_day: float) -> float:
-        """For one device. A model with a clock knows the device's pace without being told."""
-        per_day = self._per_day[group]
-        return self._per_row[group] * rows_per_day if per_day is None else per_day
 
     def route(self, reading: Reading) -> int | None:
         group = self._router.route(reading)
@@ -114,9 +96,6 @@ class Feed:
         self._retired_drops: Counter[str] = Counter()
         self.model = Model(config)
         self.decoders = site.decoders(config, self.model.schemas, offer)
-
-    def timing(self, group: int | None) -> Timing | None:
-        return None if group is None else self.model.schemas[group].timing
 
     def drops(self) -> Counter[str]:
         """What was passed over without an error, by reason."""

@@ -1,101 +1,96 @@
-"""The record of incidents, open and past. Each change goes to the store and the outbox together."""
+"""What becomes of the book's events: each goes to the store and to the outbox together."""
 
 import logging
 from collections import Counter, deque
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
-import msgspec
-
-from edgead.data.results import Result
 from edgead.data.text import one_line
-from edgead.incidents.alerts import Alert, DeviceState
-from edgead.incidents.book import Event, Incident, Kind
+from edgead.incidents.alerts import Alert, Change, DeviceState, Kind
+from edgead.incidents.book import Book
+from edgead.incidents.register import Event, Incident, Watched
 from edgead.mqtt.topics import alerts_topic, state_topic
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
+from edgead.storage.tables import StoredIncident, StoredMute
 
 log = logging.getLogger(__name__)
 
 HISTORY = 500
 
 
-class Entry(msgspec.Struct):
-    incident: Incident
-    raised: Alert
-    raised_at: float
-    """By the gateway's clock. An alert's `time` is that of its reading."""
-    announced: bool = False
-    """False while a mute holds the alert back."""
-    cleared: Alert | None = None
-    cleared_at: float = 0.0
-
-
 class Ledger:
-    def __init__(self, store: Store, outbox: Outbox, gateway: str, prefix: str) -> None:
-        self.open: dict[str, dict[str, Entry]] = {}
-        """By device and incident id."""
-        self.past: deque[Entry] = deque()
-        self.mutes = dict(store.read("mutes", float))
+    """Opens the book where the last run left it, and keeps its past and its mutes."""
+
+    def __init__(
+        self,
+        store: Store,
+        outbox: Outbox,
+        gateway: str,
+        prefix: str,
+        devices: Mapping[str, Watched],
+    ) -> None:
+        stored = sorted(store.read(StoredIncident), key=lambda e: (e.cleared_at or 0, e.raised_at))
+        still_open = [each for each in stored if not each.cleared]
+        incidents = (
+            Incident(each.raised, each.raised_at, each.columns, each.covers, each.rows, each.calm)
+            for each in still_open
+        )
+        self.book = Book(gateway, devices, incidents)
+        self.past = deque(each for each in stored if each.cleared)
+        self.mutes = {mute.device: mute.until for mute in store.read(StoredMute)}
         """When each muted device's alerts resume."""
-        self.events: Counter[tuple[Kind, Event]] = Counter()
+        self.held = {each.id for each in still_open if not each.announced}
+        """The ids of the incidents whose alerts a mute holds back."""
+        self.counts: Counter[tuple[Kind, Change]] = Counter()
         self._store = store
         self._outbox = outbox
-        self._gateway = gateway
         self._prefix = prefix
-        entries = [entry for _, entry in store.read("incidents", Entry)]
-        for entry in sorted(entries, key=lambda each: (each.cleared_at, each.raised_at)):
-            if entry.cleared:
-                self.past.append(entry)
-            else:
-                self.open.setdefault(entry.incident.device, {})[entry.incident.id] = entry
 
-    def record(
-        self, event: Event, incident: Incident, result: Result, model: str | None, now: float
-    ) -> None:
-        alert = Alert.of(event, incident, result, model, self._gateway)
-        device = incident.device
-        if event == "raised":
-            entry = Entry(incident, alert, now, announced=device not in self.mutes)
-            self.open.setdefault(device, {})[incident.id] = entry
-        else:
-            entry = self._close(incident, alert, now)
-        self.events[incident.kind, event] += 1
-        self._store.put("incidents", incident.id, entry)
-        held = "" if entry.announced else " (muted)"
-        log.info("%s %s%s: %s", event, incident.kind, held, one_line(f"{device}: {alert.summary}"))
-        if entry.announced:
+    def record(self, event: Event) -> None:
+        """An incident that stays open reaches the store with the next `save` of its device."""
+        alert, device = event.alert, str(event.alert.device)
+        if alert.event == "raised" and device in self.mutes:
+            self.held.add(alert.id)
+        is_held = alert.id in self.held
+        if alert.event == "cleared":
+            self._close(event)
+        self.counts[alert.kind, alert.event] += 1
+        words = one_line(f"{device}: {alert.summary}")
+        log.info("%s %s%s: %s", alert.event, alert.kind, " (muted)" * is_held, words)
+        if not is_held:
             self._outbox.add(alerts_topic(device, self._prefix), alert)
             self.publish_state(device)
 
     def save(self, device: str) -> None:
-        """Keep what has changed in a device's open incidents without an event."""
-        for key, entry in self.open.get(device, {}).items():
-            self._store.put("incidents", key, entry)
+        for incident in self.book.open.get(device, ()):
+            row = self._row(incident.raised, incident.raised_at)
+            row.columns, row.covers = incident.columns, incident.covers
+            row.rows, row.calm = incident.rows, incident.calm
+            self._store.put(row)
 
     def mute(self, device: str, until: float) -> None:
         self.mutes[device] = until
-        self._store.put("mutes", device, until)
+        self._store.put(StoredMute(device, until))
         self.publish_state(device)
 
     def end_mutes(self, now: float) -> None:
         """Announce what was raised under a mute that has run out, and is still open."""
         for device in [device for device, until in self.mutes.items() if until <= now]:
             del self.mutes[device]
-            self._store.delete("mutes", device)
-            for entry in self.open.get(device, {}).values():
-                if not entry.announced:
-                    entry.announced = True
-                    self._outbox.add(alerts_topic(device, self._prefix), entry.raised)
+            self._store.delete(StoredMute, device)
+            for incident in self.book.open.get(device, ()):
+                if incident.raised.id in self.held:
+                    self.held.remove(incident.raised.id)
+                    self._outbox.add(alerts_topic(device, self._prefix), incident.raised)
             self.save(device)
             self.publish_state(device)
 
     def publish_state(self, device: str) -> None:
-        until = self.mutes.get(device)
+        until, raised = self.mutes.get(device), [i.raised for i in self.book.open.get(device, ())]
         state = DeviceState(
             device=device,
-            incidents=[
-                each.raised for each in self.open.get(device, {}).values() if each.announced
-            ],
+            incidents=[alert for alert in raised if alert.id not in self.held],
             muted_until=datetime.fromtimestamp(until, UTC) if until else None,
         )
         self._outbox.add(state_topic(device, self._prefix), state, retain=True)
@@ -103,13 +98,15 @@ class Ledger:
     def withdraw_state(self, device: str) -> None:
         self._outbox.add(state_topic(device, self._prefix), b"", retain=True)
 
-    def _close(self, incident: Incident, alert: Alert, now: float) -> Entry:
-        entry = self.open[incident.device].pop(incident.id)
-        if not self.open[incident.device]:
-            del self.open[incident.device]
-        alert.columns = entry.raised.columns
-        entry.cleared, entry.cleared_at = alert, now
-        self.past.append(entry)
+    def _row(self, raised: Alert, at: float) -> StoredIncident:
+        is_announced = raised.id not in self.held
+        return StoredIncident(raised.id, str(raised.device), raised.kind, raised, at, is_announced)
+
+    def _close(self, event: Event) -> None:
+        row = self._row(event.raised, event.raised_at)
+        row.cleared, row.cleared_at = event.alert, event.at
+        self.held.discard(row.id)
+        self._store.put(row)
+        self.past.append(row)
         while len(self.past) > HISTORY:
-            self._store.delete("incidents", self.past.popleft().incident.id)
-        return entry
+            self._store.delete(StoredIncident, self.past.popleft().id)

@@ -16,12 +16,14 @@ from edgead.gateway import systemd
 from edgead.gateway.checkpoints import Checkpoints
 from edgead.gateway.commands import obey
 from edgead.gateway.config import Config, Publish
+from edgead.gateway.devices import Registry
 from edgead.gateway.feed import Feed
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
 from edgead.gateway.site import Site
 from edgead.gateway.view import GatewayView, Progress
 from edgead.incidents.alerts import VERSION
+from edgead.incidents.silence import SWEEP_EVERY
 from edgead.mqtt.client import Message
 from edgead.mqtt.connection import BATCH_BYTES, Connection
 from edgead.mqtt.endpoint import BrokerError, Link, Will
@@ -30,12 +32,12 @@ from edgead.mqtt.redelivery import Redeliveries
 from edgead.mqtt.topics import status_topic
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
+from edgead.storage.tables import StoredDeliveries, StoredIdentity
 from edgead.web.server import parse_address, serve
 
 log = logging.getLogger(__name__)
 
 IDLE_WAIT = 0.2
-CHORES_EVERY = 0.5
 STATUS_EVERY = 10.0
 SAVE_WITHIN = 2.0
 FAREWELL_WITHIN = 0.6
@@ -43,12 +45,6 @@ FAREWELL_WITHIN = 0.6
 _START_WITHIN = 30.0
 _LONGEST_TURN = 1.0
 """Beyond this it was we who paused, and no device is to be missed for it."""
-
-
-class _Identity(msgspec.Struct):
-    name: str
-    filters: list[str]
-    """Every filter that the broker may still hold for our session."""
 
 
 def load_feeds(config: Config, offer: Publish = lambda _topic, _payload: None) -> list[Feed]:
@@ -74,7 +70,7 @@ class Gateway:
         with ExitStack() as resources:
             self._store = store = Store(config.state_folder)
             resources.callback(store.close)
-            identity = dict(store.read("identity", _Identity)).get("gateway")
+            identity = next(iter([*store.read(StoredIdentity)]), None)
             default_name = identity.name if identity else f"{socket.gethostname()}-{config.label}"
             self.name = name = config.name or default_name
             self._filters = config.filters
@@ -90,15 +86,17 @@ class Gateway:
             )
             resources.callback(connection.close)
             self._outbox = outbox = Outbox(store, connection)
-            ledger = Ledger(store, outbox, name, config.prefix)
+            registry = Registry(config.limits.devices)
+            ledger = Ledger(store, outbox, name, config.prefix, registry.devices)
             discovery = None
             if config.home_assistant:
                 discovery = Discovery(outbox, ledger, name, config.prefix, config.home_assistant)
-            self._site = site = Site(name, feeds, config.limits.devices, ledger, discovery)
-            site.now = time.time()
+            self._site = site = Site(feeds, registry, ledger, discovery)
             self._checkpoints = Checkpoints(site, store, config.checkpoint_every)
             self._checkpoints.restore()
-            self._redeliveries = Redeliveries(dict(store.read("repeats", bytes)).get("recent", b""))
+            self._redeliveries = Redeliveries(
+                *(e.fingerprints for e in store.read(StoredDeliveries))
+            )
             self._progress = Progress()
             self._pace = Pacer(self._progress.started)
             self.view = GatewayView(
@@ -158,7 +156,7 @@ class Gateway:
         self._site.take(self._new(messages, now), time.time())
         progress.messages += len(messages)
         if now >= self._next_chores:
-            self._next_chores = now + CHORES_EVERY
+            self._next_chores = now + SWEEP_EVERY
             self._do_chores(now)
         self._settle()
         version = connection.link.version if connection.link else "5"
@@ -188,7 +186,7 @@ class Gateway:
         if is_first:
             filters, broker = ", ".join(self._filters), self._connection.endpoint.name
             log.info("%s listens to %s on %s (MQTT %s)", self.name, filters, broker, link.version)
-            self._store.put("identity", "gateway", _Identity(self.name, self._filters))
+            self._store.put(StoredIdentity("gateway", self.name, self._filters))
             self._store.commit()
         if not link.resumed and (self._has_run_before or not is_first):
             log.warning(
@@ -204,7 +202,7 @@ class Gateway:
         """A change reaches the disk before it is sent and before its reading is acknowledged."""
         if self._site.changed:
             self._checkpoints.save_changed()
-            self._store.put("repeats", "recent", self._redeliveries.to_bytes())
+            self._store.put(StoredDeliveries("recent", self._redeliveries.to_bytes()))
             self._store.commit()
         self._outbox.deliver()
         self._connection.acknowledge()
@@ -245,7 +243,7 @@ class Gateway:
         for feed in self._site.feeds:
             self._site.score(feed)
         self._checkpoints.save_all(time.monotonic() + SAVE_WITHIN)
-        self._store.put("repeats", "recent", self._redeliveries.to_bytes())
+        self._store.put(StoredDeliveries("recent", self._redeliveries.to_bytes()))
         self._store.commit(insist=True)
         connection, deadline = self._connection, time.monotonic() + FAREWELL_WITHIN
         while connection.connected and time.monotonic() < deadline:

@@ -4,8 +4,10 @@ The loop takes no lock and does no work for a reader. Readers copy its container
 that the interpreter does not interrupt.
 """
 
+import math
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -13,10 +15,10 @@ from edgead.data.results import STATUSES
 from edgead.data.text import duration
 from edgead.gateway.devices import Device
 from edgead.gateway.feed import Feed
-from edgead.gateway.ledger import Entry
 from edgead.gateway.site import Site
-from edgead.incidents.book import Event, Kind
-from edgead.incidents.silence import expected_within
+from edgead.incidents.alerts import Change, Kind
+from edgead.incidents.register import Incident
+from edgead.incidents.silence import MISSED_PAUSES, SHORTEST, patience
 from edgead.mqtt.connection import Connection
 from edgead.mqtt.pace import Pacer
 from edgead.storage.outbox import Outbox
@@ -24,6 +26,7 @@ from edgead.storage.store import Store
 from edgead.web.status import DeviceView, GatewayStatus, Health, IncidentView
 
 STALLED_AFTER = 15.0
+UNKNOWN_RHYTHM = 60.0
 MAX_UNROUTED_LISTED = 20
 
 
@@ -54,11 +57,20 @@ class GatewayView:
 
     def open_incidents(self) -> list[IncidentView]:
         """Newest first."""
-        return [_incident(e) for e in sorted(self._open(), key=lambda entry: -entry.raised_at)]
+        held = self.site.ledger.held
+        return [
+            IncidentView(each.raised, _moment(each.raised_at), None, None, each.raised.id in held)
+            for each in sorted(self._open(), key=lambda incident: -incident.raised_at)
+        ]
 
     def past_incidents(self) -> list[IncidentView]:
         """The latest to have cleared, newest first."""
-        return [_incident(entry) for entry in reversed(self.site.ledger.past.copy())]
+        return [
+            IncidentView(
+                e.raised, _moment(e.raised_at), e.cleared, _moment(e.cleared_at), not e.announced
+            )
+            for e in reversed(self.site.ledger.past.copy())
+        ]
 
     def health(self) -> Health:
         problems, warnings = [], [self.store.problem, self.store.damage]
@@ -96,25 +108,24 @@ class GatewayView:
             messages=progress.messages,
             rows=site.rows,
             dropped=dict(site.drop_counts()),
-            open_incidents=dict(Counter(entry.incident.kind for entry in self._open())),
+            open_incidents=dict(Counter(each.raised.kind for each in self._open())),
             outbox=len(self.outbox),
             lag=round(self.pace.lag, 3),
             last_message_age=None if last is None else round(now - last, 3),
             reconnects=max(0, self.connection.connections - 1),
         )
 
-    def alert_counts(self) -> Counter[tuple[Kind, Event]]:
-        return self.site.ledger.events
+    def alert_counts(self) -> Counter[tuple[Kind, Change]]:
+        return self.site.ledger.counts
 
     def is_state_writable(self) -> bool:
         return not self.store.problem
 
-    def _open(self) -> list[Entry]:
-        by_device = list(self.site.ledger.open.values())
-        return [entry for entries in by_device for entry in list(entries.values())]
+    def _open(self) -> list[Incident]:
+        return [each for incidents in list(self.site.book.open.values()) for each in incidents[:]]
 
     def _device(self, device: Device) -> DeviceView:
-        kinds = [incident.kind for incident in self.site.tracker.open.get(device.name, [])[:]]
+        kinds = [each.raised.kind for each in self.site.book.open.get(device.name, [])[:]]
         status = STATUSES[device.status]
         quiet = "normal" if status == "ready" else status
         return DeviceView(
@@ -130,7 +141,7 @@ class GatewayView:
     def _deafness(self, feed: Feed) -> str | None:
         """A broker grants a subscription even where its ACL lets nothing through."""
         quiet = self.site.silence.clock - feed.heard
-        if quiet > expected_within(feed, list(self.site.devices.values()), quiet):
+        if quiet > _expected_within(feed, list(self.site.devices.values()), quiet):
             return (
                 f"no usable reading on {feed.name!r} for {duration(quiet)}; check the topic "
                 "filter, the broker's ACL and the counts of dropped messages"
@@ -140,17 +151,27 @@ class GatewayView:
     def _false_alarms_per_day(self) -> float:
         clock, total = self.site.silence.clock, 0.0
         for device in list(self.site.devices.values()):
-            if (group := device.group) is not None:
+            if lane := device.lane:
                 began, rows = device.counted_from
                 rows_per_day = 86_400 * (device.rows - rows) / max(clock - began, 1.0)
-                total += device.feed.model.false_alarms_per_day(group, rows_per_day)
+                if device.timing:  # a model with a clock knows the pace without being told
+                    rows_per_day = 86_400 / device.timing.period
+                total += lane.detector.false_alarms_per_row * rows_per_day
         return float(f"{total:.3g}")
 
 
-def _incident(entry: Entry) -> IncidentView:
-    raised_at, cleared_at = _moment(entry.raised_at), _moment(entry.cleared_at)
-    return IncidentView(entry.raised, raised_at, entry.cleared, cleared_at, not entry.announced)
+def _expected_within(feed: Feed, devices: Iterable[Device], quiet: float) -> float:
+    """How long a whole feed may be quiet. Returns early where `quiet` is plainly short enough."""
+    if quiet <= SHORTEST:
+        return SHORTEST
+    if not isinstance(setting := feed.config.silent_after, bool):
+        return setting
+    own = [device for device in devices if device.feed is feed]
+    if (keenest := min(map(patience, own), default=math.inf)) < math.inf:
+        return max(SHORTEST, keenest)
+    gaps = [schema.timing.gap for schema in feed.model.schemas if schema.timing]
+    return max([UNKNOWN_RHYTHM, *gaps, *(MISSED_PAUSES * device.usual for device in own)])
 
 
-def _moment(seconds: float) -> datetime | None:
+def _moment(seconds: float | None) -> datetime | None:
     return datetime.fromtimestamp(seconds, UTC) if seconds else None

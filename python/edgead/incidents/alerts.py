@@ -1,24 +1,28 @@
-"""What the gateway publishes about a device. `alert.schema.json` is the contract for `Alert`."""
+"""What the gateway publishes about a device. `gateway/alert.schema.json` is the contract."""
 
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from edgead.data.results import Result
-from edgead.incidents.book import Event, Incident, Kind
 
+Kind = Literal["anomaly", "drift", "stuck", "silent"]
+Change = Literal["raised", "cleared"]
+
+ROW_KINDS: tuple[Kind, ...] = ("anomaly", "drift", "stuck")
+"""Those that rows raise, and so labels can judge."""
 VERSION = 1
 MAX_LISTED_DEVICES = 100
 _BRIEF_SUMMARY_LENGTH = 120
 
 
-class Alert(Result, kw_only=True):
+class Alert(Result, kw_only=True, frozen=True):  # type: ignore[misc]
     """The result that raised or cleared an incident."""
 
     version: int = VERSION
-    event: Event
+    event: Change
     id: str
     kind: Kind
     model: str | None
@@ -28,21 +32,6 @@ class Alert(Result, kw_only=True):
     """The sensors that drift or are stuck."""
     devices: list[str]
     """The devices that fell silent."""
-
-    @classmethod
-    def of(
-        cls, event: Event, incident: Incident, result: Result, model: str | None, gateway: str
-    ) -> Self:
-        return cls(
-            **asdict(result),
-            event=event,
-            id=incident.id,
-            kind=incident.kind,
-            model=model,
-            gateway=gateway,
-            columns=list(incident.columns),
-            devices=incident.covers[:MAX_LISTED_DEVICES],
-        )
 
     def brief(self) -> Self:
         """Without its lists, for a broker that refuses the whole as too large."""

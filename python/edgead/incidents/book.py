@@ -1,129 +1,137 @@
-"""From verdicts on rows to incidents: one `raised` and one `cleared` for each. No I/O, no clock.
+"""The incident book: results and the time go in, and events come out.
 
 An anomaly is raised by the first anomalous row, and cleared by CLEAR_AFTER rows in a row that
 score under CLEAR_BELOW. A drift or stuck incident lasts until none of its sensors has that
 condition. Sensors that gain it within JOIN_WITHIN rows of the raising join; later ones raise
-their own, so that an old incident never hides a new fault.
+their own, so that an old incident never hides a new fault. `Silence` has the rules for the rest.
 """
 
-import secrets
-from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
 
-import msgspec
-
-from edgead.data.results import CHANGED, DRIFT, READY, STUCK, THRESHOLD, Results
+from edgead.data.results import CHANGED, DRIFT, READY, STUCK, THRESHOLD, Result, Results
 from edgead.data.rows import DEFAULT_DEVICE
-
-Kind = Literal["anomaly", "drift", "stuck", "silent"]
-Event = Literal["raised", "cleared"]
+from edgead.explain.words import summarise
+from edgead.incidents.alerts import Kind
+from edgead.incidents.register import Event, Incident, Register, Watched
+from edgead.incidents.silence import Silence
 
 CLEAR_AFTER = 10
 CLEAR_BELOW = 0.8
 JOIN_WITHIN = 100
 
 _CONDITION_FLAGS: dict[Kind, int] = {"drift": DRIFT, "stuck": STUCK}
+_RECOVERED = {"drift": "back at the trained level", "stuck": "moving again"}
 
 
-class Incident(msgspec.Struct, eq=False):
-    device: str
-    kind: Kind
-    columns: list[str] = []
-    """The sensors that drift or are stuck."""
-    covers: list[str] = []
-    """The devices whose silence this incident stands for."""
-    id: str = msgspec.field(default_factory=lambda: secrets.token_hex(12))
-    rows: int = 0
-    """Rows since the one that raised it."""
-    calm: int = 0
-    """The latest rows in a row that scored under CLEAR_BELOW."""
+class Book:
+    """The incidents of `devices`, which the caller keeps. `incidents` were open before."""
 
+    def __init__(
+        self, gateway: str, devices: Mapping[str, Watched], incidents: Iterable[Incident] = ()
+    ) -> None:
+        self._register = Register(gateway, devices, incidents)
+        self._devices = devices
+        self.open: Mapping[str, list[Incident]] = self._register.open
+        self.silence = Silence(self._register)
 
-class Change(NamedTuple):
-    event: Event
-    incident: Incident
-    position: int
-    """Where in its batch the row that caused the change is; `results[position]` explains it."""
+    def set_time(self, now: float) -> None:
+        self._register.now = now
 
+    def drain(self) -> list[Event]:
+        """The events since the last call, in order."""
+        events, self._register.events = self._register.events, []
+        return events
 
-class Tracker:
-    """The open incidents of any number of devices."""
+    def take(self, results: Results) -> None:
+        """The next results. How rows are split into batches makes no difference."""
+        for _ in self._follow(results):
+            pass
 
-    def __init__(self, incidents: Iterable[Incident] = ()) -> None:
-        self.open: dict[str, list[Incident]] = {}
-        """By device. A device without incidents has no entry."""
-        for incident in incidents:
-            self.add(incident)
+    def replay(self, results: Results, arrivals: Iterable[float]) -> None:
+        """As `take`, with each row heard at its arrival, and the silences that fall between."""
+        for device, arrival in zip(self._follow(results), arrivals, strict=True):
+            self.silence.hear_at(device, arrival)
 
-    def add(self, incident: Incident) -> Incident:
-        self.open.setdefault(incident.device, []).append(incident)
-        return incident
+    def accept(self, name: str) -> list[str]:
+        """End a device's incidents at a person's word. Returns the devices that this retires."""
+        retired = []
+        for incident in self._register.find(name, "silent"):
+            retired += sorted(incident.unheard)
+            self.silence.clear(incident, "accepted: the silence is the new normal")
+        if name not in retired:
+            self._clear_scored(name, "accepted as the new normal")
+        return retired
 
-    def remove(self, incident: Incident) -> Incident:
-        self.open[incident.device].remove(incident)
-        if not self.open[incident.device]:
-            del self.open[incident.device]
-        return incident
+    def forget(self, device: Watched, why: str) -> None:
+        self._clear_scored(device.name, why)
+        self.silence.release(device, why)
 
-    def find(self, device: str, kind: Kind) -> list[Incident]:
-        return [incident for incident in self.open.get(device, ()) if incident.kind == kind]
+    def resume(self) -> None:
+        """After a restart, once the devices are back: end the incidents of those that are not."""
+        why = "the device is no longer in any feed of this gateway"
+        for name in self.open.keys() - self._devices.keys():
+            self._clear_scored(name, why)
+        self.silence.resume(why)
 
-    def update(self, results: Results) -> list[Change]:
-        """Take the next batch of results. How rows are split into batches makes no difference."""
-        notable = results.anomalies | (results.flags != 0)
-        troubled = self.open
-        if not notable.any() and troubled.keys().isdisjoint((*results.devices, DEFAULT_DEVICE)):
-            return []
-        changes: list[Change] = []
-        for position, (name, look) in enumerate(
-            zip(results.devices, notable.tolist(), strict=True)
+    def _clear_scored(self, name: str, why: str) -> None:
+        for incident in list(self.open.get(name, ())):
+            if incident.raised.kind != "silent":
+                self._register.clear(incident, why)
+
+    def _follow(self, results: Results) -> Iterator[Watched]:
+        """Yields each row's device just before the row counts."""
+        arrays = (results.scores.tolist(), results.statuses.tolist(), results.flags.tolist())
+        for at, (name, score, status, flags) in enumerate(
+            zip(results.devices, *arrays, strict=True)
         ):
-            device = DEFAULT_DEVICE if name is None else name
-            if look or device in troubled:
-                changes += (
-                    Change(event, incident, position)
-                    for event, incident in self._step(device, results, position)
-                )
-        return changes
+            yield (device := self._devices[DEFAULT_DEVICE if name is None else name])
+            device.status = status
+            if flags or score >= THRESHOLD or device.name in self.open:
+                self._step(device, results, at, score, flags)
+            device.rows += 1
 
-    def _step(self, device: str, results: Results, at: int) -> Iterator[tuple[Event, Incident]]:
-        score, flags = results.scores.item(at), results.flags.item(at)
-        anomaly, tracked_flags = None, 0
-        for incident in self.open.get(device, ()):
+    def _step(self, device: Watched, results: Results, at: int, score: float, flags: int) -> None:
+        anomaly, open_flags = None, 0
+        for incident in self.open.get(device.name, ()):
             incident.rows += 1
-            tracked_flags |= _CONDITION_FLAGS.get(incident.kind, 0)
-            if incident.kind == "anomaly":
+            open_flags |= _CONDITION_FLAGS.get(incident.raised.kind, 0)
+            if incident.raised.kind == "anomaly":
                 anomaly = incident
         # A row without a score, NaN, fails every comparison and so leaves an anomaly as it is.
         if anomaly is None:
             if score >= THRESHOLD:
-                yield "raised", self.add(Incident(device, "anomaly"))
+                self._register.add("anomaly", _result(device, results, at))
         elif score >= CLEAR_BELOW:
             anomaly.calm = 0
         elif score < CLEAR_BELOW:
             anomaly.calm += 1
             if anomaly.calm >= CLEAR_AFTER:
-                yield "cleared", self.remove(anomaly)
+                self._register.clear(anomaly, "back to normal", _result(device, results, at))
         # Flags differ without CHANGED after a restart or a new model. A detector that is still
         # settling may not have found a condition yet, which is no reason to clear it.
-        settled = results.statuses.item(at) == READY
-        if flags & CHANGED or flags & ~tracked_flags or (settled and flags != tracked_flags):
-            conditions = results[at].conditions
+        settled = device.status == READY
+        if flags & CHANGED or flags & ~open_flags or (settled and flags != open_flags):
+            result = _result(device, results, at)
             for kind in _CONDITION_FLAGS:
-                columns = [each.column for each in conditions if each.kind == kind]
-                yield from self._follow(device, kind, columns)
+                self._follow_conditions(device.name, kind, result)
 
-    def _follow(
-        self, device: str, kind: Kind, columns: list[str]
-    ) -> Iterator[tuple[Event, Incident]]:
-        for incident in self.find(device, kind):
-            incident.columns = [column for column in incident.columns if column in columns]
+    def _follow_conditions(self, name: str, kind: Kind, result: Result) -> None:
+        present = {each.column: each for each in result.conditions if each.kind == kind}
+        for incident in self._register.find(name, kind):
+            incident.columns = [column for column in incident.columns if column in present]
             if not incident.columns:
-                yield "cleared", self.remove(incident)
-        incidents = self.find(device, kind)
+                self._register.clear(incident, _RECOVERED[kind], result)
+        incidents = self._register.find(name, kind)
         known = {column for incident in incidents for column in incident.columns}
-        if new := [column for column in columns if column not in known]:
+        if new := [column for column in present if column not in known]:
             if incidents and incidents[-1].rows <= JOIN_WITHIN:
                 incidents[-1].columns += new
             else:
-                yield "raised", self.add(Incident(device, kind, new))
+                result.summary = summarise((), (), [present[column] for column in new])
+                self._register.add(kind, result, new)
+
+
+def _result(device: Watched, results: Results, at: int) -> Result:
+    result = results[at]
+    result.device, result.row = device.name, device.rows
+    return result

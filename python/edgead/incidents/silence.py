@@ -1,4 +1,4 @@
-"""Silent incidents: a device misses its rhythm or says that it is offline. No I/O; handed the time.
+"""Silent incidents: a device misses its rhythm or says that it is offline.
 
 Silence is timed on a clock that runs only while the gateway can hear, so that its own outage or
 backlog is never blamed on a device. Devices that fall silent together share one incident.
@@ -6,15 +6,15 @@ backlog is never blamed on a device. Devices that fall silent together share one
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from edgead.data.cells import listing
 from edgead.data.readings import Liveness
 from edgead.data.text import duration
-from edgead.gateway.devices import ESTABLISHED_AFTER, Device
-from edgead.gateway.feed import Feed
-from edgead.incidents.book import Event, Incident, Tracker
+from edgead.incidents.register import Incident, Register, Watched
 
+ESTABLISHED_AFTER = 20
+SWEEP_EVERY = 0.5
 MISSED_PAUSES = 3
 SHORTEST = 15.0
 """Seconds. A network hiccup is no incident, however fast a device reports."""
@@ -22,20 +22,17 @@ TOGETHER = 5
 """This many silent devices have a common cause."""
 OFFLINE_FOR = 2.0
 _TOGETHER_WITHIN = 60.0
-_UNKNOWN_RHYTHM = 60.0
 _PAUSE_MEMORY = 0.999
 
-Report = Callable[[Event, Incident, str], None]
 
-
-def patience(device: Device) -> float:
+def patience(device: Watched) -> float:
     """The seconds of silence that make an incident; infinite while its rhythm is unknown."""
-    setting = device.feed.config.silent_after
+    setting = device.silent_after
     if not device.established or setting is False:
         return math.inf
     if setting is not True:
         return setting
-    timing = device.feed.timing(device.group)
+    timing = device.timing
     if device.readings < ESTABLISHED_AFTER:
         return max(SHORTEST, timing.gap, MISSED_PAUSES * device.usual) if timing else math.inf
     # Training saw more pauses than we have, unless the device has since become much faster.
@@ -43,45 +40,29 @@ def patience(device: Device) -> float:
     return max(SHORTEST, trained, MISSED_PAUSES * device.usual)
 
 
-def expected_within(feed: Feed, devices: Iterable[Device], quiet: float) -> float:
-    """How long a whole feed may be quiet. Returns early where `quiet` is plainly short enough."""
-    if quiet <= SHORTEST:
-        return SHORTEST
-    if not isinstance(setting := feed.config.silent_after, bool):
-        return setting
-    own = [device for device in devices if device.feed is feed]
-    if (keenest := min(map(patience, own), default=math.inf)) < math.inf:
-        return max(SHORTEST, keenest)
-    gaps = [schema.timing.gap for schema in feed.model.schemas if schema.timing]
-    return max([_UNKNOWN_RHYTHM, *gaps, *(MISSED_PAUSES * device.usual for device in own)])
+def _deadline(device: Watched) -> float:
+    """When it will be missed. Never, if it is missed already or has yet to report."""
+    return math.inf if device.silence or not device.readings else device.heard + patience(device)
 
 
 class Silence:
-    def __init__(
-        self, gateway: str, devices: dict[str, Device], tracker: Tracker, report: Report
-    ) -> None:
+    def __init__(self, register: Register) -> None:
         self.clock = 0.0
-        self._gateway = gateway
-        self._devices = devices
-        self._tracker = tracker
-        self._report = report
-        self._missing: dict[str, set[str]] = {}
-        """By incident id, the covered devices that have not been heard since."""
+        self._register = register
+        self._gateway, self._devices = register.gateway, register.devices
         self._crowd: tuple[Incident, float] | None = None
         self._lone_raises: deque[float] = deque(maxlen=TOGETHER)
         self._disconnected_for = 0.0
         self._lenient_until = 0.0
+        self._next_due = math.inf
 
-    def resume(self, incident: Incident) -> None:
-        """Take over an incident that was open before a restart."""
-        self._cover(incident, self._known(incident.covers))
-
-    def clear_unmissed(self) -> None:
-        """End the resumed incidents none of whose devices is known any longer."""
-        for incidents in list(self._tracker.open.values()):
-            for incident in [each for each in incidents if each.covers]:
-                if not self._missing[incident.id]:
-                    self.clear(incident, "the device is no longer in any feed of this gateway")
+    def resume(self, why_unknown: str) -> None:
+        """Take over the incidents from before a restart, and end those of no known device."""
+        for name in list(self._register.open):
+            for incident in self._register.find(name, "silent"):
+                self._cover(incident, self._known(incident.covers))
+                if incident.covers and not incident.unheard:
+                    self.clear(incident, why_unknown)
 
     def advance(self, seconds: float, connected: bool, behind: bool) -> None:
         if not connected:
@@ -92,7 +73,26 @@ class Silence:
             self._disconnected_for = 0.0
             self.clock += seconds
 
-    def heard(self, device: Device) -> None:
+    def hear_at(self, device: Watched, arrival: float) -> None:
+        """For a log, whose times are the only clock. Makes the sweeps that would find something."""
+        while self._next_due < arrival - SWEEP_EVERY:
+            sweep = (max(self._next_due, self.clock) // SWEEP_EVERY + 1) * SWEEP_EVERY
+            self._next_due = min(map(_deadline, self._devices.values()))
+            if self._next_due < sweep:
+                self.clock = self._register.now = max(sweep, self.clock)
+                self.sweep()
+                self._next_due = max(sweep, min(map(_deadline, self._devices.values())))
+        self.clock = self._register.now = arrival
+        self.hear(device)
+        self._next_due = min(self._next_due, _deadline(device))
+
+    def hear(self, device: Watched) -> None:
+        """A reading has come from the device."""
+        device.readings += 1
+        if device.readings == 1:
+            device.heard = self.clock
+        elif device.readings >= ESTABLISHED_AFTER:
+            device.established = True
         pause, device.heard, device.offline_since = self.clock - device.heard, self.clock, None
         if device.silence:
             # An outage must not become the rhythm, but a device that has slowed down is learned.
@@ -115,24 +115,23 @@ class Silence:
             elif device.offline_since is None:
                 device.offline_since = self.clock
 
-    def release(self, device: Device, why: str) -> None:
+    def release(self, device: Watched, why: str) -> None:
         """A device is no longer missed. Its incident ends once half of its devices are not."""
         if incident := device.silence:
             device.silence = None
-            missing = self._missing[incident.id]
-            missing.discard(device.name)
-            if 2 * len(missing) <= len(incident.covers):
+            incident.unheard.discard(device.name)
+            if 2 * len(incident.unheard) <= len(incident.covers):
                 self.clear(incident, why if len(incident.covers) == 1 else "most devices are back")
 
     def clear(self, incident: Incident, summary: str) -> None:
-        for device in self._known(self._missing.pop(incident.id)):
+        for device in self._known(incident.unheard):
             device.silence, device.heard, device.offline_since = None, self.clock, None
         if self._crowd and self._crowd[0] is incident:
             self._crowd = None
-        self._report("cleared", self._tracker.remove(incident), summary)
+        self._register.clear(incident, summary)
 
     def sweep(self) -> None:
-        """Raise what has come due. Call it about once a second."""
+        """Raise what has come due. Call it every SWEEP_EVERY seconds."""
         self._follow_connection()
         if self._disconnected_for:
             return
@@ -148,12 +147,12 @@ class Silence:
         if overdue:
             self._raise_overdue(overdue, late)
 
-    def _is_overdue(self, device: Device, quiet: float) -> bool:
+    def _is_overdue(self, device: Watched, quiet: float) -> bool:
         if device.offline_since is not None:
             return self.clock - device.offline_since >= OFFLINE_FOR
         return quiet > patience(device) and self.clock >= self._lenient_until
 
-    def _raise_overdue(self, overdue: list[Device], late: list[Device]) -> None:
+    def _raise_overdue(self, overdue: list[Watched], late: list[Watched]) -> None:
         if self._crowd:
             incident, since = self._crowd
             joining = [device for device in overdue if device.heard <= since]
@@ -178,29 +177,29 @@ class Silence:
 
     def _announce_bridge(self, bridge: str, online: bool, covers: Iterable[str]) -> None:
         if online:
-            for incident in self._tracker.find(bridge, "silent"):
+            for incident in self._register.find(bridge, "silent"):
                 self.clear(incident, "it says that it is online")
         elif behind := [device for device in self._known(covers) if not device.silence]:
             names = listing([device.name for device in behind])
             self._raise(bridge, behind, f"it says that it is offline, and with it {names}")
 
     def _follow_connection(self) -> None:
-        outages = [each for each in self._tracker.find(self._gateway, "silent") if not each.covers]
+        outages = [each for each in self._register.find(self._gateway, "silent") if not each.covers]
         if self._disconnected_for >= SHORTEST and not outages:
             self._raise(self._gateway, [], "the gateway has lost its broker and hears no device")
         elif outages and not self._disconnected_for:
             self.clear(outages[0], "the gateway has its broker again")
 
-    def _raise(self, name: str, devices: list[Device], summary: str) -> Incident:
-        incident = Incident(name, "silent", covers=[device.name for device in devices])
-        self._cover(self._tracker.add(incident), devices)
-        self._report("raised", incident, summary)
+    def _raise(self, name: str, devices: list[Watched], summary: str) -> Incident:
+        result = self._register.without_row(name, summary)
+        incident = self._register.add("silent", result, covers=[each.name for each in devices])
+        self._cover(incident, devices)
         return incident
 
-    def _cover(self, incident: Incident, devices: list[Device]) -> None:
-        self._missing.setdefault(incident.id, set()).update(device.name for device in devices)
+    def _cover(self, incident: Incident, devices: list[Watched]) -> None:
+        incident.unheard.update(device.name for device in devices)
         for device in devices:
             device.silence = incident
 
-    def _known(self, names: Iterable[str]) -> list[Device]:
+    def _known(self, names: Iterable[str]) -> list[Watched]:
         return [self._devices[name] for name in names if name in self._devices]

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from edgead.data.atomic import replacing
 from edgead.data.errors import ModelError
 from edgead.data.schema import Schema
+from edgead.model.migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 30
 
 _MANIFEST = "manifest.json"
@@ -186,10 +186,12 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     msgspec.DecodeError,
+    AttributeError,
     EOFError,
     KeyError,
     OSError,
     RuntimeError,
+    TypeError,
     ValueError,
 )
 
@@ -208,13 +210,14 @@ def _verified_members(archive: zipfile.ZipFile, name: str) -> tuple[_Manifest, d
             f"{name} has format version {version}, newer than the {FORMAT_VERSION} "
             "that this edgead reads; upgrade edgead"
         )
-    manifest = msgspec.json.decode(text, type=_Manifest)
-    checksums = {_MANIFEST: archive.read(_MANIFEST_DIGEST).decode(), **manifest.checksums}
+    manifest = msgspec.json.decode(text)
+    checksums = {_MANIFEST: archive.read(_MANIFEST_DIGEST).decode(), **manifest["checksums"]}
     members = {member: archive.read(member) for member in checksums}
     for member, checksum in checksums.items():
         if _digest(members[member]) != checksum:
             raise ModelError(f"{name} was altered: {member} fails its checksum; {_REMEDY}")
-    return manifest, members
+    migrate(manifest, members)
+    return msgspec.convert(manifest, _Manifest), members
 
 
 def _store(encoder: Encoder, folder: str, members: dict[str, bytes]) -> _EncoderEntry:

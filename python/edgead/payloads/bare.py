@@ -24,7 +24,7 @@ def read_value(payload: bytes) -> FieldValue:
     if (flag := _BOOLEANS.get(text.lower())) is not None:
         return flag
     amount = cells.number(text)
-    if amount is None:
+    if amount is None or "," in text:  # what a comma means is for the schema to say
         return text
     return None if math.isnan(amount) else amount
 

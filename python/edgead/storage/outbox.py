@@ -13,6 +13,7 @@ import msgspec
 from edgead.data.errors import TOO_LARGE
 from edgead.incidents.alerts import Alert, DeviceState
 from edgead.storage.store import Store
+from edgead.storage.tables import StoredMessage
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +34,6 @@ class Publisher(Protocol):
     ) -> None: ...
 
 
-class _Entry(msgspec.Struct, gc=False):
-    topic: str
-    payload: bytes
-    retain: bool
-    brief: bytes | None
-    """What to send instead if the broker finds the payload too large."""
-
-
 class Outbox:
     """Delivers in order. A topic that the broker refuses waits without holding up the others."""
 
@@ -51,12 +44,12 @@ class Outbox:
         """The broker's reason for each topic that it last refused."""
         self._store = store
         self._connection = connection
-        self._entries = OrderedDict(store.read("outbox", _Entry))
-        self._numbers = count(int(max(self._entries, default="0")) + 1)
+        self._entries = OrderedDict((each.number, each) for each in store.read(StoredMessage))
+        self._numbers = count(max(self._entries, default=0) + 1)
         self._unsent = OrderedDict.fromkeys(self._entries)
         self._retained = {entry.topic: key for key, entry in self._entries.items() if entry.retain}
         self._held_topics: set[str] = set()
-        self._held: list[str] = []
+        self._held: list[int] = []
         self._retry_at = 0.0
 
     def __len__(self) -> int:
@@ -64,17 +57,16 @@ class Outbox:
 
     def add(self, topic: str, content: Alert | DeviceState | bytes, retain: bool = False) -> None:
         """Takes effect on disk with the store's next commit, which must come before `deliver`."""
+        key, encode = next(self._numbers), msgspec.json.encode
         if isinstance(content, bytes):
-            entry = _Entry(topic, content, retain, None)
+            entry = StoredMessage(key, topic, content, retain, None)
         else:
-            encode = msgspec.json.encode
-            entry = _Entry(topic, encode(content), retain, encode(content.brief()))
-        key = f"{next(self._numbers):015}"
+            entry = StoredMessage(key, topic, encode(content), retain, encode(content.brief()))
         if retain:  # only the latest matters
-            self._remove(self._retained.get(topic, ""))
+            self._remove(self._retained.get(topic, 0))
             self._retained[topic] = key
         self._entries[key], self._unsent[key] = entry, None
-        self._store.put("outbox", key, entry)
+        self._store.put(entry)
         if len(self._entries) > CAPACITY:
             self._remove(next(iter(self._entries)))
             self.overflowed += 1
@@ -94,7 +86,7 @@ class Outbox:
                 outcome = partial(self._settle, key)
                 connection.publish(entry.topic, entry.payload, entry.retain, outcome)
 
-    def _settle(self, key: str, refusal: str | None) -> None:
+    def _settle(self, key: int, refusal: str | None) -> None:
         if (entry := self._entries.get(key)) is None:
             return
         if refusal is None:
@@ -116,10 +108,10 @@ class Outbox:
         self._held_topics.add(entry.topic)
         self._held.append(key)
 
-    def _remove(self, key: str) -> None:
+    def _remove(self, key: int) -> None:
         if entry := self._entries.pop(key, None):
             self._unsent.pop(key, None)
             self.refusals.pop(entry.topic, None)
             if entry.retain:
                 del self._retained[entry.topic]
-            self._store.delete("outbox", key)
+            self._store.delete(StoredMessage, key)

@@ -1,26 +1,28 @@
-"""The state database: a few tables of keys and values in SQLite, written a commit at a time.
+"""The state database: SQLite, written a commit at a time.
 
 A disk that is full, read-only or damaged never stops the gateway. Changes wait in memory, `problem`
 says why, and they are written once the disk allows it.
 """
 
 import fcntl
+import json
 import logging
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import IO, Literal, TypeVar, get_args
+from typing import IO, TypeVar
 
 import msgspec
 from platformdirs import user_state_path
 
 from edgead.data.errors import ConfigError
+from edgead.storage.migrations import as_json, migrate, version_of
+from edgead.storage.tables import Stored
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 FILE_NAME = "state.db"
 RETRY_AFTER = 5.0
 _BUSY_TIMEOUT = 0.2
@@ -28,15 +30,8 @@ _CACHED_PAGES = 64
 _LOG_LIMIT_BYTES = 8 << 20
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
-Table = Literal[
-    "identity", "outbox", "incidents", "mutes", "devices", "births", "repeats", "commands"
-]
-TABLES: tuple[Table, ...] = get_args(Table)
-# The rest are small, and are also kept in memory so that a damaged file can be made again.
-# Devices come back with their next checkpoint.
-_UNMIRRORED = ("devices", "commands")
-
-T = TypeVar("T")
+T = TypeVar("T", bound=Stored)
+SqlRow = list[object]
 
 
 def default_home() -> Path:
@@ -45,37 +40,39 @@ def default_home() -> Path:
 
 
 def connect(path: Path, timeout: float = _BUSY_TIMEOUT) -> sqlite3.Connection:
-    """Open or create a state database. Raises ConfigError if it is of a newer format."""
+    """Open or create a state database, and bring it to the present format."""
     database = sqlite3.connect(path, timeout, check_same_thread=False)
     try:
-        version = _version(database, path)
+        version_of(database, path)  # a newer file is left as it is
         database.execute("PRAGMA journal_mode = WAL")
         database.execute(f"PRAGMA journal_size_limit = {_LOG_LIMIT_BYTES}")
         database.execute(f"PRAGMA cache_size = {_CACHED_PAGES}")
-        if version == 0:
-            for table in TABLES:
-                database.execute(
-                    f"CREATE TABLE IF NOT EXISTS {table} (key TEXT PRIMARY KEY, value)"
-                )
-            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        migrate(database, path)
     except BaseException:
         database.close()
         raise
     return database
 
 
-def _version(database: sqlite3.Connection, path: Path) -> int:
-    version: int = database.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
-        raise ConfigError(
-            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that "
-            "this edgead reads; upgrade edgead, or name another folder with --state"
-        )
-    return version
+def sql_row(row: Stored) -> SqlRow:
+    fields = msgspec.structs.asdict(row).items()
+    return [as_json(v) if name in row.as_json and v is not None else v for name, v in fields]
+
+
+def write(
+    database: sqlite3.Connection, kind: type[Stored], key: object, row: SqlRow | None
+) -> None:
+    """None deletes the row of that key."""
+    names = kind.__struct_fields__
+    if row is None:
+        database.execute(f"DELETE FROM {kind.table} WHERE {names[0]} = ?", [key])
+    else:
+        marks = ",".join("?" * len(row))
+        database.execute(f"REPLACE INTO {kind.table} ({','.join(names)}) VALUES ({marks})", row)
 
 
 class Store:
-    """One gateway's state. Values are msgspec types. Nothing is written before `commit`."""
+    """One gateway's state. Nothing is written before `commit`."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
@@ -87,8 +84,8 @@ class Store:
         self._frozen: sqlite3.Connection | None = None
         self._lock: IO[bytes] | None = None
         self._retry_at = 0.0
-        self._pending: dict[tuple[Table, str], bytes | None] = {}
-        self._mirror: dict[tuple[Table, str], bytes | None] = {}
+        self._pending: dict[tuple[type[Stored], object], SqlRow | None] = {}
+        self._mirror: dict[tuple[type[Stored], object], SqlRow | None] = {}
         """Every key on disk, with its value unless its table is unmirrored."""
         for _ in range(2):  # the second time on a new file, if the first was damaged
             try:
@@ -101,32 +98,36 @@ class Store:
         else:
             self._frozen = self._open_frozen()
 
-    def read(self, table: Table, kind: type[T]) -> Iterator[tuple[str, T]]:
-        """What is on disk, by key. A value that cannot be read is reported and removed."""
+    def read(self, kind: type[T]) -> Iterator[T]:
+        """What is on disk, by key. A row that cannot be read is reported and removed."""
         if (database := self._database or self._frozen) is None:
             return
+        names = kind.__struct_fields__
         try:
-            for key, value in database.execute(f"SELECT * FROM {table} ORDER BY key"):
-                self._mirror[table, key] = None if table in _UNMIRRORED else value
+            for row in database.execute(f"SELECT {','.join(names)} FROM {kind.table} ORDER BY 1"):
+                self._mirror[kind, row[0]] = list(row) if kind.is_mirrored else None
+                fields = dict(zip(names, row, strict=True))
                 try:
-                    yield key, msgspec.msgpack.decode(value, type=kind)
-                except (msgspec.DecodeError, TypeError, UnicodeError):
-                    self._report_damage(f"an entry among its {table} is passed over")
-                    self.delete(table, key)
+                    fields.update({n: json.loads(fields[n]) for n in kind.as_json if fields[n]})
+                    yield msgspec.convert(fields, kind, strict=False)
+                except (ValueError, TypeError):
+                    self._report_damage(f"an entry among its {kind.table} is passed over")
+                    self.delete(kind, row[0])
         except sqlite3.Error as error:
             self._fail(error)
 
-    def has_pending(self, table: Table) -> bool:
-        return any(entry[0] == table for entry in self._pending)
+    def has_pending(self, kind: type[Stored]) -> bool:
+        return any(entry[0] is kind for entry in self._pending)
 
-    def put(self, table: Table, key: str, value: object) -> None:
-        self._pending[table, key] = msgspec.msgpack.encode(value)
+    def put(self, row: Stored) -> None:
+        cells = sql_row(row)
+        self._pending[type(row), cells[0]] = cells
 
-    def delete(self, table: Table, key: str) -> None:
-        if (table, key) in self._mirror:
-            self._pending[table, key] = None
+    def delete(self, kind: type[Stored], key: object) -> None:
+        if (kind, key) in self._mirror:
+            self._pending[kind, key] = None
         else:
-            self._pending.pop((table, key), None)
+            self._pending.pop((kind, key), None)
 
     def commit(self, durable: bool = True, insist: bool = False) -> None:
         """Write all changes or none. After a failure, it tries only now and then unless told to.
@@ -139,11 +140,8 @@ class Store:
             database = self._database or self._open()
             database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             with database:
-                for (table, key), value in self._pending.items():
-                    if value is None:
-                        database.execute(f"DELETE FROM {table} WHERE key = ?", [key])
-                    else:
-                        database.execute(f"REPLACE INTO {table} VALUES (?, ?)", [key, value])
+                for (kind, key), row in self._pending.items():
+                    write(database, kind, key, row)
         except (sqlite3.Error, OSError, ConfigError) as error:
             self._fail(error)
             return
@@ -151,7 +149,7 @@ class Store:
             if value is None:
                 self._mirror.pop(entry, None)
             else:
-                self._mirror[entry] = None if entry[0] in _UNMIRRORED else value
+                self._mirror[entry] = value if entry[0].is_mirrored else None
         self._pending.clear()
         if self.problem:
             log.info("%s can be written again", self.path)
@@ -179,11 +177,12 @@ class Store:
         return database
 
     def _open_frozen(self) -> sqlite3.Connection | None:
-        """Even to read, SQLite wants to write beside a database, unless told that it is fixed."""
+        """A copy in memory, for a file that cannot be written and so cannot be migrated."""
         uri = f"{self.path.absolute().as_uri()}?immutable=1&mode=ro"
-        with suppress(sqlite3.Error):
-            database = sqlite3.connect(uri, uri=True, check_same_thread=False)
-            return database if _version(database, self.path) else None
+        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as fixed:
+            fixed.backup(copy := sqlite3.connect(":memory:", check_same_thread=False))
+            migrate(copy, self.path)
+            return copy
         return None
 
     def _fail(self, error: Exception) -> None:

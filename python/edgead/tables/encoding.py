@@ -6,7 +6,7 @@ from edgead.data import cells
 from edgead.data.errors import DataError
 from edgead.data.rows import DEFAULT_DEVICE, UNSEEN, ColumnEncoder, Floats, Rows
 from edgead.data.schema import Role, Schema
-from edgead.tables.reader import TypedChunk, carried_forward
+from edgead.tables.chunk import TypedChunk, carried_forward
 from edgead.tables.table import distinct, is_numeric
 
 

@@ -2,84 +2,34 @@
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from edgead.align.arrival import Arrivals
 from edgead.data import cells
 from edgead.data.errors import DataError
 from edgead.data.options import ReadOptions
 from edgead.data.readings import Reading
-from edgead.data.rows import DEFAULT_DEVICE, Floats
+from edgead.data.rows import DEFAULT_DEVICE
 from edgead.data.schema import Schema
 from edgead.data.times import Order
 from edgead.tables import table as columnar
-from edgead.tables.formats.recording import is_recording, read_recording
+from edgead.tables.chunk import TypedChunk, are_shuffled, carried_forward
+from edgead.tables.formats.recording import is_csv_recording, is_recording, read_recording
 from edgead.tables.formats.sources import locate, open_table
 from edgead.tables.infer.dates import TimeColumn
 from edgead.tables.infer.layout import Layout, find_layout
 from edgead.tables.infer.names import is_label
 from edgead.tables.infer.numerals import Numerals
-from edgead.tables.table import Cells, Chunk, Indices, distinct, present
+from edgead.tables.table import Cells, Chunk, distinct, present
 
 BATCH_ROWS = 1 << 14
-LATEST_ARRIVAL = 3600.0
-"""Seconds by which a row may lag those before it: a late message, or the end of summer time."""
-
 _VALUES = "values"
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class TypedChunk:
-    rows: Indices
-    """Each row's place in the source, from 0."""
-    devices: Cells | None
-    times: Floats | None
-    columns: Chunk
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, index: Indices | slice) -> "TypedChunk":
-        return TypedChunk(
-            self.rows[index],
-            None if self.devices is None else self.devices[index],
-            None if self.times is None else self.times[index],
-            {name: column[index] for name, column in self.columns.items()},
-        )
-
-    def by_device(self) -> dict[str, Indices]:
-        if self.devices is None:
-            return {DEFAULT_DEVICE: np.arange(len(self))}
-        devices, codes = distinct(self.devices)
-        parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-        return dict(zip(devices, parts, strict=True))
-
-    def is_shuffled(self) -> bool:
-        """Whether a device's rows are out of order by more than their arrival would explain."""
-        if self.times is None or not (np.diff(self.times) < 0).any():
-            return False
-        return any(_is_shuffled(self.times[rows]) for rows in self.by_device().values())
-
-    def in_time_order(self) -> Indices:
-        assert self.times is not None
-        return np.argsort(carried_forward(self.times), kind="stable")
-
-    @staticmethod
-    def concatenate(batches: Sequence["TypedChunk"]) -> "TypedChunk":
-        def joined(parts: list[Any]) -> Any:
-            return None if parts[0] is None else np.concatenate(parts)
-
-        return TypedChunk(
-            np.concatenate([batch.rows for batch in batches]),
-            joined([batch.devices for batch in batches]),
-            joined([batch.times for batch in batches]),
-            columnar.concatenate([b.columns for b in batches], [len(b) for b in batches]),
-        )
 
 
 class Reader:
@@ -101,7 +51,7 @@ class Reader:
         self._schemas = schemas
         self._strict = clock
         self._aside = {cells.fold(name) for name in aside}
-        self._clock: TimeColumn | None = None
+        self._time_column: TimeColumn | None = None
         self.layout = Layout()
         place = locate(source)
         self._recording = place[0] if place and is_recording(place[0]) else None
@@ -110,7 +60,7 @@ class Reader:
             return
         self.table = open_table(source, options, schemas[0].names if schemas else None)
         self.name = self.table.name
-        self._numerals = Numerals(self.table.head, self.name, options)
+        self.numerals = Numerals(self.table.head, self.name, options)
         if clock or schemas:
             self._find_layout(self.table, options)
 
@@ -119,8 +69,12 @@ class Reader:
         return self.table is not None and self.layout.entity is None
 
     @property
+    def has_a_field_on_each_line(self) -> bool:
+        return is_csv_recording(self._recording) if self._recording else not self.is_wide
+
+    @property
     def dates(self) -> Order | None:
-        return self._clock.order if self._clock else None
+        return self._time_column.order if self._time_column else None
 
     def require_columns(self, schema: Schema) -> None:
         """A blank column is a sensor that is out. An absent one is more likely the wrong file."""
@@ -138,7 +92,8 @@ class Reader:
 
     def batches(self) -> Iterator[TypedChunk]:
         """In the source's order."""
-        return self._recorded() if self.table is None else self._tabled(self.table)
+        chunks = self._recorded() if self.table is None else self._tabled(self.table)
+        return self._with_arrivals(chunks)
 
     def ordered_batches(self) -> Iterator[TypedChunk]:
         """Bounded batches in the order in which the rows happened.
@@ -192,7 +147,7 @@ class Reader:
         if self.layout.time:
             usual = next((schema.dates for schema in self._schemas if schema.dates), None)
             try:
-                self._clock = TimeColumn(table, self.layout.time, options.dates, usual)
+                self._time_column = TimeColumn(table, self.layout.time, options.dates, usual)
             except DataError:
                 if self._strict or options.time:
                     raise
@@ -207,21 +162,40 @@ class Reader:
             return self._is_input(name)
         return name not in self.layout.columns and cells.fold(name) not in self._aside
 
-    def _tabled(self, table: columnar.Table) -> Iterator[TypedChunk]:
+    def _typed(self, name: str, column: Cells) -> Cells:
+        trained = (s.inputs[i] for s in self._schemas if (i := s.position(name)) is not None)
+        thousands = next((each.thousands for each in trained), None)
+        # In a long table, the aligner knows each sensor's notation.
+        return self.numerals.read(name, column, thousands, self.is_wide or not self._schemas)
+
+    def _with_arrivals(self, chunks: Iterable[TypedChunk]) -> Iterator[TypedChunk]:
+        arrivals = Arrivals(long=not self.is_wide)
+        for chunk in chunks:
+            if self._strict and chunk.times is not None and np.isfinite(chunk.times).any():
+                claims = carried_forward(chunk.times)
+                times = arrivals.of(claims, chunk.by_device)
+                yield replace(chunk, times=times, claims=claims)
+            else:
+                yield replace(chunk, claims=chunk.times)
+
+    def _tabled(self, table: columnar.Table, with_values: bool = True) -> Iterator[TypedChunk]:
         device, entity = self.layout.device, self.layout.entity
-        text = [*filter(None, (device, entity)), *(self._clock.text_columns if self._clock else ())]
+        text = [
+            *filter(None, (device, entity)),
+            *(self._time_column.text_columns if self._time_column else ()),
+        ]
         start = 0
         for chunk in table.chunks(text):
             count = columnar.size(chunk)
             wanted = filter(self._holds_values, chunk)
-            columns = {name: self._numerals.read(name, chunk[name]) for name in wanted}
+            columns = {name: self._typed(name, chunk[name]) for name in wanted if with_values}
             if entity and self.layout.value:
                 columns.setdefault(self.layout.value, np.full(count, np.nan))
                 columns[entity] = _names(chunk, entity, "")
             yield TypedChunk(
                 np.arange(start, start + count),
                 _names(chunk, device, DEFAULT_DEVICE) if device else None,
-                self._clock.read(chunk, start, self._strict) if self._clock else None,
+                self._time_column.read(chunk, start, self._strict) if self._time_column else None,
                 columns,
             )
             start += count
@@ -240,17 +214,17 @@ class Reader:
             raise DataError(f"{self.name} holds no readings; record for longer")
 
     def _needs_sorting(self, first: TypedChunk) -> bool:
-        if self._clock is None or self.table is None:
+        if self._time_column is None or self.table is None:
             return False
         if self.is_wide:
             return first.is_shuffled()
         # A long table often lists one sensor after another, which its first rows do not show.
-        latest, start = -np.inf, 0
-        for chunk in self.table.chunks(self._clock.text_columns):
-            times = self._clock.read(chunk, start)
-            if _is_shuffled(np.append(latest, times)):
+        latest = -np.inf
+        for chunk in self._with_arrivals(self._tabled(self.table, with_values=False)):
+            assert chunk.times is not None
+            if are_shuffled(np.append(latest, chunk.times)):
                 return True
-            latest, start = np.fmax.reduce(times, initial=latest), start + len(times)
+            latest = np.fmax.reduce(chunk.times, initial=latest)
         return False
 
 
@@ -263,20 +237,6 @@ def read_messages(
         columns = {name: column for name, column in batch.columns.items() if not is_label(name)}
         for reading in reader.readings(replace(batch, columns=columns)):
             yield None if batch.devices is None else reading.device, reading.time, reading.values
-
-
-def carried_forward(times: Floats) -> Floats:
-    """Times in which a blank is that of the row before, or at the start that of the row after."""
-    known = np.isfinite(times)
-    if known.all() or not known.any():
-        return times
-    return times[np.maximum.accumulate(np.where(known, np.arange(len(times)), known.argmax()))]
-
-
-def _is_shuffled(times: Floats) -> bool:
-    times = times[np.isfinite(times)]
-    lag = np.maximum.accumulate(times) - times
-    return bool((lag > LATEST_ARRIVAL).any() or (np.diff(times) < 0).sum() > len(times) / 10)
 
 
 def _names(chunk: Chunk, name: str, blank: str) -> Cells:

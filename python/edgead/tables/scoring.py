@@ -4,44 +4,38 @@ import logging
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 import msgspec
 import numpy as np
 
-from edgead.align.aligner import Aligner
+from edgead.align.clock import LATEST_ARRIVAL
 from edgead.align.routing import Router
 from edgead.data import cells
 from edgead.data.errors import DataError
 from edgead.data.options import LabelOptions, ReadOptions
 from edgead.data.readings import Reading
-from edgead.data.rows import DEFAULT_DEVICE, Floats, Rows
-from edgead.data.schema import Role, Schema, Timing
+from edgead.data.rows import DEFAULT_DEVICE, Indices, Rows
+from edgead.data.schema import Role, Schema
 from edgead.model.bundle import Group
 from edgead.payloads.options import Limits
-from edgead.tables.encoding import ChunkEncoder
+from edgead.tables.alignment import (
+    Alignment,
+    Placed,
+    arrivals,
+    as_messages,
+    labelled,
+    unplaced,
+    whole_moments,
+)
+from edgead.tables.chunk import TypedChunk
 from edgead.tables.formats.frames import as_array, check_array_width
 from edgead.tables.labels import read_labels
-from edgead.tables.reader import BATCH_ROWS, LATEST_ARRIVAL, Reader, TypedChunk
-from edgead.tables.repeats import EARLIER, Repeats
-from edgead.tables.table import Cells, Chunk, Indices, is_numeric, present
+from edgead.tables.reader import BATCH_ROWS, Reader
+from edgead.tables.table import Cells, Chunk, is_numeric, present
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Placed:
-    """Rows for one group's detector, and the rows of the source that they stand for."""
-
-    group: int | None
-    """None for source rows that no model reads. `rows` then has their devices and no values."""
-    rows: Rows
-    inputs: Indices
-    times: Floats | None
-    """For each of `rows`, the time to report, which a model without a clock is not told."""
-    owners: Indices | None = None
-    """For each of `inputs`, the one of `rows` that it went into. None where they pair off."""
 
 
 def read_rows(
@@ -57,20 +51,9 @@ def read_rows(
             yield placed.rows if flags is None else labelled(placed, flags)
 
 
-def labelled(placed: Placed, flags: Cells) -> Rows:
-    """A row is anomalous if any source row that went into it is."""
-    marked = np.flatnonzero(flags[placed.inputs])
-    labels = np.zeros(len(placed.rows), bool)
-    labels[marked if placed.owners is None else placed.owners[marked]] = True
-    return replace(placed.rows, labels=labels)
-
-
 def place_rows(source: object, groups: Sequence[Group], options: ReadOptions) -> Iterator[Placed]:
     """Every row of the source is among the `inputs` of exactly one batch."""
-    schemas = [
-        msgspec.structs.replace(group.schema, missing=(*group.schema.missing, *options.missing))
-        for group in groups
-    ]
+    schemas = [_as_read(group.schema, options) for group in groups]
     if (array := as_array(source)) is not None and is_numeric(array):
         yield from _array_rows(array, schemas)
         return
@@ -82,46 +65,6 @@ def place_rows(source: object, groups: Sequence[Group], options: ReadOptions) ->
     place = _aligned_rows if is_paced or not reader.is_wide else _whole_rows
     yield from place(chain([first], batches), schemas, routes, reader)
     routes.report()
-
-
-class Alignment:
-    """One group's aligner, with a record of the source rows that go into each of its rows."""
-
-    def __init__(self, group: int, schema: Schema) -> None:
-        self._group = group
-        self._aligner = Aligner(schema)
-
-    def push(self, reading: Reading, row: int) -> bool:
-        return self._aligner.push(reading, None, ticket=row)
-
-    def drain(self, until: float | None = None) -> Placed:
-        """The rows that are complete by `until`, or all rows at the end of the source."""
-        rows = self._aligner.flush() if until is None else self._aligner.drain(until)
-        tickets = self._aligner.tickets if len(rows) else []
-        inputs = np.fromiter(chain.from_iterable(tickets), np.intp)
-        owners = np.repeat(np.arange(len(rows)), np.fromiter(map(len, tickets), np.intp))
-        return Placed(self._group, rows, inputs, rows.times, owners)
-
-
-class WholeRows:
-    """One group's share of a wide table. A row that repeats another goes into that one."""
-
-    def __init__(self, group: int, schema: Schema, reader: Reader) -> None:
-        reader.require_columns(schema)
-        self._group = group
-        self._encoder = ChunkEncoder(schema, reader.name)
-        self._repeats = Repeats(schema.timing)
-
-    def place(self, batch: TypedChunk) -> Iterator[Placed]:
-        rows, owners = self._repeats.sift(self._encoder.encode(batch))
-        if owners is None:
-            yield Placed(self._group, rows, batch.rows, batch.times)
-            return
-        is_placed = owners != EARLIER
-        if is_placed.any():
-            yield Placed(self._group, rows, batch.rows[is_placed], rows.times, owners[is_placed])
-        if not is_placed.all():
-            yield _unplaced(batch.take(np.flatnonzero(~is_placed)))
 
 
 class _Routes:
@@ -162,12 +105,6 @@ class _Routes:
             logger.warning("%s: no model fits %s", self._source, cells.listing(unknown))
 
 
-def _merging(schema: Schema) -> Schema:
-    """A model of whole rows can read a long table if readings of the same time make one row."""
-    timing = msgspec.structs.replace(schema.timing or Timing(1.0, math.inf), merged=True)
-    return msgspec.structs.replace(schema, timing=timing)
-
-
 def _array_rows(array: Cells, schemas: Sequence[Schema]) -> Iterator[Placed]:
     """An array is in the detector's own form already: a state is its index."""
     if len(schemas) > 1 or not len(array):
@@ -185,17 +122,19 @@ def _array_rows(array: Cells, schemas: Sequence[Schema]) -> Iterator[Placed]:
 
 
 def _whole_rows(
-    batches: Iterable[TypedChunk], schemas: Sequence[Schema], routes: _Routes, reader: Reader
+    chunks: Iterable[TypedChunk], schemas: Sequence[Schema], routes: _Routes, reader: Reader
 ) -> Iterator[Placed]:
-    tables: dict[int, WholeRows] = {}
-    for batch in batches:
-        for group, part in _split(batch, routes) if len(schemas) > 1 else [(0, batch)]:
+    alignments: dict[int, Alignment] = {}
+    for chunk in chunks:
+        for group, part in _split(chunk, routes) if len(schemas) > 1 else [(0, chunk)]:
             if group is None:
-                yield _unplaced(part)
+                yield from unplaced(part, part.rows)
                 continue
-            if group not in tables:
-                tables[group] = WholeRows(group, schemas[group], reader)
-            yield from tables[group].place(part)
+            if group not in alignments:
+                reader.require_columns(schemas[group])
+                alignments[group] = Alignment(group, schemas[group], reader)
+            yield from alignments[group].take_wide(part, _complete_by(chunk))
+    yield from chain.from_iterable(each.drain() for each in alignments.values())
 
 
 def _split(batch: TypedChunk, routes: _Routes) -> list[tuple[int | None, TypedChunk]]:
@@ -206,25 +145,30 @@ def _split(batch: TypedChunk, routes: _Routes) -> list[tuple[int | None, TypedCh
 
 
 def _aligned_rows(
-    batches: Iterable[TypedChunk], schemas: Sequence[Schema], routes: _Routes, reader: Reader
+    chunks: Iterable[TypedChunk], schemas: Sequence[Schema], routes: _Routes, reader: Reader
 ) -> Iterator[Placed]:
-    if reader.layout.entity:
-        schemas = [_merging(schema) for schema in schemas]
-    alignments = [Alignment(index, schema) for index, schema in enumerate(schemas)]
-    for batch in batches:
-        refused = []
-        readings = reader.readings(batch)
-        for index, (row, reading) in enumerate(zip(batch.rows.tolist(), readings, strict=True)):
+    alignments = [Alignment(index, schema, reader) for index, schema in enumerate(schemas)]
+    joins = reader.has_a_field_on_each_line and not all(s.holds_or_merges for s in schemas)
+    for chunk in whole_moments(chunks) if joins else chunks:
+        refused, found = [], arrivals(chunk, reader.readings(chunk))
+        for reading, now, lines in as_messages(found) if joins else found:
             group = routes.of_reading(reading)
-            if group is None or not alignments[group].push(reading, row):
-                refused.append(index)
-        if refused:
-            yield _unplaced(batch.take(np.array(refused)))
-        until = (readings[-1].time or 0.0) - LATEST_ARRIVAL
-        yield from (placed for each in alignments if len((placed := each.drain(until)).rows))
-    yield from (placed for each in alignments if len((placed := each.drain()).rows))
+            if group is None or not alignments[group].push(reading, now, lines):
+                refused += lines
+        yield from unplaced(chunk, refused)
+        yield from chain.from_iterable(each.drain(_complete_by(chunk)) for each in alignments)
+    yield from chain.from_iterable(each.drain() for each in alignments)
 
 
-def _unplaced(batch: TypedChunk) -> Placed:
-    devices = DEFAULT_DEVICE if batch.devices is None else batch.devices.tolist()
-    return Placed(None, Rows(np.empty((len(batch), 0)), devices), batch.rows, batch.times)
+def _complete_by(chunk: TypedChunk) -> float:
+    return -math.inf if chunk.times is None else chunk.times.item(-1) - LATEST_ARRIVAL
+
+
+def _as_read(schema: Schema, options: ReadOptions) -> Schema:
+    """The schema, with what the options say of this source."""
+    columns = schema.columns
+    if options.decimal:
+        thousands = "," if options.decimal == "point" else "."
+        columns = tuple(msgspec.structs.replace(each, thousands=thousands) for each in columns)
+    missing = (*schema.missing, *options.missing)
+    return msgspec.structs.replace(schema, columns=columns, missing=missing)

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from edgead.data import cells
 from edgead.data.errors import DataError
+from edgead.data.rows import Indices
 
 Cells = NDArray[Any]
 """One column: numbers (NaN is missing), booleans, datetime64, or objects (None is missing)."""
 Chunk = dict[str, Cells]
-Indices = NDArray[np.intp]
 
 MAX_COLUMNS = 2000
 HEAD_ROWS = 500
@@ -131,6 +131,13 @@ def distinct(column: Cells) -> tuple[list[Any], Indices]:
     except TypeError:  # lists or mappings as cells
         return distinct(np.array([item if item is None else str(item) for item in items], object))
     return list(index), np.fromiter(map(index.__getitem__, items), np.intp, len(items))
+
+
+def positions_of(column: Cells) -> dict[Any, Indices]:
+    """The rows that hold each of a column's values, in order."""
+    values, codes = distinct(column)
+    parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return dict(zip(values, parts, strict=True))
 
 
 def present(column: Cells) -> NDArray[np.bool_]:

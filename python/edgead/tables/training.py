@@ -8,22 +8,22 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from edgead.align.rhythm import learn_rhythm, learn_timing
 from edgead.data import cells
 from edgead.data.errors import ConfigError, DataError
+from edgead.data.marks import commonest, thousands_of
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.data.readings import Reading
-from edgead.data.rows import Rows
+from edgead.data.rows import Mask, Rows
 from edgead.data.schema import Column, Role, Schema
+from edgead.tables.alignment import Alignment, Placed, arrivals, labelled
+from edgead.tables.chunk import TypedChunk, carried_forward
+from edgead.tables.infer.numerals import Numerals
 from edgead.tables.infer.roles import Profile, given_roles, ignored_by_name, infer_column
 from edgead.tables.labels import labels_of
-from edgead.tables.reader import Reader, TypedChunk, carried_forward
-from edgead.tables.scoring import Alignment, Placed, WholeRows, labelled
+from edgead.tables.reader import Reader
 from edgead.tables.table import Cells, Chunk, as_cells, check_width, from_records, present
-
-Flags = NDArray[np.bool_]
 
 _SPARSE = 0.7
 """A wide table with a smaller share of its cells filled is a log of partial messages."""
@@ -48,10 +48,11 @@ class _Log:
     device: str
     reader: Reader
     batch: TypedChunk
-    labels: Flags | None
+    labels: Mask | None
     """For every row of the source."""
     columns: Chunk
     """Each column's values in order. Only in a wide table do they line up as rows."""
+    numerals: Numerals
 
     def filled(self) -> list[str]:
         return [name for name, column in self.columns.items() if present(column).any()]
@@ -64,7 +65,7 @@ def read_streams(
     logs = [
         log
         for reader, flags in zip(readers, _labels(readers, labels), strict=True)
-        for log in _device_logs(reader, flags)
+        for log in _device_logs(reader, flags, options)
     ]
     if (device := readers[0].layout.device) and options.device is None:
         logger.info("devices are named by the column %r", device)
@@ -89,7 +90,8 @@ def read_records(
         if not reader.is_wide:
             messages = [reading.values for reading in reader.readings(batch)]
             batch = TypedChunk(batch.rows, None, None, from_records(messages, reader.name))
-        logs.append(_Log("", reader, batch, flags, batch.columns))
+        log = _typed_log("", reader, batch, flags, batch.columns, options)
+        logs.append(replace(log, batch=replace(batch, columns=log.columns)))
     keys = tuple(filter(None, (options.time, options.device)))
     given = _given_roles(replace(roles, ignore=(*roles.ignore, *keys)), logs)
     schema = msgspec.structs.replace(
@@ -107,7 +109,7 @@ def _aside(labels: LabelOptions) -> list[str]:
     return [labels.label] if labels.label else []
 
 
-def _labels(readers: Sequence[Reader], options: LabelOptions) -> Iterator[Flags | None]:
+def _labels(readers: Sequence[Reader], options: LabelOptions) -> Iterator[Mask | None]:
     """Among several sources, one without the label column is taken as all normal."""
     if not readers:
         raise ConfigError("there is nothing to train on; name at least one table")
@@ -125,7 +127,7 @@ def _labels(readers: Sequence[Reader], options: LabelOptions) -> Iterator[Flags 
             raise DataError(f"{reader.name} is a recording, which has no labels; leave out --label")
 
 
-def _device_logs(reader: Reader, labels: Flags | None) -> Iterator[_Log]:
+def _device_logs(reader: Reader, labels: Mask | None, options: ReadOptions) -> Iterator[_Log]:
     whole = TypedChunk.concatenate(list(reader.ordered_batches()))
     if reader.is_wide and whole.is_shuffled():
         whole = whole.take(whole.in_time_order())
@@ -133,7 +135,22 @@ def _device_logs(reader: Reader, labels: Flags | None) -> Iterator[_Log]:
         batch = whole if len(rows) == len(whole) else whole.take(rows)
         columns = batch.columns if reader.is_wide else _by_name(reader.readings(batch))
         check_width(len(columns), reader.name)
-        yield _Log(device, reader, batch, labels, columns)
+        yield _typed_log(device, reader, batch, labels, columns, options)
+
+
+def _typed_log(
+    device: str,
+    reader: Reader,
+    batch: TypedChunk,
+    labels: Mask | None,
+    columns: Chunk,
+    options: ReadOptions,
+) -> _Log:
+    if reader.table is not None:
+        return _Log(device, reader, batch, labels, columns, reader.numerals)
+    numerals = Numerals(columns, reader.name, options)  # a recording keeps numbers as they came
+    columns = {name: numerals.read(name, column) for name, column in columns.items()}
+    return _Log(device, reader, batch, labels, columns, numerals)
 
 
 def _by_name(readings: Iterable[Reading]) -> Chunk:
@@ -213,7 +230,10 @@ def _schema(
         role, strict = given.get(cells.fold(name)), all(log.reader.is_wide for log in logs)
         # A table of several kinds of device has blank columns that belong to the other kinds.
         if profile.cells or logs[0].batch.devices is None:
-            columns.append(infer_column(profile, role, ordered=ordered, strict=strict))
+            inferred = infer_column(profile, role, ordered=ordered, strict=strict)
+            mark = commonest(log.numerals.mark_of(name) for log in logs)
+            thousands = thousands_of(mark, np.abs(profile.numbers).max(initial=0))
+            columns.append(msgspec.structs.replace(inferred, thousands=thousands))
     first = logs[0].reader
     return Schema(
         tuple(columns),
@@ -264,7 +284,7 @@ def _device_group(name: str, schema: Schema, logs: Sequence[_Log]) -> DeviceGrou
     carried = [_carried(readings, schema) for readings in messages]
     schema = learn_rhythm(schema, list(zip(times, carried, strict=True)))
     series = [_aligned(log, readings, schema) for log, readings in zip(logs, messages, strict=True)]
-    return DeviceGroup(name, schema, [rows for rows in series if len(rows)])
+    return DeviceGroup(name, schema, [rows for each in series for rows in each])
 
 
 def _has_whole_rows(log: _Log, schema: Schema) -> bool:
@@ -276,11 +296,12 @@ def _has_whole_rows(log: _Log, schema: Schema) -> bool:
 
 
 def _encoded(log: _Log, schema: Schema) -> Rows:
-    (placed,) = WholeRows(0, schema, log.reader).place(replace(log.batch, devices=None))
-    return _series(log, placed)
+    log.reader.require_columns(schema)
+    placed = Alignment(0, schema, log.reader).take_wide(replace(log.batch, devices=None))
+    return _series(log, next(placed))
 
 
-def _carried(readings: Sequence[Reading], schema: Schema) -> Flags:
+def _carried(readings: Sequence[Reading], schema: Schema) -> Mask:
     carried = np.zeros((len(readings), len(schema.inputs)), bool)
     for row, reading in enumerate(readings):
         for name in reading.values:
@@ -289,11 +310,11 @@ def _carried(readings: Sequence[Reading], schema: Schema) -> Flags:
     return carried
 
 
-def _aligned(log: _Log, readings: Sequence[Reading], schema: Schema) -> Rows:
-    alignment = Alignment(0, schema)
-    for row, reading in zip(log.batch.rows.tolist(), readings, strict=True):
-        alignment.push(reading, row)
-    return _series(log, alignment.drain())
+def _aligned(log: _Log, readings: Sequence[Reading], schema: Schema) -> Iterator[Rows]:
+    alignment = Alignment(0, schema, log.reader)
+    for arrival in arrivals(log.batch, readings):
+        alignment.push(*arrival)
+    return (_series(log, placed) for placed in alignment.drain())
 
 
 def _series(log: _Log, placed: Placed) -> Rows:

@@ -7,12 +7,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from zlib import crc32
 
-from edgead.align.clock import DeviceClock
+import msgspec
+
+from edgead.align.clock import EARLIEST, DeviceClock
 from edgead.data.cells import listing
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
 from edgead.data.schema import Schema
+from edgead.data.text import counted
 from edgead.gateway.config import Config
 from edgead.mqtt.client import Message
 from edgead.mqtt.connection import Connection
@@ -72,17 +76,17 @@ class Recorder:
         """A line for each device, the busiest first, and the totals."""
         busiest = sorted(self._devices.items(), key=lambda item: -item[1].readings)
         lines = [
-            f"{name!r}: {_count(device.readings, 'reading')} of {listing(device.fields, 12)}"
+            f"{name!r}: {counted(device.readings, 'reading')} of {listing(device.fields, 12)}"
             for name, device in busiest[:_DEVICES_SHOWN]
         ]
         return [*lines, self._totals()]
 
     def _take_all(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            self._take(message, time.time())
+            self.take(message, time.time())
         self._writer.flush()  # before the next poll acknowledges them
 
-    def _take(self, message: Message, now: float) -> None:
+    def take(self, message: Message, now: float) -> None:
         decoder = next((d for f, d in self._decoders.items() if overlap(f, message.topic)), None)
         if decoder is None:
             return
@@ -108,7 +112,9 @@ class Recorder:
         passed = f"; passed over: {counts}" if counts else ""
         if not readings:
             return f"no readings on {listing(self._decoders)}{passed}"
-        return f"{_count(readings, 'reading')} from {_count(len(self._devices), 'device')}{passed}"
+        return (
+            f"{counted(readings, 'reading')} from {counted(len(self._devices), 'device')}{passed}"
+        )
 
     def _record(self, reading: Reading, topic: str, now: float) -> None:
         device = self._devices.get(reading.device)
@@ -123,7 +129,7 @@ class Recorder:
             device.fields.update(dict.fromkeys(found))
             if len(self._devices) <= _DEVICES_SHOWN:
                 log.info("%r reports %s", reading.device, listing(found, 12))
-        placed = device.clock.place(reading.time, now, reading.local)
+        placed = _time_to_record(device.clock, reading, now)
         self._writer.add(reading.device, placed, reading.values)
 
     def _pass_over(self, reason: str, topic: str, detail: str) -> None:
@@ -132,5 +138,12 @@ class Recorder:
         self._passed[reason] += 1
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _time_to_record(clock: DeviceClock, reading: Reading, now: float) -> float:
+    """A late or repeated reading keeps its own time, by which the aligner will know it."""
+    claim, offset = reading.time, clock.offset
+    if not claim or claim < EARLIEST or reading.local:
+        return clock.place(claim, now, reading.local)
+    if clock.is_repeat(claim, crc32(msgspec.json.encode(reading.values)), now):
+        return claim + offset
+    is_late, placed = clock.is_late(claim), clock.place(claim, now)
+    return claim + offset if is_late else placed

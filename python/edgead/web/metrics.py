@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from edgead.incidents.book import Event, Kind
+from edgead.incidents.alerts import Change, Kind
 from edgead.web.status import Observable
 
 
@@ -51,6 +51,6 @@ class _Figures(Collector):
         )
         for kind in get_args(Kind):
             now_open.add_metric([kind], status.open_incidents.get(kind, 0))
-            for event in get_args(Event):
+            for event in get_args(Change):
                 changes.add_metric([kind, event], self._view.alert_counts()[kind, event])
         yield from (dropped, now_open, changes)

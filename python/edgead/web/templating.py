@@ -7,7 +7,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from edgead import __version__
 from edgead.data.results import Cause
-from edgead.data.text import duration
+from edgead.data.text import counted, duration
 from edgead.explain.words import summarise
 
 _LEAST_SHARE = 0.05
@@ -34,10 +34,6 @@ def environment(*packages: str) -> Environment:
 def leading(causes: list[Cause]) -> list[Cause]:
     """Without the healthy columns that merely fill up the list."""
     return [*causes[:1], *(cause for cause in causes[1:] if cause.share >= _LEAST_SHARE)]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def score(value: float | None) -> str:

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 import edgead
 from edgead.data.options import ReadOptions
-from edgead_export.evaluation.incidents import raised
 from edgead_export.report import charts
 from edgead_export.report.close_ups import close_ups
 from edgead_export.report.episodes import Episode, anomalies_at, episodes_of
@@ -57,7 +57,9 @@ def test_a_gap_breaks_the_line():
 def test_the_largest_close_ups_leave_room_under_10_mb(series):
     noisy = replace(series[0], rows=replace(series[0].rows, values=series[0].rows.values.copy()))
     noisy.rows.values[:, :6] += np.random.default_rng(0).normal(0, 1e3, (len(noisy.rows), 6))
-    episode = Episode(noisy, "drift", 2000, 8000, ["flow", "pressure", "level"])
+    alert = episodes_of(noisy)[0].alert
+    drift = structs.replace(alert, kind="drift", columns=["flow", "pressure", "level"])
+    episode = Episode(noisy, drift, 2000, 8000)
     with charts.style():
         (close_up,) = close_ups([episode])
     assert CLOSE_UPS * len(close_up.chart) < 6e6
@@ -74,12 +76,12 @@ def test_series_have_the_scores_of_the_score_command(stream_model, log, series):
 def test_a_condition_names_its_sensors_even_after_it_has_cleared(series):
     conditions = [e for each in series for e in episodes_of(each) if e.kind != "anomaly"]
     assert any(episode.cleared for episode in conditions)
-    assert all(episode.columns[0] in episode.headline for episode in conditions)
+    assert all(episode.alert.columns[0] in episode.headline for episode in conditions)
 
 
 @pytest.mark.parametrize("threshold", [0.6, 0.8, 1, 2, 1000])
-def test_counting_at_another_threshold_agrees_with_the_tracker(series, threshold):
+def test_counting_at_another_threshold_agrees_with_the_book(series, threshold):
     for each in series:
-        changes = raised(replace(each.results, scores=each.results.scores / threshold))
-        expected = sum(change.incident.kind == "anomaly" for change in changes)
+        scaled = replace(each.results, scores=each.results.scores / threshold)
+        expected = sum(e.kind == "anomaly" for e in episodes_of(replace(each, results=scaled)))
         assert anomalies_at(each, threshold) == (expected, 0)

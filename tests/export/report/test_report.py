@@ -14,7 +14,6 @@ import pytest
 import edgead
 from edgead.model.bundle import Bundle
 from edgead_export import fit_records
-from edgead_export.evaluation.incidents import raised
 from edgead_export.report import records, streams, timelines
 from edgead_export.simulation import DAY, simulate
 from tests.support.browser import PHONE, Tab
@@ -72,8 +71,7 @@ def test_a_labelled_log_shows_its_incidents_alerts_and_measures(
     log = pd.DataFrame(simulate(DAY, seed=1, scenarios=["zero"], column="flow").table)
     page = report(stream_model, log, "--label", "label")
 
-    results = edgead.load(stream_model).score(log)
-    alerts = [results[change.position] for change in raised(results)]
+    alerts = edgead.backtest(stream_model, log).raised
     assert page.locator(".alerts td.words").all_inner_texts() == [a.summary for a in alerts]
     assert figure(page, "Incidents") == str(len(alerts))
     incident = page.locator("article.anomaly", has_text="flow is 0, expected").first

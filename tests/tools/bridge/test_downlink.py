@@ -3,11 +3,11 @@ import math
 
 import msgspec
 import pytest
+from msgspec.structs import asdict
 
 from edgead import _core
 from edgead.data.results import READY, Cause, Result
 from edgead.incidents.alerts import Alert, DeviceState
-from edgead.incidents.book import Incident
 from edgead.mqtt.topics import alerts_topic, state_topic
 from edgead.payloads.frames import cause_id
 from edgead.tools.bridge.downlink import REPEAT_SECONDS, Downlink
@@ -23,8 +23,9 @@ DEVICE = "hall/pump1"
 def alert(event, kind, score=3.5, device=DEVICE):
     result = Result.unexplained(0, math.nan, device, score, READY)
     result.causes = [Cause("flow", 2.1, [30.0, 32.0], 0.9)]
-    incident = Incident(device, kind, ["level"] if kind == "drift" else [], id=kind)
-    return Alert.of(event, incident, result, "model", "gateway")
+    columns = ["level"] if kind == "drift" else []
+    about = {"model": "model", "gateway": "gateway", "columns": columns, "devices": []}
+    return Alert(**asdict(result), event=event, id=kind, kind=kind, **about)
 
 
 class Line:

@@ -96,6 +96,19 @@ class RecordDetector(Detector):
     def fresh(self) -> Self:
         return self
 
+    def snapshot(self, device: str) -> bytes:
+        return b""
+
+    def restore(self, device: str, snapshot: bytes) -> None:
+        if snapshot:
+            raise DataError("a device's saved state does not fit this model, which keeps none")
+
+    def accept(self, device: str) -> None:
+        """Nothing is held about a device, so nothing changes."""
+
+    def forget(self, device: str) -> None:
+        """Nothing is held about a device."""
+
     def describe(self) -> list[str]:
         return describe(self.schema, self.model, self._asked, scores=self.group.stream is None)
 

@@ -119,6 +119,10 @@ def is_recording(path: str | os.PathLike[str]) -> bool:
     return _separator(first) is not None or _is_whole(first, None)
 
 
+def is_csv_recording(path: str | os.PathLike[str]) -> bool:
+    return _separator(_first_line(path)) is not None
+
+
 def read_recording(path: str | os.PathLike[str]) -> Iterator[Reading]:
     """A reading for each line. A last line that a kill cut short is passed over."""
     try:

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import msgspec
 
 from edgead import _core
-from edgead.incidents.book import Event, Kind
+from edgead.incidents.alerts import Change, Kind
 from edgead.payloads.frames import cause_id
 from edgead.tools.bridge.uplink import Sender
 
@@ -33,7 +33,7 @@ class _Alert(msgspec.Struct):
     """Only what a device is told, so that a newer gateway's alerts still reach it."""
 
     device: str
-    event: Event
+    event: Change
     id: str
     kind: Kind
     score: float | None = None
@@ -125,7 +125,7 @@ class Downlink:
         self,
         sender: Sender,
         standing: _Standing,
-        event: Event | Literal["status"],
+        event: Change | Literal["status"],
         alert: _Alert | None,
         now: float,
     ) -> bytes:

@@ -1,0 +1,127 @@
+"""A whole log, scored, and the alerts that a gateway would have published for it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from edgead.align.rhythm import learn_timing
+from edgead.data.errors import DataError
+from edgead.data.options import ReadOptions
+from edgead.data.results import Results
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask
+from edgead.detect.base import Detector
+from edgead.detect.files import scored_batches
+from edgead.incidents.alerts import Alert
+from edgead.incidents.book import Book
+from edgead.incidents.register import Watched
+from edgead.model.bundle import Group
+from edgead.tables.table import positions_of
+
+GATEWAY = "backtest"
+"""The name under which a log's alerts are given."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """An incident that rows raised, by their positions among those of its device."""
+
+    raised: Alert
+    start: int
+    stop: int
+    """The row that cleared it, or else the number of rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredLog:
+    results: Results
+    """One for each row that a detector scored. Each device's are in the order of scoring."""
+    owners: Indices
+    """For each line of the source, the row that it went into, or -1."""
+    groups: Mapping[str, Group]
+    """By device."""
+    model: str = ""
+
+    @classmethod
+    def score(
+        cls, detectors: Sequence[Detector], table: object, options: ReadOptions, model: str = ""
+    ) -> "ScoredLog":
+        parts, lines, places, groups, done = [], [], [], {}, 0
+        for placed, results in scored_batches(detectors, table, options):
+            lines.append(placed.inputs)
+            if placed.group is None:
+                places.append(np.full(len(placed.inputs), -1))
+                continue
+            own = np.arange(len(results)) if placed.owners is None else placed.owners
+            places.append(done + own)
+            done += len(results)
+            parts.append(replace(results, rows=placed.first_inputs))
+            group = detectors[placed.group].group
+            groups.update({name or DEFAULT_DEVICE: group for name in set(results.devices)})
+        if not parts:
+            raise DataError("the model can use none of the rows; check them with edgead inspect")
+        owners = np.concatenate(places)[np.concatenate(lines).argsort()]
+        return cls(Results.concatenate(parts), owners, groups, model)
+
+    @cached_property
+    def series(self) -> dict[str, Indices]:
+        """Each device's positions in `results`."""
+        found = positions_of(np.array(self.results.devices, object))
+        return {name or DEFAULT_DEVICE: rows for name, rows in found.items()}
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        """In the order of publishing. Silence is timed by the rows' own times."""
+        devices = {
+            name: Watched(name, self.model, group.schema.timing, established=name in group.devices)
+            for name, group in self.groups.items()
+        }
+        book, arrivals = Book(GATEWAY, devices), self.results.times.copy()
+        for rows in self.series.values():
+            arrivals[rows] = np.fmax.accumulate(arrivals[rows])
+        if np.isnan(arrivals).any():
+            book.take(self.results)
+        elif (np.diff(arrivals) >= 0).all():
+            book.replay(self.results, arrivals.tolist())
+        else:
+            order = arrivals.argsort(kind="stable")
+            book.replay(self.results.take(order), arrivals[order].tolist())
+        return [event.alert for event in book.drain()]
+
+    @cached_property
+    def spans(self) -> dict[str, list[Span]]:
+        """By device, its incidents but for the silent ones."""
+        ends = {alert.id: alert.row for alert in self.alerts if alert.event == "cleared"}
+        spans = defaultdict(list)
+        for alert in self.alerts:
+            if alert.event == "raised" and alert.kind != "silent":
+                stop = ends.get(alert.id, len(self.series[str(alert.device)]))
+                spans[str(alert.device)].append(Span(alert, alert.row, stop))
+        return spans
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """The time that each row stands for, which leaves out gaps. NaN without a clock."""
+        seconds = np.full(len(self.results), np.nan)
+        for rows in self.series.values():
+            times = self.results.times[rows]
+            if timing := learn_timing([times]):
+                steps = np.diff(times, prepend=-np.inf).clip(0)
+                seconds[rows] = np.where(steps <= timing.gap, steps, timing.period)
+        return seconds
+
+    def row_labels(self, line_labels: Mask) -> Mask:
+        """A row is anomalous if any line that went into it is."""
+        marked = self.owners[line_labels]
+        return np.bincount(marked[marked >= 0], minlength=len(self.results)) > 0
+
+    def false_alerts(self, labels: Mask) -> list[Alert]:
+        """Those that a normal row raised. `labels` are of rows."""
+        return [
+            span.raised
+            for name, spans in self.spans.items()
+            for span in spans
+            if not labels[self.series[name][span.start]]
+        ]

@@ -1,0 +1,109 @@
+"""The rows of the state database. Each class is a table, and its first field is the key."""
+
+from typing import ClassVar, Literal
+
+import msgspec
+
+from edgead.incidents.alerts import Alert, Kind
+
+
+class Stored(msgspec.Struct):
+    table: ClassVar[str]
+    as_json: ClassVar[tuple[str, ...]] = ()
+    """The fields whose columns hold JSON."""
+    is_mirrored: ClassVar[bool] = True
+    """Whether rows are also kept in memory, so that a damaged file can be made again."""
+
+
+class StoredIdentity(Stored):
+    table = "identity"
+    as_json = ("filters",)
+
+    role: Literal["gateway"]
+    name: str
+    filters: list[str]
+    """Every filter that the broker may still hold for our session."""
+
+
+class StoredMessage(Stored, gc=False):
+    table = "outbox"
+
+    number: int
+    topic: str
+    payload: bytes
+    retain: bool
+    brief: bytes | None
+    """What to send instead if the broker finds the payload too large."""
+
+
+class StoredIncident(Stored):
+    table = "incidents"
+    as_json = ("raised", "cleared", "columns", "covers")
+
+    id: str
+    device: str
+    kind: Kind
+    raised: Alert
+    raised_at: float
+    announced: bool
+    """False if a mute held its alert back."""
+    cleared: Alert | None = None
+    cleared_at: float | None = None
+    columns: list[str] = []
+    covers: list[str] = []
+    rows: int = 0
+    calm: int = 0
+
+
+class StoredMute(Stored):
+    table = "mutes"
+
+    device: str
+    until: float
+
+
+class StoredDevice(Stored):
+    table = "devices"
+    is_mirrored = False  # they are large, and come back with the next checkpoint
+
+    name: str
+    feed: str
+    model: str
+    model_group: int | None
+    established: bool
+    readings: int
+    rows: int
+    usual: float
+    status: int
+    seen_at: float
+    aligner: bytes
+    detector: bytes
+
+
+class StoredDecoder(Stored):
+    table = "decoders"
+
+    topic_filter: str
+    snapshot: bytes
+
+
+class StoredDeliveries(Stored):
+    table = "deliveries"
+
+    span: Literal["recent"]
+    fingerprints: bytes
+
+
+class StoredCommand(Stored):
+    table = "commands"
+    is_mirrored = False
+
+    id: str
+    action: Literal["mute", "accept"]
+    device: str
+    until: float = 0.0
+    """When a mute ends, in seconds since 1970. A time in the past ends one."""
+    known: bool | None = None
+    """The gateway's answer: whether it knows the device."""
+    awaited: bool = True
+    """Whether the sender waits for that answer, and then removes the command."""

@@ -1,0 +1,142 @@
+"""`edgead backtest`: what a gateway would have published for a log, summed up for a person."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import numpy as np
+
+from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions, split_options
+from edgead.data.rows import Mask, runs
+from edgead.data.text import counted, duration, one_line
+from edgead.detect import detectors_for
+from edgead.detect.threshold import SECONDS
+from edgead.incidents.alerts import Alert
+from edgead.incidents.log import ScoredLog
+from edgead.model.bundle import Bundle
+from edgead.tables.labels import read_labels
+
+LISTED = 20
+
+
+@dataclass(frozen=True)
+class LabelledEvent:
+    """An unbroken run of one device's labelled rows, and what became of it."""
+
+    device: str
+    first_row: int
+    last_row: int
+    """Of the table, from 0."""
+    time: datetime | None
+    outcome: Literal["caught", "already open", "missed"]
+    alert: Alert | None = None
+    """The first that was raised during the event."""
+    delay_rows: int | None = None
+    delay_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """`str` of it is the summary that the command prints."""
+
+    alerts: list[Alert]
+    rows: int
+    devices: int
+    weeks: float
+    """That the rows cover, without gaps and added up over devices. NaN without a clock."""
+    open_share: float
+    """Of that time, or else of the rows, with an incident open. Silence does not count."""
+    events: list[LabelledEvent] | None = None
+    false_alerts: list[Alert] | None = None
+
+    @property
+    def raised(self) -> list[Alert]:
+        return [alert for alert in self.alerts if alert.event == "raised"]
+
+    @property
+    def per_week(self) -> float:
+        """Incidents raised for each device. Silence does not count."""
+        return sum(alert.kind != "silent" for alert in self.raised) / self.weeks
+
+    def __str__(self) -> str:
+        return "\n".join(map(one_line, self._lines()))
+
+    def _lines(self) -> Iterator[str]:
+        raised, has_clock = self.raised, not math.isnan(self.weeks)
+        each = f", {duration(self.weeks * SECONDS['week'] / self.devices)}" if has_clock else ""
+        each += " each" * (has_clock and self.devices > 1)
+        yield f"{counted(self.rows, 'row')} of {counted(self.devices, 'device')}{each}"
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(a.kind for a in raised).items())
+        yield f"{counted(len(raised), 'incident')} raised" + f": {kinds}" * bool(kinds)
+        if has_clock:
+            yield f"{self.per_week:,.2f} alerts a week for each device, silence aside"
+        yield f"an incident open for {self.open_share:.1%} of the {'time' if has_clock else 'rows'}"
+        if self.events is not None and self.false_alerts is not None:
+            caught = sum(event.outcome == "caught" for event in self.events)
+            yield f"{caught:,} of {counted(len(self.events), 'labelled event')} caught"
+            yield f"{counted(len(self.false_alerts), 'alert')} raised outside them"
+            yield from ["", "Labelled events:", *map(_event_line, self.events)] * bool(self.events)
+        if raised:
+            yield from ["", "Incidents:" if len(raised) <= LISTED else f"The first {LISTED}:"]
+        for alert in raised[:LISTED]:
+            yield f"  {_when(alert.time, alert.row)}  {alert.device}  {alert.kind}  {alert.summary}"
+
+
+def backtest(
+    model: str | os.PathLike[str] | Bundle, table: object, group: str | None = None, **options: Any
+) -> Backtest:
+    """`options` are those of `ReadOptions`, `LabelOptions` and `ScoreOptions`."""
+    reading, labelling, scoring = split_options(options, ReadOptions, LabelOptions, ScoreOptions)
+    bundle = model if isinstance(model, Bundle) else Bundle.read(model)
+    detectors = detectors_for(bundle, group, scoring, labelling.label)
+    labels = None if labelling.label is None else read_labels(table, labelling, reading)
+    log = ScoredLog.score(detectors, table, reading, bundle.id)
+    is_open = np.zeros(len(log.results), bool)
+    for name, spans in log.spans.items():
+        for span in spans:
+            is_open[log.series[name][span.start : span.stop]] = True
+    seconds = np.nan_to_num(log.seconds)
+    labels = None if labels is None else log.row_labels(labels)
+    return Backtest(
+        log.alerts,
+        len(log.results),
+        len(log.series),
+        float(seconds.sum()) / SECONDS["week"] or math.nan,
+        float(np.average(is_open, weights=seconds if seconds.any() else None)),
+        None if labels is None else sorted(_events(log, labels), key=lambda e: e.first_row),
+        None if labels is None else log.false_alerts(labels),
+    )
+
+
+def _events(log: ScoredLog, labels: Mask) -> Iterator[LabelledEvent]:
+    for name, rows in log.series.items():
+        spans = log.spans.get(name, [])
+        for start, stop in runs(labels[rows]):
+            first = log.results[rows.item(start)]
+            place = (name, first.row, log.results.rows.item(rows[stop - 1]), first.time)
+            if span := next((each for each in spans if start <= each.start < stop), None):
+                times = log.results.times[rows[[start, span.start]]]
+                seconds = None if np.isnan(times).any() else float(times[1] - times[0])
+                yield LabelledEvent(*place, "caught", span.raised, span.start - start, seconds)
+            else:
+                was_open = any(each.start < start < each.stop for each in spans)
+                yield LabelledEvent(*place, "already open" if was_open else "missed")
+
+
+def _event_line(event: LabelledEvent) -> str:
+    outcome: str = event.outcome
+    if event.alert and event.delay_rows is not None:
+        seconds, rows = event.delay_seconds, event.delay_rows
+        delay = duration(seconds) if seconds else counted(rows, "row")
+        outcome += f" {f'after {delay}' if rows else 'at once'}, as {event.alert.kind}"
+    rows_text = f"rows {event.first_row:,} to {event.last_row:,}"
+    when = f"{_when(event.time, event.first_row)}  " * bool(event.time)
+    return f"  {when}{event.device}  {rows_text}  {outcome}"
+
+
+def _when(time: datetime | None, row: int) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S}" if time else f"row {row:,}"
