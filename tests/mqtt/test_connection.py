@@ -1,6 +1,8 @@
+import tomllib
 from itertools import product
 
 import pytest
+from packaging.requirements import Requirement
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -10,6 +12,7 @@ from edgead.mqtt.connection import TOO_LARGE, Connection
 from edgead.mqtt.endpoint import BrokerError
 from edgead_export.embedded_broker import EmbeddedBroker, free_port
 from tests.support.brokers import Peer, wait_until
+from tests.support.manual import ROOT
 
 
 def receive(connection, count):
@@ -108,3 +111,11 @@ def test_an_absent_broker_is_named():
     url = f"mqtt://127.0.0.1:{free_port()}"
     with pytest.raises(BrokerError, match=f"cannot reach the broker {url}"):
         Connection(BrokerOptions(broker=url).endpoint()).open()
+
+
+def test_only_tested_minor_versions_of_paho_are_allowed():
+    """CI tests the lowest and the newest, and our client leans on paho's private methods."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (paho,) = (Requirement(line) for line in project["dependencies"] if line.startswith("paho"))
+    releases = [f"{major}.{minor}" for major in range(1, 5) for minor in range(30)]
+    assert len(list(paho.specifier.filter(releases))) <= 2
