@@ -16,6 +16,7 @@ from typing import NamedTuple
 import pandas as pd
 import psutil
 
+from edgead.explain import warm_up
 from edgead_export.embedded_broker import HOST
 from edgead_export.simulation import WEEK, simulate
 from tests.support.brokers import MOSQUITTO, Mosquitto
@@ -55,6 +56,7 @@ def rig(options: argparse.Namespace, *broker_settings: str) -> Iterator[Rig]:
 
             # Without a clock, since the runs send the station's minutes at any pace.
             fit_stream(pd.DataFrame(simulate(WEEK).table).drop(columns="time")).save(model)
+        warm_up()  # as the service does, so that the gateway has nothing to compile
         flags = ("--protocol", options.protocol, "--false-alarms", "0.01%")
         with (
             Mosquitto(folder / "broker", *broker_settings) as broker,
