@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from edgead.data.text import one_line
@@ -47,11 +47,16 @@ class Ledger:
         self._outbox = outbox
         self._prefix = prefix
 
-    def record(self, event: Event) -> None:
+    def record(self, events: Sequence[Event]) -> None:
         """An incident that stays open reaches the store with the next `save` of its device."""
+        # All first: a state shows the book as it is now, with what later events have raised.
+        raised = (event.alert for event in events if event.alert.event == "raised")
+        self.held.update(alert.id for alert in raised if alert.device in self.mutes)
+        for event in events:
+            self._record(event)
+
+    def _record(self, event: Event) -> None:
         alert, device = event.alert, str(event.alert.device)
-        if alert.event == "raised" and device in self.mutes:
-            self.held.add(alert.id)
         is_held = alert.id in self.held
         if alert.event == "cleared":
             self._close(event)

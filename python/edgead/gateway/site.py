@@ -68,8 +68,8 @@ class Site:
         self.record_events()
 
     def record_events(self) -> None:
-        for event in self.book.drain():
-            self.ledger.record(event)
+        self.ledger.record(events := self.book.drain())
+        for event in events:
             name = str(event.alert.device)
             # A restart can only go on missing the devices that it knows.
             covers = (each for i in self.book.open.get(name, ()) for each in i.covers)
