@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from edgead.data.results import Cause
@@ -82,3 +83,18 @@ def test_an_alert_with_an_infinite_range_is_kept(released):
         store.put(row)
         store.commit()
         assert row in store.read(StoredIncident)
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "value"),
+    [
+        ("mutes", "x", {"too": 1, "many": 2}),
+        ("mutes", "x", 2**64 - 1),
+        ("outbox", "x", {"topic": "t", "payload": b"", "retain": False, "brief": None}),
+    ],
+)
+def test_an_entry_that_does_not_fit_costs_no_other(released, tmp_path_factory, table, key, value):
+    shutil.copy(released / FILE_NAME, (damaged := tmp_path_factory.mktemp("damaged")) / FILE_NAME)
+    with closing(sqlite3.connect(damaged / FILE_NAME)) as database, database:
+        database.execute(f"INSERT INTO {table} VALUES (?, ?)", [key, msgpack.encode(value)])
+    assert everything(damaged) == everything(released)

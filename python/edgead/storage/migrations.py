@@ -32,6 +32,10 @@ _COLUMNS_2 = {
         awaited INTEGER""",
 }
 _NAMES_1 = {name: name for name in _COLUMNS_2} | {"decoders": "births", "deliveries": "repeats"}
+_DAMAGED_ENTRY = (
+    *(msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, OverflowError),
+    *(sqlite3.IntegrityError, sqlite3.ProgrammingError),  # it does not fit the new columns
+)
 
 
 def _keys_and_values(database: sqlite3.Connection) -> None:
@@ -43,11 +47,11 @@ def _a_column_for_each_field(database: sqlite3.Connection) -> None:
     for table, columns in _COLUMNS_2.items():
         database.execute(f"ALTER TABLE {_NAMES_1[table]} RENAME TO former")
         database.execute(f"CREATE TABLE {table} ({columns})")
+        insert = f"INSERT INTO {table} VALUES ({','.join('?' for _ in columns.split(','))})"
         for key, value in database.execute("SELECT * FROM former"):
             try:
-                row = [key, *_fields_1(table, msgspec.msgpack.decode(value))]
-                database.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
-            except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError):
+                database.execute(insert, [key, *_fields_1(table, msgspec.msgpack.decode(value))])
+            except _DAMAGED_ENTRY:
                 log.error("a damaged entry among the stored %s is passed over", table)
         database.execute("DROP TABLE former")
 
