@@ -71,3 +71,9 @@ def test_normal_days_leave_out_gaps_and_labelled_rows():
 def test_there_are_no_days_without_a_clock():
     log = log_of(results_of([0, 0], hours=[math.nan] * 2))
     assert math.isnan(stream_figures(log, np.zeros(2, bool))["normal_days"])
+
+
+def test_a_log_from_before_1970_has_its_silences():
+    hours = [hour - 1000 for hour in (*range(10), *range(20, 30))]
+    alerts = log_of(results_of(np.zeros(20), hours=hours)).alerts
+    assert [(a.event, a.kind) for a in alerts] == [("raised", "silent"), ("cleared", "silent")]

@@ -90,3 +90,9 @@ def test_bad_arguments(cli, stream_model, plant_log, flags, message):
     outcome = cli("backtest", stream_model, plant_log, *(f.format(data=plant_log) for f in flags))
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_without_a_clock_incidents_are_listed_by_the_rows_of_the_table(record_model):
+    table = station(200, seed=5).assign(unit=["a", "b"] * 100)
+    table.loc[150, "x"] = 1e4
+    assert "row 150  a  anomaly" in str(edgead.backtest(record_model, table, device="unit"))

@@ -53,7 +53,7 @@ class Silence:
         self._crowd: tuple[Incident, float] | None = None
         self._lone_raises: deque[float] = deque(maxlen=TOGETHER)
         self._disconnected_for = 0.0
-        self._lenient_until = 0.0
+        self._lenient_until = -math.inf
         self._next_due = math.inf
 
     def resume(self, why_unknown: str) -> None:

@@ -50,6 +50,8 @@ class Backtest:
     """That the rows cover, without gaps and added up over devices. NaN without a clock."""
     open_share: float
     """Of that time, or else of the rows, with an incident open. Silence does not count."""
+    table_rows: dict[str, int]
+    """By id, the row of the table that raised an incident. An alert's `row` is its device's."""
     events: list[LabelledEvent] | None = None
     false_alerts: list[Alert] | None = None
 
@@ -83,7 +85,8 @@ class Backtest:
         if raised:
             yield from ["", "Incidents:" if len(raised) <= LISTED else f"The first {LISTED}:"]
         for alert in raised[:LISTED]:
-            yield f"  {_when(alert.time, alert.row)}  {alert.device}  {alert.kind}  {alert.summary}"
+            when = _when(alert.time, self.table_rows.get(alert.id, alert.row))
+            yield f"  {when}  {alert.device}  {alert.kind}  {alert.summary}"
 
 
 def backtest(
@@ -95,10 +98,11 @@ def backtest(
     detectors = detectors_for(bundle, group, scoring, labelling.label)
     labels = None if labelling.label is None else read_labels(table, labelling, reading)
     log = ScoredLog.score(detectors, table, reading, bundle.id)
-    is_open = np.zeros(len(log.results), bool)
+    is_open, table_rows = np.zeros(len(log.results), bool), {}
     for name, spans in log.spans.items():
         for span in spans:
             is_open[log.series[name][span.start : span.stop]] = True
+            table_rows[span.raised.id] = log.results.rows.item(log.series[name][span.start])
     seconds = np.nan_to_num(log.seconds)
     labels = None if labels is None else log.row_labels(labels)
     return Backtest(
@@ -107,6 +111,7 @@ def backtest(
         len(log.series),
         float(seconds.sum()) / SECONDS["week"] or math.nan,
         float(np.average(is_open, weights=seconds if seconds.any() else None)),
+        table_rows,
         None if labels is None else sorted(_events(log, labels), key=lambda e: e.first_row),
         None if labels is None else log.false_alerts(labels),
     )
