@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgead.data.errors import ConfigError, DataError
 from edgead.data.options import LabelOptions, ReadOptions
 from edgead.data.results import Result
-from edgead.data.rows import Floats, Rows
+from edgead.data.rows import Floats, Indices, Rows
 from edgead.data.schema import Role, Schema
 from edgead.detect.base import Detector
 from edgead.detect.records import RecordDetector
@@ -23,7 +22,7 @@ _TRIES = 200
 
 
 def mutation_analysis(
-    detector: Detector, table: object, reading: ReadOptions, labels: LabelOptions, seed: int = 0
+    detector: Detector, table: object, parsing: ReadOptions, labels: LabelOptions, seed: int = 0
 ) -> dict[str, Any]:
     """The false-alarm rate on the table's normal rows, and `measure` for each kind of mutation."""
     if not isinstance(detector, RecordDetector):
@@ -31,7 +30,7 @@ def mutation_analysis(
             "--mutations needs a records model; train one with `edgead train records`"
         )
     rng = np.random.default_rng(seed)
-    normal = normal_rows(detector.schema, table, reading, labels, rng)
+    normal = normal_rows(detector.schema, table, parsing, labels, rng)
     flagged = detector.score_rows(Rows(normal)).anomalies
     report: dict[str, Any] = {"normal_rows": len(normal), "false_alarm_rate": float(flagged.mean())}
     for kind in KINDS:
@@ -42,13 +41,13 @@ def mutation_analysis(
 def normal_rows(
     schema: Schema,
     table: object,
-    reading: ReadOptions,
+    parsing: ReadOptions,
     labels: LabelOptions,
     rng: np.random.Generator,
 ) -> Floats:
     """All of them, or an even sample of a large table's."""
     sample, keys = np.empty((0, len(schema.inputs))), np.empty(0)
-    for rows in read_rows(table, schema, reading, labels):
+    for rows in read_rows(table, schema, parsing, labels):
         normal = rows.values if rows.labels is None else rows.values[~rows.labels]
         keys = np.append(keys, rng.random(len(normal)))
         kept = np.argsort(keys)[:_MOST_ROWS]
@@ -58,7 +57,7 @@ def normal_rows(
 
 def mutate(
     schema: Schema, normal: Floats, kind: str, rng: np.random.Generator
-) -> tuple[Floats, NDArray[np.intp]]:
+) -> tuple[Floats, Indices]:
     """Mutants, and the two columns of each that differ from the row it was made from.
 
     An `in_range` value is drawn evenly from its column's range or states. A `swapped` one comes
@@ -86,7 +85,7 @@ def mutate(
     return np.delete(mutants, pending, axis=0), np.delete(pairs, pending, axis=0)
 
 
-def measure(detector: RecordDetector, mutants: Floats, pairs: NDArray[np.intp]) -> dict[str, Any]:
+def measure(detector: RecordDetector, mutants: Floats, pairs: Indices) -> dict[str, Any]:
     """Shares of the mutants, but for the precision, which is of the flagged ones' first causes.
 
     `score_1`: flagged. `score_2`: flagged, with both mutated columns named in the violations.

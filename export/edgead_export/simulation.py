@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from edgead.data.atomic import replacing
 from edgead.data.errors import ConfigError
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Mask
 
 DAY = 1_440
 """Rows; there is one a minute."""
@@ -206,9 +206,7 @@ def _station(times: NDArray[np.datetime64], number: int, seed: int) -> dict[str,
     return {name: cells[_SETTLING_ROWS:] for name, cells in columns.items()}
 
 
-def _fill_tank(
-    demand: Floats, capacity: Floats, level: float
-) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+def _fill_tank(demand: Floats, capacity: Floats, level: float) -> tuple[Floats, Floats, Mask]:
     """Level, flow and pump state under a controller that keeps the level between two marks."""
     levels, flows, running = [], [], []
     filling, since = False, _RUN_ON

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.rows import Floats
 from edgead.detect.threshold import Tail
 
 _RATES = np.geomspace(1e-9, 0.5, 88)
@@ -27,7 +28,7 @@ def fit_tail(scores: NDArray[np.floating], rows: int | None = None, doubted: int
     base = min(_FITTED_SPAN * anchor, len(falling))
     growth = np.log(falling[anchor - 1] / falling[base - 1]) / np.log(max(base / anchor, 2))
 
-    def continued_from(rank: int) -> NDArray[np.float64]:
+    def continued_from(rank: int) -> Floats:
         seen = np.interp(np.maximum(counts, rank), ranks, falling)
         beyond = np.log(np.maximum(rank / counts, 1))
         return np.asarray(seen * (1 + min(growth, _STEEPEST) * beyond))

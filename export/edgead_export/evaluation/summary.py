@@ -33,11 +33,11 @@ _TITLES = {
 
 
 def evaluate(
-    detectors: Sequence[Detector], table: object, reading: ReadOptions, labelling: LabelOptions
+    detectors: Sequence[Detector], table: object, parsing: ReadOptions, labelling: LabelOptions
 ) -> dict[str, Any]:
     """Score the table with a detector for each device group, and measure the results."""
-    labels = read_labels(table, labelling, reading)
-    log = ScoredLog.score(detectors, table, reading)
+    labels = read_labels(table, labelling, parsing)
+    log = ScoredLog.score(detectors, table, parsing)
     scores = np.append(log.results.scores, np.nan)[log.owners]
     figures = {
         "rows": len(scores),
@@ -48,7 +48,7 @@ def evaluate(
     }
     if detectors[0].group.stream:
         streams = cast("Sequence[StreamDetector]", detectors)
-        overall, by_column = forecast_rmse(streams, table, reading, labels)
+        overall, by_column = forecast_rmse(streams, table, parsing, labels)
         figures |= stream_figures(log, log.row_labels(labels))
         figures |= {"forecast_rmse": overall, "forecast_rmse_by_column": by_column}
     return figures
@@ -75,19 +75,19 @@ def false_incidents(log: ScoredLog, labels: Mask) -> dict[str, int]:
 
 def as_text(figures: Mapping[str, Any]) -> str:
     """Two aligned columns. A dash stands for a measure that the data does not define."""
-    lines = list(_lines(figures, indent=""))
-    width = max(len(title) for title, _ in lines)
-    return "\n".join(f"{title:<{width}}  {value}".rstrip() for title, value in lines)
+    found = list(lines(figures, indent=""))
+    width = max(len(title) for title, _ in found)
+    return "\n".join(f"{title:<{width}}  {value}".rstrip() for title, value in found)
 
 
-def _lines(
+def lines(
     figures: Mapping[str, Any], indent: str, titled: bool = True
 ) -> Iterator[tuple[str, str]]:
     for key, value in figures.items():
         title = indent + (_TITLES.get(key, key.replace("_", " ")) if titled else key)
         if isinstance(value, Mapping):
             yield title, ""
-            yield from _lines(value, f"{indent}  ", titled=not key.endswith("by_column"))
+            yield from lines(value, f"{indent}  ", titled=not key.endswith("by_column"))
         elif isinstance(value, float):
             yield title, "-" if math.isnan(value) else f"{value:.4g}"
         else:

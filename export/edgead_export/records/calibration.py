@@ -1,9 +1,8 @@
 """Setting a record model's scales and threshold from rows that its parts had not seen."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Mask
 from edgead.detect.records.scoring import Calibration, Novelty, Signals, Vote, Votes
 from edgead.detect.threshold import Tail
 from edgead.explain.tokenizer import Tokenizer, Tokens
@@ -19,7 +18,7 @@ _VOTE_LEVELS = np.linspace(0.2, 0.7, 51)
 _USUAL_VOTE_LEVEL = 0.4
 
 
-def calibrate(signals: Signals, labels: NDArray[np.bool_], settings: RecordSettings) -> Calibration:
+def calibrate(signals: Signals, labels: Mask, settings: RecordSettings) -> Calibration:
     normal = signals.novelty[:, ~labels]
     novelty = _fit_novelty(normal)
     return Calibration(
@@ -45,10 +44,8 @@ def rarity_floors(tokenizer: Tokenizer, tokens: Tokens, tail: Tail) -> Floats:
     A blank or a state that they never showed is as anomalous as it is rare, even in a table so wide
     that one cell hardly moves the likelihood. States seen once tell how often new ones come.
     """
-    sizes, counts = (
-        np.diff(tokenizer.offsets),
-        np.bincount(tokens.ravel(), minlength=len(tokenizer.known)),
-    )
+    sizes = np.diff(tokenizer.offsets)
+    counts = np.bincount(tokens.ravel(), minlength=len(tokenizer.known))
     is_kind = np.repeat(tokenizer.gains == 0, sizes)
     is_kind[tokenizer.offsets[1:] - 1] = True
     seen_once = np.add.reduceat(is_kind & (counts == 1), tokenizer.offsets[:-1])
@@ -56,7 +53,7 @@ def rarity_floors(tokenizer: Tokenizer, tokens: Tokens, tail: Tail) -> Floats:
     return np.where(is_kind & (counts == 0), np.repeat(levels, sizes), 0.0)
 
 
-def _fit_votes(signals: Signals, labels: NDArray[np.bool_]) -> Votes:
+def _fit_votes(signals: Signals, labels: Mask) -> Votes:
     """The level is that of the best smoothed F1, drawn to the usual where anomalies are few."""
     vote = Vote(confidence(labels))
     votes = vote(signals.forest, signals.linear, signals.logit)

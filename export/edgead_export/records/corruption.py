@@ -1,10 +1,9 @@
 """Made-up faults in normal rows: what the encoder learns to find when there are no labels."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgead._core import KNEE
-from edgead.data.rows import UNSEEN, Floats
+from edgead.data.rows import UNSEEN, Floats, Indices, Mask
 from edgead.explain.tokenizer import Tokenizer
 
 _CELLS_PER_ROW = (0, 1, 1, 2, 2, 3)
@@ -18,7 +17,7 @@ class Corrupter:
         self._spreads = 1 / (KNEE * np.where(self._is_state, 1.0, tokenizer.gains))
         self._lows, self._highs = np.nan_to_num([np.fmin.reduce(normal), np.fmax.reduce(normal)])
 
-    def __call__(self, values: Floats) -> tuple[Floats, NDArray[np.bool_], NDArray[np.bool_]]:
+    def __call__(self, values: Floats) -> tuple[Floats, Mask, Mask]:
         """The corrupted rows, the cells that were drawn, and those of them that changed."""
         rng, (rows, columns) = self._rng, values.shape
         counts = np.minimum(rng.choice(_CELLS_PER_ROW, (rows, 1)), max(1, columns // 2))
@@ -28,7 +27,7 @@ class Corrupter:
         changed = (corrupted != values) & ~(np.isnan(corrupted) & np.isnan(values))
         return corrupted, drawn, changed
 
-    def _replacements(self, old: Floats, columns: NDArray[np.intp]) -> Floats:
+    def _replacements(self, old: Floats, columns: Indices) -> Floats:
         rng, size = self._rng, len(old)
         is_state, lows, highs = self._is_state[columns], self._lows[columns], self._highs[columns]
         place = rng.random(size)

@@ -14,7 +14,7 @@ from edgead_export.records.settings import RecordSettings
 _TOKEN_DROPOUT = 0.4
 
 
-class Outputs(NamedTuple):
+class RecordOutputs(NamedTuple):
     heads: Tensor
     """(rows, 1 + columns, 1): the logit of [CLS], then each cell's of having been corrupted."""
     hidden: Tensor
@@ -62,7 +62,7 @@ class RecordEncoder(nn.Module):
         self.state_head = nn.Linear(width, tokens)
         """Which state a cell had before it was corrupted. The interpreter applies it on demand."""
 
-    def forward(self, tokens: Tensor, numbers: Tensor, evidence: Tensor) -> Outputs:
+    def forward(self, tokens: Tensor, numbers: Tensor, evidence: Tensor) -> RecordOutputs:
         """Of shapes (rows, columns), (rows, columns, 1) and (rows, columns, EVIDENCE)."""
         cells = nn.functional.embedding(tokens, self.token_vectors)
         if self.training:  # numbers' tokens would let a small table be learned by heart
@@ -72,4 +72,4 @@ class RecordEncoder(nn.Module):
         hidden = nn.functional.pad(cells, (0, 0, 1, 0)) + self.column_vectors
         for layer in self.layers:
             hidden, attention = layer(hidden)
-        return Outputs(self.head(hidden), hidden, attention)
+        return RecordOutputs(self.head(hidden), hidden, attention)

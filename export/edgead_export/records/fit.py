@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from edgead._core import Modes
 from edgead.data.errors import DataError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, split_options
-from edgead.data.rows import Floats, Rows
+from edgead.data.rows import Floats, Mask, Rows
 from edgead.data.schema import Schema
 from edgead.detect.records.description import expected_alarms
 from edgead.detect.records.detector import without_counters
@@ -21,7 +20,7 @@ from edgead.model.bundle import Bundle, Encoder, Group
 from edgead.tables.training import read_records
 from edgead_export.graph import export_int8
 from edgead_export.records.calibration import calibrate, rarity_floors
-from edgead_export.records.encoder import Outputs, RecordEncoder
+from edgead_export.records.encoder import RecordEncoder, RecordOutputs
 from edgead_export.records.forest import Forest
 from edgead_export.records.knowledge import build_associations, build_expectations
 from edgead_export.records.learning import train_encoder
@@ -29,8 +28,6 @@ from edgead_export.records.mixture import cross_fit
 from edgead_export.records.settings import RecordSettings
 from edgead_export.records.vocabulary import fit_tokenizer
 from edgead_export.training import as_sources, provenance, seeded
-
-Labels = NDArray[np.bool_]
 
 MAX_COLUMNS = 500
 MIN_ROWS = 10
@@ -50,12 +47,12 @@ def fit_records(tables: object, **options: Any) -> Bundle:
     `options` are those of `RecordSettings`, `ReadOptions`, `LabelOptions` and `RoleOptions`.
     Without a label, all rows are taken as normal.
     """
-    settings, *reading = split_options(
+    settings, *parsing = split_options(
         options, RecordSettings, ReadOptions, LabelOptions, RoleOptions
     )
     if settings.false_alarms is not None:
         share_of_rows(settings.false_alarms)
-    schema, rows = read_records(as_sources(tables), *reading)
+    schema, rows = read_records(as_sources(tables), *parsing)
     _check(rows)
     labels = np.zeros(len(rows), bool) if rows.labels is None else rows.labels
     model = _fit(schema, rows.values, labels, settings, quick=False)
@@ -95,7 +92,7 @@ def _check(rows: Rows) -> None:
 
 
 def _fit(
-    schema: Schema, values: Floats, labels: Labels, settings: RecordSettings, *, quick: bool
+    schema: Schema, values: Floats, labels: Mask, settings: RecordSettings, *, quick: bool
 ) -> RecordModel:
     rng = np.random.default_rng(settings.seed)
     # Normal rows come first, so that dealing rows out in turn gives every fold its share of both.
@@ -139,4 +136,4 @@ def _export(encoder: RecordEncoder, inputs: Arrays) -> bytes:
     examples = {name: torch.from_numpy(array[:_EXAMPLE_ROWS]) for name, array in inputs.items()}
     axes = {name: {0: "rows"} for name in inputs}
     # Rounding the activations of so small a graph to 8 bits costs more time than it saves.
-    return export_int8(encoder, examples, Outputs._fields, axes, int8_compute=False)
+    return export_int8(encoder, examples, RecordOutputs._fields, axes, int8_compute=False)

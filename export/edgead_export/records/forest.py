@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Indices, Mask, Singles
 from edgead.detect.records.encoder import EVIDENCE
 from edgead.explain.tokenizer import Tokenizer, Tokens
 from edgead_export.records.learning import anomaly_weight
@@ -30,7 +29,7 @@ _BLANK_CODE = -10.0
 """Below every number, so that one split sets blanks apart."""
 
 
-def confidence(labels: NDArray[np.bool_]) -> float:
+def confidence(labels: Mask) -> float:
     """From 0 to 1: how far there are anomalies enough to learn a subtle pattern from."""
     return float(labels.sum() / (labels.sum() + 100))
 
@@ -42,8 +41,8 @@ class Forest:
         self,
         tokenizer: Tokenizer,
         tokens: Tokens,
-        evidence: NDArray[np.float32],
-        labels: NDArray[np.bool_],
+        evidence: Singles,
+        labels: Mask,
         seed: int,
     ) -> None:
         rng, (rows, self._columns) = np.random.default_rng(seed), tokens.shape
@@ -58,7 +57,7 @@ class Forest:
         self.linear_logits: Floats = self._linear.decision_function(numbers)
 
         # Bagged here: scikit-learn's forests draw by weight, which leaves no rare row out of bag.
-        self._trees: list[tuple[DecisionTreeClassifier, NDArray[np.intp]]] = []
+        self._trees: list[tuple[DecisionTreeClassifier, Indices]] = []
         votes, voters = np.zeros(rows), np.zeros(rows)
         while not self._is_grown():
             index = len(self._trees)
@@ -148,7 +147,7 @@ class Forest:
             lists["target_weights"] += targets[nodes, places].tolist()
         return lists
 
-    def _targets(self, estimator: DecisionTreeClassifier, columns: NDArray[np.intp]) -> Floats:
+    def _targets(self, estimator: DecisionTreeClassifier, columns: Indices) -> Floats:
         """Each node's vote, then how far the splits on each column moved it on the way there."""
         tree = estimator.tree_
         targets = np.zeros((tree.node_count, 1 + self._columns))
@@ -166,9 +165,7 @@ def _votes(estimator: DecisionTreeClassifier) -> Floats:
     return votes
 
 
-def _token_codes(
-    tokenizer: Tokenizer, tokens: Tokens, labels: NDArray[np.bool_]
-) -> NDArray[np.float32]:
+def _token_codes(tokenizer: Tokenizer, tokens: Tokens, labels: Mask) -> Singles:
     """What each token adds to its cell's evidence. States are ordered by how often they fail."""
     size, rate = len(tokenizer.known), labels.mean()
     seen = np.bincount(tokens.ravel(), minlength=size)

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgead._core import Modes
-from edgead.data.rows import Floats, Indices
+from edgead.data.rows import Floats, Indices, Mask
 from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.tokenizer import Tokenizer
 from edgead_export.records.corruption import Corrupter
-from edgead_export.records.encoder import Outputs, RecordEncoder
+from edgead_export.records.encoder import RecordEncoder, RecordOutputs
 from edgead_export.records.mixture import Fold
 from edgead_export.records.settings import RecordSettings
 from edgead_export.training import best_device, train
@@ -27,7 +27,7 @@ _STATE_WEIGHT = 0.2
 _LABEL_WEIGHT = 0.3
 
 
-def anomaly_weight(labels: NDArray[np.bool_]) -> float:
+def anomaly_weight(labels: Mask) -> float:
     """Halfway to balancing the classes, which suits F1 better than either extreme."""
     return float(np.sqrt((~labels).sum() / labels.sum()))
 
@@ -35,7 +35,7 @@ def anomaly_weight(labels: NDArray[np.bool_]) -> float:
 def train_encoder(
     tokenizer: Tokenizer,
     values: Floats,
-    labels: NDArray[np.bool_],
+    labels: Mask,
     folds: Sequence[Fold],
     settings: RecordSettings,
 ) -> RecordEncoder:
@@ -77,7 +77,7 @@ class _Task:
         model: RecordEncoder,
         tokenizer: Tokenizer,
         values: Floats,
-        labels: NDArray[np.bool_],
+        labels: Mask,
         folds: Sequence[Fold],
         size: int,
         rng: np.random.Generator,
@@ -117,7 +117,7 @@ class _Task:
         )
 
     def loss(self, batch: _Batch) -> Tensor:
-        outputs: Outputs = self._model(**batch.inputs)
+        outputs: RecordOutputs = self._model(**batch.inputs)
         size, columns = batch.changed.shape
         cells = outputs.heads[:size, 1:, 0]
         loss = functional.binary_cross_entropy_with_logits(cells, batch.changed) * columns

@@ -4,16 +4,15 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 
 from edgead._core import Modes
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Indices, Mask, Singles
 from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.knowledge import Mixture
-from edgead.explain.tokenizer import Numbers, Tokenizer, Tokens
+from edgead.explain.tokenizer import Tokenizer, Tokens
 
 _FOLDS = 5
 _WILD = 5
@@ -31,15 +30,15 @@ _CODE_SIZE = 16
 class Fold:
     """Rows, and a mixture that was fitted without them and so sees them as it will new ones."""
 
-    rows: NDArray[np.intp]
+    rows: Indices
     mixture: Mixture
 
 
 def cross_fit(
     tokenizer: Tokenizer,
     tokens: Tokens,
-    numbers: Numbers,
-    normal: NDArray[np.bool_],
+    numbers: Singles,
+    normal: Mask,
     rng: np.random.Generator,
     *,
     quick: bool,
@@ -49,7 +48,7 @@ def cross_fit(
     affordable = _WEIGHTS_PER_ROW // (modes * tokens.shape[1] ** 2)
     restarts = 1 if quick else int(np.clip(affordable, 1, _MOST_RESTARTS))
 
-    def fit(rows: NDArray[np.bool_]) -> Mixture:
+    def fit(rows: Mask) -> Mixture:
         return _fit_mixture(tokenizer, tokens[rows], numbers[rows], modes, restarts, rng)
 
     turns = np.arange(len(tokens)) % (2 if quick else _FOLDS)
@@ -66,7 +65,7 @@ def cross_fit(
 def _fit_mixture(
     tokenizer: Tokenizer,
     tokens: Tokens,
-    numbers: Numbers,
+    numbers: Singles,
     modes: int,
     restarts: int,
     rng: np.random.Generator,
@@ -92,7 +91,7 @@ def _kinds(tokenizer: Tokenizer) -> Tokens:
 
 
 def _fit_once(
-    tokenizer: Tokenizer, kinds: Tokens, numbers: Numbers, modes: int, rng: np.random.Generator
+    tokenizer: Tokenizer, kinds: Tokens, numbers: Singles, modes: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats, Floats]:
     rows, columns = kinds.shape
     present = sparse.csr_array(
@@ -125,7 +124,7 @@ def _first_shares(points: Floats, modes: int, rng: np.random.Generator) -> Float
     return shares
 
 
-def _covariances(offsets: Numbers, shares: Numbers, sizes: Floats) -> Floats:
+def _covariances(offsets: Singles, shares: Singles, sizes: Floats) -> Floats:
     """Each mode's own, drawn towards the pooled one as far as the mode lacks rows."""
     _, rows, columns = offsets.shape
     scatter = ((offsets * shares[:, :, None]).transpose(0, 2, 1) @ offsets).astype(np.float64)
@@ -137,7 +136,7 @@ def _covariances(offsets: Numbers, shares: Numbers, sizes: Floats) -> Floats:
     return shrunk
 
 
-def _variance_floors(numbers: Numbers) -> Floats:
+def _variance_floors(numbers: Singles) -> Floats:
     """Higher where values repeat, or a mode would shrink to a spike on one of them."""
     ties = [np.square(np.unique(column, return_counts=True)[1]).sum() for column in numbers.T]
     floors: Floats = 1e-4 + 0.01 * np.sqrt(ties) / len(numbers)

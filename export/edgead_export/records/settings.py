@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from edgead.data.errors import ConfigError
+from edgead_export.sizes import check_sizes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +23,4 @@ class RecordSettings:
     ] = None
 
     def __post_init__(self) -> None:
-        for name in ("width", "layers", "heads", "learning_rate", "batch_size", "steps"):
-            if not getattr(self, name) > 0:
-                raise ConfigError(f"{name} is {getattr(self, name)}; use a number above 0")
-        if self.width % self.heads:
-            raise ConfigError(
-                f"{self.heads} heads do not divide a width of {self.width}; change either"
-            )
-        if not 0 <= self.seed < 2**32:
-            raise ConfigError(f"seed is {self.seed}; use 0 to {2**32 - 1}")
+        check_sizes(self, limits={})

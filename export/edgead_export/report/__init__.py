@@ -21,23 +21,23 @@ def render_report(
     data: Path,
     group: str | None,
     scoring: ScoreOptions,
-    reading: ReadOptions,
+    parsing: ReadOptions,
     labelling: LabelOptions,
 ) -> bytes:
     bundle = Bundle.read(model)
     detectors = detectors_for(bundle, group, scoring, labelling.label)
     labels, measures = None, []
     if labelling.label is not None:
-        measures = list(summary._lines(summary.evaluate(detectors, data, reading, labelling), ""))
-        labels = read_labels(data, labelling, reading)
+        measures = list(summary.lines(summary.evaluate(detectors, data, parsing, labelling), ""))
+        labels = read_labels(data, labelling, parsing)
     content: dict[str, Any]
     with charts.style():
         if bundle.kind == "stream":
             content = streams.content(
-                cast("list[StreamDetector]", detectors), data, reading, labels
+                cast("list[StreamDetector]", detectors), data, parsing, labels
             )
         else:
-            content = records.content(cast("RecordDetector", detectors[0]), data, reading, labels)
+            content = records.content(cast("RecordDetector", detectors[0]), data, parsing, labels)
     template = environment(__name__).get_template(f"{bundle.kind}.html")
     page = template.render(
         content,

@@ -61,10 +61,8 @@ def _span(episode: Episode) -> range:
 
 
 def _close_up(episode: Episode, ranges: Floats, attended: dict[int, float]) -> CloseUp:
-    columns, peak = (
-        episode.alert.columns or [each.column for each in leading(episode.alert.causes)],
-        None,
-    )
+    columns = episode.alert.columns or [each.column for each in leading(episode.alert.causes)]
+    peak = None
     if episode.kind == "anomaly":
         worst = episode.series.results[episode.peak_at]
         if worst.causes and [worst.causes[0].column] != columns[:1]:

@@ -12,7 +12,6 @@ from edgead.data.options import ReadOptions
 from edgead.data.results import THRESHOLD, Result, Value
 from edgead.data.rows import Floats, Mask
 from edgead.detect.records.encoder import EncoderSession
-from edgead.tables.alignment import labelled
 from edgead.tables.scoring import place_rows
 from edgead.web.templating import leading
 from edgead_export.report import charts
@@ -56,9 +55,9 @@ class RowCloseUp:
 
 
 def content(
-    detector: "RecordDetector", table: object, reading: ReadOptions, labels: Mask | None
+    detector: "RecordDetector", table: object, parsing: ReadOptions, labels: Mask | None
 ) -> dict[str, Any]:
-    scores, marks, flagged = _score(detector, table, reading, labels)
+    scores, marks, flagged = _score(detector, table, parsing, labels)
     guilt = Counter[str]()
     for row in flagged:
         guilt.update(row.guilt.keys())
@@ -84,26 +83,23 @@ def content(
 
 
 def _score(
-    detector: "RecordDetector", table: object, reading: ReadOptions, labels: Mask | None
+    detector: "RecordDetector", table: object, parsing: ReadOptions, labels: Mask | None
 ) -> tuple[Floats, Mask, list[Flagged]]:
     """All scores and labels, and the highest flagged rows. Only one batch is held at a time."""
     scores, marks = [np.empty(0)], [np.empty(0, bool)]
     flagged: list[Flagged] = []
-    for placed in place_rows(table, [detector.group], reading):
+    for placed in place_rows(table, [detector.group], parsing):
         if placed.group is None:
             continue
-        rows = placed.rows if labels is None else labelled(placed, labels)
-        results = detector.score_rows(rows)
+        results = detector.score_rows(rows := placed.rows)
         scores.append(results.scores)
-        marks.append(np.zeros(len(rows), bool) if rows.labels is None else rows.labels)
+        marks.append(placed.labels(labels))
         least = flagged[-1].result.score if len(flagged) == ROWS_LISTED else THRESHOLD
         highest = np.argsort(-results.scores, kind="stable")[:ROWS_LISTED]
         for index in highest[results.scores[highest] >= (least or THRESHOLD)].tolist():
             result = results[index]
             result.row = int(placed.first_inputs[index])
-            cells = {
-                n: rows.cell(detector.schema, index, c) for c, n in enumerate(detector.columns)
-            }
+            cells = rows.cells(detector.schema, index)
             flagged.append(
                 Flagged(result, rows.values[index].copy(), cells, bool(marks[-1][index]))
             )

@@ -11,7 +11,7 @@ from edgead.data.options import ReadOptions
 from edgead.data.results import Results
 from edgead.data.rows import Floats, Mask, Rows
 from edgead.detect.stream import StreamDetector
-from edgead.tables.alignment import Placed, labelled
+from edgead.tables.alignment import Placed, series_of
 from edgead.tables.scoring import place_rows
 
 _ROWS_PER_SNAPSHOT = 5000
@@ -46,37 +46,28 @@ class Series:
 
 
 def score_series(
-    detectors: Sequence[StreamDetector], table: object, reading: ReadOptions, labels: Mask | None
+    detectors: Sequence[StreamDetector], table: object, parsing: ReadOptions, labels: Mask | None
 ) -> tuple[list[Series], int]:
     """Also returns the number of the table's rows that no group of the model reads."""
     batches: dict[int, list[Placed]] = defaultdict(list)
     unread = 0
-    for placed in place_rows(table, [detector.group for detector in detectors], reading):
+    for placed in place_rows(table, [detector.group for detector in detectors], parsing):
         if placed.group is None:
             unread += len(placed.inputs)
         else:
             batches[placed.group].append(placed)
-    found = [_split(detectors[group], batches.pop(group), labels) for group in sorted(batches)]
+    found = (_split(detectors[group], batches.pop(group), labels) for group in sorted(batches))
     return [series for of_group in found for series in of_group], unread
 
 
 def _split(
     detector: StreamDetector, batches: list[Placed], labels: Mask | None
 ) -> Iterator[Series]:
-    scorer = detector.fresh()
-    results, snapshots = _score(scorer, batches)
-    values = np.concatenate([placed.rows.values for placed in batches])
-    marks = np.zeros(len(values), bool)
-    if labels is not None:
-        marks = np.concatenate([np.asarray(labelled(each, labels).labels) for each in batches])
-    batches.clear()
-    numbers = {name: number for number, name in enumerate(scorer.devices)}
-    owners = np.fromiter(map(numbers.__getitem__, map(str, results.devices)), np.intp, len(results))
-    order = owners.argsort(kind="stable")
-    for name, own in zip(numbers, np.split(order, np.bincount(owners).cumsum()[:-1]), strict=True):
-        rows = Rows(values[own], name, results.times[own])
+    results, snapshots = _score(detector.fresh(), batches)
+    for own, rows in series_of(batches, labels):
+        name, rows.times = str(rows.devices), results.times[own]
         saved = {int(own.searchsorted(at)): taken[name] for at, taken in snapshots if name in taken}
-        yield Series(name, detector, rows, results.take(own), marks[own], saved)
+        yield Series(name, detector, rows, results.take(own), np.asarray(rows.labels), saved)
 
 
 def _score(

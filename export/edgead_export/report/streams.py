@@ -27,9 +27,9 @@ _ROW_RATES = ("1%", "0.1%", "0.01%")
 
 
 def content(
-    detectors: Sequence[StreamDetector], table: object, reading: ReadOptions, labels: Mask | None
+    detectors: Sequence[StreamDetector], table: object, parsing: ReadOptions, labels: Mask | None
 ) -> dict[str, Any]:
-    series, unread = score_series(detectors, table, reading, labels)
+    series, unread = score_series(detectors, table, parsing, labels)
     if not series:
         raise DataError("the model can use none of the rows; check them with edgead inspect")
     episodes = {each: episodes_of(each) for each in series}

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from edgead.data.errors import ConfigError
+from edgead_export.sizes import check_sizes
 
 _LIMITS = {"window": (2, 2048), "width": (4, 1024), "layers": (1, 24), "heads": (1, 64)}
-_LIMITS |= {"batch_size": (1, 4096), "steps": (1, 10**7), "seed": (0, 2**32 - 1)}
+_LIMITS |= {"batch_size": (1, 4096), "steps": (1, 10**7)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,12 +28,4 @@ class StreamSettings:
     ] = None
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _LIMITS.items():
-            if not least <= getattr(self, name) <= most:
-                raise ConfigError(f"{name} is {getattr(self, name)}; use {least} to {most}")
-        if not self.learning_rate > 0:
-            raise ConfigError(f"learning_rate is {self.learning_rate}; use a number above 0")
-        if self.width % self.heads:
-            raise ConfigError(
-                f"{self.heads} heads do not divide a width of {self.width}; change either"
-            )
+        check_sizes(self, _LIMITS)

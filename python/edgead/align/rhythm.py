@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Mask
 from edgead.data.schema import Column, Role, Schema, Timing
 
 UNTIL_CHANGED = 1e10
@@ -14,7 +13,7 @@ UNTIL_CHANGED = 1e10
 LARGEST_PIECE = 0.75
 """A message with a larger share of the columns is a whole row with blanks."""
 
-Reports = tuple[Floats, NDArray[np.bool_]]
+Reports = tuple[Floats, Mask]
 """One device's readings as they arrived: their times, and which inputs each one carried."""
 
 _GAP_PERIODS = 5

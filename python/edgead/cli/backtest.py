@@ -27,7 +27,7 @@ def backtest(
     false_alarms: RateOption = None,
     *,
     labelling: LabelOptions,
-    reading: ReadOptions,
+    parsing: ReadOptions,
 ) -> None:
     """Show the alerts that a gateway would have published for a log."""
     if output:
@@ -37,7 +37,7 @@ def backtest(
 
     from edgead.tools.backtest import backtest
 
-    options = vars(labelling) | vars(reading)
+    options = vars(labelling) | vars(parsing)
     found = backtest(model, data, group, false_alarms=false_alarms, **options)
     if output:
         write_output(output, msgspec.json.Encoder().encode_lines(found.alerts))

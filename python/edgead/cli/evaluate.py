@@ -28,7 +28,7 @@ def evaluate(
     false_alarms: RateOption = None,
     *,
     labelling: LabelOptions,
-    reading: ReadOptions,
+    parsing: ReadOptions,
 ) -> None:
     """Measure how well a model finds the labelled anomalies of a table."""
     if labelling.label is None and not mutations:
@@ -46,7 +46,7 @@ def evaluate(
     if mutations:
         from edgead_export.mutations import mutation_analysis
 
-        figures["mutations"] = mutation_analysis(detectors[0], data, reading, labelling, seed)
+        figures["mutations"] = mutation_analysis(detectors[0], data, parsing, labelling, seed)
     if labelling.label is not None:
-        figures = summary.evaluate(detectors, data, reading, labelling) | figures
+        figures = summary.evaluate(detectors, data, parsing, labelling) | figures
     print(msgspec.json.encode(figures).decode() if as_json else summary.as_text(figures))

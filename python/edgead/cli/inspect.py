@@ -11,6 +11,7 @@ from edgead.cli.flags import with_flags
 from edgead.data.cells import listing
 from edgead.data.errors import ConfigError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, ScoreOptions
+from edgead.data.text import counted, duration, moment
 
 if TYPE_CHECKING:
     from edgead.data.rows import Floats, Rows
@@ -34,7 +35,7 @@ def inspect(
     ] = False,
     group: Annotated[str | None, typer.Option(help="Show only this device group.")] = None,
     *,
-    reading: ReadOptions,
+    parsing: ReadOptions,
     labels: LabelOptions,
     roles: RoleOptions,
 ) -> None:
@@ -50,12 +51,12 @@ def inspect(
     elif records:
         from edgead.tables.training import read_records
 
-        schema, rows = read_records([path], reading, labels, roles)
+        schema, rows = read_records([path], parsing, labels, roles)
         print("\n".join(_data(schema, [rows])))
     else:
         from edgead.tables.training import read_streams
 
-        groups = read_streams([path], reading, labels, roles)
+        groups = read_streams([path], parsing, labels, roles)
         if not (shown := [each for each in groups if group in (None, each.name)]):
             raise ConfigError(f"there is no group {group!r}; try {listing(g.name for g in groups)}")
         sections = (
@@ -96,8 +97,9 @@ def _data(schema: "Schema", series: "Sequence[Rows]") -> Iterator[str]:
 
     yield f"  rows: {sum(map(len, series)):,}"
     if times := [rows.times for rows in series if rows.times is not None]:
-        first, last = min(map(np.min, times)), max(map(np.max, times))
-        yield f"  span: {_moment(first)} to {_moment(last)} UTC"
+        ends = min(map(np.min, times)), max(map(np.max, times))
+        first, last = (moment(datetime.fromtimestamp(end, UTC)) for end in ends)
+        yield f"  span: {first} to {last} UTC"
     if marked := [rows.labels for rows in series if rows.labels is not None]:
         yield f"  labelled anomalous: {sum(int(labels.sum()) for labels in marked):,}"
     yield from _layout(schema)
@@ -105,10 +107,8 @@ def _data(schema: "Schema", series: "Sequence[Rows]") -> Iterator[str]:
 
 
 def _title(group: str, devices: Sequence[str]) -> str:
-    count = len(set(devices))
-    return (
-        f"group {group!r}: {count} device{'s' * (count != 1)} ({listing(dict.fromkeys(devices))})"
-    )
+    names = dict.fromkeys(devices)
+    return f"group {group!r}: {counted(len(names), 'device')} ({listing(names)})"
 
 
 def _layout(schema: "Schema") -> Iterator[str]:
@@ -122,7 +122,7 @@ def _layout(schema: "Schema") -> Iterator[str]:
         yield "  timing: no clock"
     else:
         made = "several readings make a row" if timing.merged else "each message is a row"
-        period, gap = _duration(timing.period), _duration(timing.gap)
+        period, gap = duration(timing.period, ".4g"), duration(timing.gap, ".4g")
         yield f"  timing: a row every {period}, a gap after {gap}; {made}"
 
 
@@ -153,15 +153,5 @@ def _facts(column: "Column", cells: "Floats | None") -> Iterator[str]:
         yield f"{len(cells) - len(known):,} missing"
     if column.hold:
         yield "held " + (
-            "until it changes" if column.hold >= UNTIL_CHANGED else _duration(column.hold)
+            "until it changes" if column.hold >= UNTIL_CHANGED else duration(column.hold, ".4g")
         )
-
-
-def _moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S")
-
-
-def _duration(seconds: float) -> str:
-    units = ((86400, "days"), (3600, "h"), (60, "min"))
-    size, unit = next((pair for pair in units if seconds >= 2 * pair[0]), (1, "s"))
-    return f"{seconds / size:.4g} {unit}"

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 
 @contextmanager
@@ -10,17 +11,12 @@ def notes_once() -> Iterator[None]:
     """Log each distinct message only the first time."""
     with ExitStack() as filters:
         for handler in logging.getLogger().handlers:
-            handler.addFilter(unsaid := _Unsaid())
+            handler.addFilter(unsaid := partial(_is_unsaid, set()))
             filters.callback(handler.removeFilter, unsaid)
         yield
 
 
-class _Unsaid(logging.Filter):
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = (message := record.getMessage()) not in self._said
-        self._said.add(message)
-        return is_new
+def _is_unsaid(said: set[str], record: logging.LogRecord) -> bool:
+    is_new = (message := record.getMessage()) not in said
+    said.add(message)
+    return is_new

@@ -27,7 +27,7 @@ def replay(
     ] = None,
     *,
     broker: BrokerOptions,
-    reading: ReadOptions,
+    parsing: ReadOptions,
 ) -> None:
     """Publish a table's rows to a broker as flat JSON, each with its time."""
     from edgead.mqtt.connection import Connection
@@ -36,7 +36,7 @@ def replay(
     if not rate >= 0:
         raise ConfigError(f"--rate is {rate:g}; give messages a second, or 0 for full speed")
     connection = Connection(broker.endpoint())
-    queue = messages(data, reading, topic, name)
+    queue = messages(data, parsing, topic, name)
     first = list(islice(queue, 1))  # a slow file must not leave the connection idle
     with connection:
         count = send(connection, chain(first, queue), rate)

@@ -28,7 +28,7 @@ def report(
     false_alarms: RateOption = None,
     *,
     labelling: LabelOptions,
-    reading: ReadOptions,
+    parsing: ReadOptions,
 ) -> None:
     """Show what a model finds in a table, as one HTML file that works offline."""
     check_output(out, (model, data))
@@ -36,6 +36,6 @@ def report(
     from edgead_export.report import render_report
 
     scoring = ScoreOptions(false_alarms=false_alarms)
-    page = render_report(model, data, group, scoring, reading, labelling)
+    page = render_report(model, data, group, scoring, parsing, labelling)
     write_output(out, page)
     logger.info("wrote %s (%s KB)", out, f"{len(page) / 1000:,.0f}")

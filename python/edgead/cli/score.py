@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,14 +14,12 @@ from edgead.cli.flags import GroupOption, ModelArgument, with_flags
 from edgead.cli.outputs import check_not_an_input
 from edgead.data.atomic import check_writable, replacing
 from edgead.data.errors import ConfigError
-from edgead.data.options import ReadOptions, ScoreOptions
+from edgead.data.options import Format, ReadOptions, ScoreOptions
 from edgead.data.parallel import ParallelOptions, run_tasks
 
 if TYPE_CHECKING:
     from edgead.data.results import Results
     from edgead.model.bundle import Group
-
-Format = Literal["jsonl", "csv", "parquet"]
 
 _FORMATS: dict[str, Format] = {".jsonl": "jsonl", ".csv": "csv", ".parquet": "parquet"}
 
@@ -52,7 +50,7 @@ def score(
     group: GroupOption = None,
     *,
     scoring: ScoreOptions,
-    reading: ReadOptions,
+    parsing: ReadOptions,
     parallel: ParallelOptions,
 ) -> None:
     """Score each row of a table, and explain the anomalous ones."""
@@ -69,7 +67,7 @@ def score(
             parallel = ParallelOptions()  # standard input and output belong to this process
         else:  # a worker has its own working folder
             tasks = [(s.absolute(), t and t.absolute(), kind) for s, t, kind in tasks]
-    counts = run_tasks(partial(_score_file, groups, scoring, reading), tasks, parallel)
+    counts = run_tasks(partial(_score_file, groups, scoring, parsing), tasks, parallel)
     for source, (rows, anomalies) in zip(data, counts, strict=True):
         logger.info("%s: %s of %s rows are anomalous", source, f"{anomalies:,}", f"{rows:,}")
 
@@ -103,7 +101,7 @@ def _tasks(
 def _score_file(
     groups: "tuple[Group, ...]",
     scoring: ScoreOptions,
-    reading: ReadOptions,
+    parsing: ReadOptions,
     task: tuple[Path, Path | None, Format],
 ) -> tuple[int, int]:
     """Returns the number of rows and of anomalies."""
@@ -117,7 +115,7 @@ def _score_file(
 
     def counted() -> "Iterator[Results]":
         nonlocal rows, anomalies
-        for batch in score_table(detectors, source, reading):
+        for batch in score_table(detectors, source, parsing):
             rows += len(batch)
             anomalies += int(batch.anomalies.sum())
             yield batch

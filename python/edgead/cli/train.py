@@ -27,7 +27,7 @@ def stream(
     data: Sources,
     output: Output,
     *,
-    reading: ReadOptions,
+    parsing: ReadOptions,
     labels: LabelOptions,
     roles: RoleOptions,
     settings: StreamSettings,
@@ -37,7 +37,7 @@ def stream(
     check_output(output, data)
     from edgead_export.stream.fit import fit_stream
 
-    fit_stream(data, **_merged(reading, labels, roles, settings, parallel)).save(output)
+    fit_stream(data, **_merged(parsing, labels, roles, settings, parallel)).save(output)
 
 
 @train.command()
@@ -46,7 +46,7 @@ def records(
     data: Sources,
     output: Output,
     *,
-    reading: ReadOptions,
+    parsing: ReadOptions,
     labels: LabelOptions,
     roles: RoleOptions,
     settings: RecordSettings,
@@ -55,7 +55,7 @@ def records(
     check_output(output, data)
     from edgead_export.records.fit import fit_records
 
-    fit_records(data, **_merged(reading, labels, roles, settings)).save(output)
+    fit_records(data, **_merged(parsing, labels, roles, settings)).save(output)
 
 
 def _merged(*options: Any) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 
 from edgead.data.errors import ConfigError
 
+Format = Literal["jsonl", "csv", "parquet"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:

@@ -15,6 +15,7 @@ from edgead.data.errors import DataError
 from edgead.data.schema import Column, Role, Schema
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
@@ -41,7 +42,7 @@ class Rows:
     """Seconds since 1970, UTC."""
     unseen: dict[tuple[int, int], str] = field(default_factory=dict)
     """The text of each UNSEEN cell, by row and column."""
-    labels: NDArray[np.bool_] | None = None
+    labels: Mask | None = None
     """Which rows are known to be anomalous. Only training and evaluation read it."""
 
     def __len__(self) -> int:
@@ -51,6 +52,9 @@ class Rows:
         """One value as the user knows it."""
         value = float(self.values[row, column])
         return self.unseen.get((row, column)) or decode_cell(schema.inputs[column], value)
+
+    def cells(self, schema: Schema, row: int) -> dict[str, float | str | None]:
+        return {name: self.cell(schema, row, column) for column, name in enumerate(schema.names)}
 
 
 def runs(mask: Mask) -> list[tuple[int, int]]:

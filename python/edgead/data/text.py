@@ -10,11 +10,15 @@ def one_line(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_LINE])
 
 
-def duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.0f} {unit}"
-    return f"{seconds:.0f} s" if seconds >= 1 else f"{seconds:.1g} s"
+def duration(seconds: float, digits: str | None = None) -> str:
+    """`digits` is a format for the amount, which is otherwise whole."""
+    units = ((86_400, "days"), (3_600, "h"), (60, "min"))
+    size, unit = next((pair for pair in units if seconds >= 2 * pair[0]), (1, "s"))
+    return f"{seconds / size:{digits or ('.0f' if seconds >= 1 else '.1g')}} {unit}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S}"
 
 
 def format_time(seconds: float) -> str:

@@ -33,8 +33,8 @@ class Detector(ABC):
         """
         from edgead.detect.files import score_table
 
-        (reading,) = split_options(options, ReadOptions)
-        return Results.concatenate(list(score_table([self], table, reading)))
+        (parsing,) = split_options(options, ReadOptions)
+        return Results.concatenate(list(score_table([self], table, parsing)))
 
     @abstractmethod
     def score_rows(self, rows: Rows) -> Results:

@@ -8,16 +8,15 @@ Data Using Transformer Architecture". A row's attention is (1 + columns, 1 + col
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.rows import Floats, Singles
 from edgead.explain.jit import kernel
 
-Singles = NDArray[np.float32]
-Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Counts = NDArray[np.uint16]
 
 
 @kernel("void(f8[:,::1], u2[:,::1], i8[:,::1], f4[:,:,::1])")
-def accumulate(sums: Doubles, support: Counts, tokens: Integers, attention: Singles) -> None:
+def accumulate(sums: Floats, support: Counts, tokens: Integers, attention: Singles) -> None:
     """Eq. 1 before its division: add normal rows to each token pair's attention and support."""
     rows, columns = tokens.shape
     for row in range(rows):
@@ -28,7 +27,7 @@ def accumulate(sums: Doubles, support: Counts, tokens: Integers, attention: Sing
 
 
 @kernel("f8[:,::1](f4[:,::1], f8, i8[::1], f4[:,::1])")
-def paper_rules(matrix: Singles, mean: float, tokens: Integers, attention: Singles) -> Doubles:
+def paper_rules(matrix: Singles, mean: float, tokens: Integers, attention: Singles) -> Floats:
     """Eq. 3 and 4: above 0 for the attended pairs whose M is below its mean, by how far below."""
     columns = len(tokens)
     strengths = np.zeros((columns, columns))
@@ -53,14 +52,14 @@ def rank_pairs(
     matrix: Singles,
     support: Counts,
     rows: int,
-    dependence: Doubles,
+    dependence: Floats,
     tokens: Integers,
     attention: Singles,
-    blame: Doubles,
+    blame: Floats,
     top: int,
     if_related: float,
     regardless: float,
-) -> Doubles:
+) -> Floats:
     """Up to `top` rows of strength, blamed column and its partner, strongest first.
 
     A pair is strong when a blamed cell is in it, when normal rows avoid it or it is unseen between

@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from edgead.explain.associations import Counts, Doubles, Integers, Singles, avoidance
+from edgead.data.rows import Floats, Singles
+from edgead.explain.associations import Counts, Integers, avoidance
 from edgead.explain.jit import kernel
 
 _SUSPECTS = 8
@@ -22,7 +23,7 @@ _LIKELY_STATE = math.log(5)
 
 
 @kernel("i8[::1](f8[::1], i8)")
-def largest(values: Doubles, count: int) -> Integers:
+def largest(values: Floats, count: int) -> Integers:
     """The places of the `count` largest values, largest first."""
     places = np.zeros(min(count, len(values)) + 1, np.int64)
     for index in range(len(values)):
@@ -53,7 +54,7 @@ def fault_chances(
     spreads: Singles,
     log_chances: Singles,
     fault_logs: Singles,
-) -> Doubles:
+) -> Floats:
     """Each suspect's chance of being at fault, over all explanations by one or two of them.
 
     An explanation's weight is the likelihood of the row without those cells, times that of a fault
@@ -98,13 +99,13 @@ def fault_chances(
 @kernel("f8[::1](i8[::1], f8[::1], f4[::1], i8[::1], u2[:,::1], i8, f8)")
 def blame_cells(
     suspects: Integers,
-    chances: Doubles,
+    chances: Floats,
     logits: Singles,
     tokens: Integers,
     support: Counts,
     rows: int,
     support_weight: float,
-) -> Doubles:
+) -> Floats:
     """Each column's share of the blame: the mixture's odds, the cell head's and M's, joined."""
     blame, total = np.zeros(len(tokens)), 1e-300
     for place in range(len(suspects)):
@@ -121,7 +122,7 @@ def blame_cells(
 
 
 @kernel("f8[::1](f8[::1], f8, f4[::1])")
-def blend(blame: Doubles, kept: float, parts: Singles) -> Doubles:
+def blend(blame: Floats, kept: float, parts: Singles) -> Floats:
     """`kept` of the blame, and the rest in proportion to the positive `parts`, if there are any."""
     blended, total = np.empty(len(blame)), 0.0
     for part in parts:

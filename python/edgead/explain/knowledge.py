@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Singles = NDArray[np.float32]
+from edgead.data.rows import Floats, Singles
 
 
 class Mixture(NamedTuple):
@@ -29,7 +29,7 @@ class Associations(NamedTuple):
     """(tokens, tokens): M, the mean attention from one token to another; 0 for an unseen pair."""
     support: NDArray[np.uint16]
     """(tokens, tokens): in how many rows a pair was seen. The diagonal counts single tokens."""
-    dependence: NDArray[np.float64]
+    dependence: Floats
     """(columns, columns): from 0 to 1, like the size of a correlation but for any relation."""
 
     def strongest(self, offsets: NDArray[np.int64]) -> Iterator[tuple[int, int, int, int]]:
@@ -54,5 +54,5 @@ class Expectations(NamedTuple):
     """(tokens,): the log-density of a faulty cell showing that token."""
     state_head: Singles
     """(tokens, width + 1): the encoder's head for a cell's true state, then its bias."""
-    bounds: NDArray[np.float64]
+    bounds: Floats
     """(columns, 2): the least and the greatest normal value."""

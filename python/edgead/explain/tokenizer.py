@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead._core import KNEE, Vocabulary, tokenise
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Singles
 
 Tokens = NDArray[np.int64]
-Numbers = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +35,12 @@ class Tokenizer:
         runs = np.split(self.known, self.offsets[1:-1])
         return Vocabulary([run[:-2].tolist() for run in runs], self.tolerances.tolist())
 
-    def encode(self, values: Floats) -> tuple[Tokens, Numbers]:
+    def encode(self, values: Floats) -> tuple[Tokens, Singles]:
         tokens, numbers = np.empty(values.shape, np.int64), np.empty(values.shape, np.float32)
         self.encode_into(values, tokens, numbers)
         return tokens, numbers
 
-    def encode_into(self, values: Floats, tokens: Tokens, numbers: Numbers) -> None:
+    def encode_into(self, values: Floats, tokens: Tokens, numbers: Singles) -> None:
         """A number is KNEE * asinh(z / KNEE). A blank's is what the rest of its row suggests."""
         if np.count_nonzero(infinite := np.isinf(values)):  # a blank, as it is in a file
             values = np.where(infinite, np.nan, values)
@@ -51,7 +50,7 @@ class Tokenizer:
     def unsquash(self, column: int, number: float) -> float:
         return self.centres.item(column) + math.sinh(number / KNEE) / self.gains.item(column)
 
-    def _fill(self, numbers: Numbers) -> None:
+    def _fill(self, numbers: Singles) -> None:
         blank = np.isnan(numbers)
         counts = blank.sum(axis=1)
         # Rows with equally many blanks share one batched solve.

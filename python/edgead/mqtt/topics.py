@@ -4,10 +4,11 @@ import hashlib
 import re
 from itertools import zip_longest
 
+from edgead.payloads.topics import levels_of
+
 PREFIX = "edgead"
 MAX_LEVEL_LENGTH = 200
 
-_SHARED = re.compile(r"^\$share/[^/]+/")
 _UNSAFE = re.compile(r"[/+#%]|^\$")
 
 
@@ -25,7 +26,7 @@ def status_topic(gateway: str, prefix: str = PREFIX) -> str:
 
 def overlap(first: str, second: str) -> bool:
     """Whether some topic matches both filters. Either may also be a plain topic."""
-    for one, other in zip_longest(*(_SHARED.sub("", each).split("/") for each in (first, second))):
+    for one, other in zip_longest(levels_of(first), levels_of(second)):
         if "#" in (one, other):
             return True
         if one is None or other is None or (one != other and "+" not in (one, other)):

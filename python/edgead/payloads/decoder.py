@@ -119,9 +119,7 @@ class Decoder:
         self._members.update(saved.members)
 
     def _load_sparkplug(self) -> "Sparkplug":
-        from edgead.payloads.sparkplug import (
-            Sparkplug,  # protobuf is not worth its memory otherwise
-        )
+        from edgead.payloads.sparkplug import Sparkplug  # protobuf's memory is spared till now
 
         self._sparkplug = Sparkplug(self._limits, self._rebirth)
         return self._sparkplug

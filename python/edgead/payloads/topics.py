@@ -28,6 +28,10 @@ def check_filter(topic_filter: str) -> str:
     return topic_filter
 
 
+def levels_of(topic_filter: str) -> list[str]:
+    return _SHARED.sub("", topic_filter).split("/")
+
+
 @dataclass(frozen=True, slots=True)
 class Address:
     """What a topic says about the values that come on it."""
@@ -42,7 +46,7 @@ class Namer:
     """Names devices by the levels that a filter's wildcards matched, or by a user's template."""
 
     def __init__(self, topic_filter: str, template: str | None = None) -> None:
-        levels = _SHARED.sub("", check_filter(topic_filter)).split("/")
+        levels = levels_of(check_filter(topic_filter))
         self._is_wild = [level in ("+", "#") for level in levels]
         self._is_wild += [levels[-1] == "#"] * MAX_LEVELS
         self._template = template

@@ -14,6 +14,7 @@ from edgead.data.schema import Schema
 from edgead.tables.chunk import TypedChunk
 from edgead.tables.encoding import ChunkEncoder
 from edgead.tables.reader import BATCH_ROWS, Reader
+from edgead.tables.table import positions_of
 
 _OPEN_MESSAGES = 4
 """Of one device and time, for a table that lists each repeated line beside the first."""
@@ -43,6 +44,14 @@ class Placed:
         firsts = np.full(len(self.rows), self.inputs.max())
         np.minimum.at(firsts, self.owners, self.inputs)
         return firsts
+
+    def labels(self, flags: Mask | None) -> Mask:
+        """A row is anomalous if any source row that went into it is. Without `flags`, none is."""
+        labels = np.zeros(len(self.rows), bool)
+        if flags is not None:
+            marked = np.flatnonzero(flags[self.inputs])
+            labels[marked if self.owners is None else self.owners[marked]] = True
+        return labels
 
 
 class Alignment:
@@ -94,8 +103,7 @@ class Alignment:
                 cells = unseen.get(index, {})
                 is_taken = self._aligner.push_encoded(reading, content, cells, now, lines)
             else:
-                named = enumerate(self._schema.names)
-                values = {name: rows.cell(self._schema, index, column) for column, name in named}
+                values = rows.cells(self._schema, index)
                 reading.values = {k: v for k, v in values.items() if v is not None} or dict(values)
                 is_taken = self.push(reading, now, lines)
             if not is_taken:
@@ -158,9 +166,13 @@ def unplaced(chunk: TypedChunk, lines: Sequence[int] | Indices) -> Iterator[Plac
         yield Placed(None, Rows(np.empty((len(part), 0)), devices), part.rows, part.times)
 
 
-def labelled(placed: Placed, flags: Mask) -> Rows:
-    """A row is anomalous if any source row that went into it is."""
-    marked = np.flatnonzero(flags[placed.inputs])
-    labels = np.zeros(len(placed.rows), bool)
-    labels[marked if placed.owners is None else placed.owners[marked]] = True
-    return replace(placed.rows, labels=labels)
+def series_of(batches: Sequence[Placed], flags: Mask | None) -> Iterator[tuple[Indices, Rows]]:
+    """Each device's whole series with its labels, and where its rows are among the batches'."""
+    parts = [each.rows for each in batches]
+    values = np.concatenate([rows.values for rows in parts])
+    marks = np.concatenate([each.labels(flags) for each in batches])
+    times = [rows.times for rows in parts if rows.times is not None]
+    clock = np.concatenate(times) if len(times) == len(parts) else None
+    devices = np.concatenate([np.broadcast_to(np.array(r.devices, object), len(r)) for r in parts])
+    for name, own in positions_of(devices).items():
+        yield own, Rows(values[own], name, None if clock is None else clock[own], labels=marks[own])

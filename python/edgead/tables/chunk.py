@@ -51,16 +51,16 @@ class TypedChunk:
         return np.argsort(carried_forward(self.times), kind="stable")
 
     @staticmethod
-    def concatenate(batches: Sequence["TypedChunk"]) -> "TypedChunk":
+    def concatenate(chunks: Sequence["TypedChunk"]) -> "TypedChunk":
         def joined(parts: list[Any]) -> Any:
             return None if parts[0] is None else np.concatenate(parts)
 
         return TypedChunk(
-            np.concatenate([batch.rows for batch in batches]),
-            joined([batch.devices for batch in batches]),
-            joined([batch.times for batch in batches]),
-            columnar.concatenate([b.columns for b in batches], [len(b) for b in batches]),
-            joined([batch.claims for batch in batches]),
+            np.concatenate([chunk.rows for chunk in chunks]),
+            joined([chunk.devices for chunk in chunks]),
+            joined([chunk.times for chunk in chunks]),
+            columnar.concatenate([c.columns for c in chunks], [len(c) for c in chunks]),
+            joined([chunk.claims for chunk in chunks]),
         )
 
 

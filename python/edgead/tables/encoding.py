@@ -1,4 +1,4 @@
-"""From a batch of cells to the arrays that a detector reads."""
+"""From a chunk of cells to the arrays that a detector reads."""
 
 import numpy as np
 
@@ -21,16 +21,16 @@ class ChunkEncoder:
         self._missing = {cells.state_key(word) for word in schema.missing}
         self._sentinels = [n for n in map(cells.number, schema.missing) if n is not None]
 
-    def encode(self, batch: TypedChunk) -> Rows:
+    def encode(self, chunk: TypedChunk) -> Rows:
         # Filled a column at a time, then turned: several times faster than strided writes.
-        values = np.full((len(self._encoders), len(batch)), np.nan)
+        values = np.full((len(self._encoders), len(chunk)), np.nan)
         unseen: dict[tuple[int, int], str] = {}
         # Where a table has both "flow" and "FLOW", the model's own spelling counts.
-        names = sorted(batch.columns, key=self._exact.__contains__)
+        names = sorted(chunk.columns, key=self._exact.__contains__)
         for index, name in {self._schema.position(name): name for name in names}.items():
             if index is None:
                 continue
-            column = batch.columns[name]
+            column = chunk.columns[name]
             is_state = self._schema.inputs[index].role is Role.STATE
             if is_numeric(column) and not is_state:
                 values[index] = column
@@ -43,7 +43,7 @@ class ChunkEncoder:
                 for row in np.flatnonzero(values[index] == UNSEEN).tolist():
                     unseen[row, index] = cells.state(found[codes[row]]) or ""
             elif (text := next(filter(self._is_text, found), None)) is not None:
-                row = batch.rows[codes == found.index(text)][0]
+                row = chunk.rows[codes == found.index(text)][0]
                 raise DataError(
                     f"row {row + 1} of {self._source} has {str(text)[:60]!r} in column {name!r}, "
                     "which holds numbers; correct it, or if it means no value, use --missing"
@@ -51,15 +51,15 @@ class ChunkEncoder:
         values[np.isinf(values)] = np.nan
         return Rows(
             np.ascontiguousarray(values.T),
-            DEFAULT_DEVICE if batch.devices is None else batch.devices.tolist(),
-            self._times(batch),
+            DEFAULT_DEVICE if chunk.devices is None else chunk.devices.tolist(),
+            self._times(chunk),
             unseen,
         )
 
     def _is_text(self, value: object) -> bool:
         return cells.number(value) is None and cells.state_key(value) not in self._missing
 
-    def _times(self, batch: TypedChunk) -> Floats | None:
-        if batch.times is None or self._schema.timing is None or np.isnan(batch.times).all():
+    def _times(self, chunk: TypedChunk) -> Floats | None:
+        if chunk.times is None or self._schema.timing is None or np.isnan(chunk.times).all():
             return None
-        return carried_forward(batch.times)
+        return carried_forward(chunk.times)

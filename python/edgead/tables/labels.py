@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgead.data import cells
 from edgead.data.errors import ConfigError, DataError
 from edgead.data.options import LabelOptions, ReadOptions
+from edgead.data.rows import Mask
 from edgead.tables.formats.sources import open_table
 from edgead.tables.table import Table, distinct, size
 
@@ -20,12 +20,12 @@ _YES = frozenset(
 _MAX_VALUES = 1000
 
 
-def read_labels(source: object, labels: LabelOptions, options: ReadOptions) -> NDArray[np.bool_]:
+def read_labels(source: object, labels: LabelOptions, options: ReadOptions) -> Mask:
     """One flag for each row of the source, in its order. A blank label is normal."""
     return labels_of(open_table(source, options), labels)
 
 
-def labels_of(table: Table, options: LabelOptions) -> NDArray[np.bool_]:
+def labels_of(table: Table, options: LabelOptions) -> Mask:
     if options.label is None:
         raise ConfigError("no label column is named; pass --label")
     name = table.require(options.label, "--label")

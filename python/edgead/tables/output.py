@@ -6,16 +6,15 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
 import msgspec
 
 from edgead.data.cells import spreadsheet_text
 from edgead.data.errors import ConfigError
+from edgead.data.options import Format
 from edgead.data.results import Result, Results
 from edgead.tables.formats import database
-
-Format = Literal["jsonl", "csv", "parquet"]
 
 _JSON = msgspec.json.Encoder()
 # A value may be a number or a state, and a Parquet column has one type, so values are JSON.

@@ -1,4 +1,4 @@
-"""A source as batches of typed cells, with their devices and times, for training and scoring."""
+"""A source as chunks of typed cells, with their devices and times, for training and scoring."""
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -90,50 +90,50 @@ class Reader:
                 "or train without it by --ignore"
             )
 
-    def batches(self) -> Iterator[TypedChunk]:
+    def chunks(self) -> Iterator[TypedChunk]:
         """In the source's order."""
         chunks = self._recorded() if self.table is None else self._tabled(self.table)
         return self._with_arrivals(chunks)
 
-    def ordered_batches(self) -> Iterator[TypedChunk]:
-        """Bounded batches in the order in which the rows happened.
+    def ordered_chunks(self) -> Iterator[TypedChunk]:
+        """Bounded chunks in the order in which the rows happened.
 
         Only a table that is out of order is held in memory, to be sorted.
         """
-        batches = self.batches()
-        first = next(batches)
-        batches = chain([first], batches)
+        chunks = self.chunks()
+        first = next(chunks)
+        chunks = chain([first], chunks)
         if self._strict and self.table is not None and self._needs_sorting(first):
-            whole = TypedChunk.concatenate(list(batches))
+            whole = TypedChunk.concatenate(list(chunks))
             order = whole.in_time_order()
             for start in range(0, len(whole), BATCH_ROWS):
                 yield whole.take(order[start : start + BATCH_ROWS])
             return
         is_scored_in_order = self._strict and self.is_wide and bool(self._schemas)
-        for batch in batches:
-            if is_scored_in_order and batch.is_shuffled():
+        for chunk in chunks:
+            if is_scored_in_order and chunk.is_shuffled():
                 is_scored_in_order = False
                 logger.warning("%s: times leap back far down the file; it is not sorted", self.name)
-            for start in range(0, len(batch), BATCH_ROWS):
-                yield batch.take(slice(start, start + BATCH_ROWS))
+            for start in range(0, len(chunk), BATCH_ROWS):
+                yield chunk.take(slice(start, start + BATCH_ROWS))
 
-    def readings(self, batch: TypedChunk) -> list[Reading]:
+    def readings(self, chunk: TypedChunk) -> list[Reading]:
         """Each row as the message that would carry it. A wide table's blanks are left out."""
-        devices = [DEFAULT_DEVICE] * len(batch) if batch.devices is None else batch.devices.tolist()
+        devices = [DEFAULT_DEVICE] * len(chunk) if chunk.devices is None else chunk.devices.tolist()
         times = (
-            [None] * len(batch) if batch.times is None else _listed(carried_forward(batch.times))
+            [None] * len(chunk) if chunk.times is None else _listed(carried_forward(chunk.times))
         )
-        return list(map(Reading, devices, times, self._values(batch)))
+        return list(map(Reading, devices, times, self._values(chunk)))
 
-    def _values(self, batch: TypedChunk) -> list[dict[str, Any]]:
+    def _values(self, chunk: TypedChunk) -> list[dict[str, Any]]:
         if self.table is None:
-            return list(batch.columns[_VALUES])
+            return list(chunk.columns[_VALUES])
         if self.layout.entity and self.layout.value:
-            entities, values = (batch.columns[n] for n in (self.layout.entity, self.layout.value))
+            entities, values = (chunk.columns[n] for n in (self.layout.entity, self.layout.value))
             pairs = zip(entities.tolist(), _listed(values), strict=True)
             return [{entity: value} if entity else {} for entity, value in pairs]
-        messages: list[dict[str, Any]] = [{} for _ in range(len(batch))]
-        for name, column in batch.columns.items():
+        messages: list[dict[str, Any]] = [{} for _ in range(len(chunk))]
+        for name, column in chunk.columns.items():
             rows = np.flatnonzero(present(column))
             for row, value in zip(rows.tolist(), column[rows].tolist(), strict=True):
                 messages[row][name] = value
@@ -233,10 +233,10 @@ def read_messages(
 ) -> Iterator[tuple[str | None, float | None, dict[str, Any]]]:
     """Each row's device, time and values, in the order of scoring. Labels are left out."""
     reader = Reader(source, options)
-    for batch in reader.ordered_batches():
-        columns = {name: column for name, column in batch.columns.items() if not is_label(name)}
-        for reading in reader.readings(replace(batch, columns=columns)):
-            yield None if batch.devices is None else reading.device, reading.time, reading.values
+    for chunk in reader.ordered_chunks():
+        columns = {name: column for name, column in chunk.columns.items() if not is_label(name)}
+        for reading in reader.readings(replace(chunk, columns=columns)):
+            yield None if chunk.devices is None else reading.device, reading.time, reading.values
 
 
 def _names(chunk: Chunk, name: str, blank: str) -> Cells:

@@ -25,7 +25,6 @@ from edgead.tables.alignment import (
     Placed,
     arrivals,
     as_messages,
-    labelled,
     unplaced,
     whole_moments,
 )
@@ -48,7 +47,7 @@ def read_rows(
     flags = None if labels.label is None else read_labels(source, labels, options)
     for placed in place_rows(source, [Group("", schema, (DEFAULT_DEVICE,))], options):
         if placed.group is not None:
-            yield placed.rows if flags is None else labelled(placed, flags)
+            yield replace(placed.rows, labels=None if flags is None else placed.labels(flags))
 
 
 def place_rows(source: object, groups: Sequence[Group], options: ReadOptions) -> Iterator[Placed]:
@@ -59,11 +58,11 @@ def place_rows(source: object, groups: Sequence[Group], options: ReadOptions) ->
         return
     reader = Reader(source, options, schemas, clock=any(schema.timing for schema in schemas))
     routes = _Routes(groups, reader.name)
-    batches = reader.ordered_batches()
-    first = next(batches)
+    chunks = reader.ordered_chunks()
+    first = next(chunks)
     is_paced = first.times is not None and any(schema.holds_or_merges for schema in schemas)
     place = _aligned_rows if is_paced or not reader.is_wide else _whole_rows
-    yield from place(chain([first], batches), schemas, routes, reader)
+    yield from place(chain([first], chunks), schemas, routes, reader)
     routes.report()
 
 
@@ -137,11 +136,11 @@ def _whole_rows(
     yield from chain.from_iterable(each.drain() for each in alignments.values())
 
 
-def _split(batch: TypedChunk, routes: _Routes) -> list[tuple[int | None, TypedChunk]]:
+def _split(chunk: TypedChunk, routes: _Routes) -> list[tuple[int | None, TypedChunk]]:
     shares: dict[int | None, list[Indices]] = {}
-    for device, rows in batch.by_device().items():
-        shares.setdefault(routes.of_rows(device, batch.columns, rows), []).append(rows)
-    return [(group, batch.take(np.sort(np.concatenate(rows)))) for group, rows in shares.items()]
+    for device, rows in chunk.by_device().items():
+        shares.setdefault(routes.of_rows(device, chunk.columns, rows), []).append(rows)
+    return [(group, chunk.take(np.sort(np.concatenate(rows)))) for group, rows in shares.items()]
 
 
 def _aligned_rows(

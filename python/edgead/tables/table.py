@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from edgead.data import cells
 from edgead.data.errors import DataError
-from edgead.data.rows import Indices
+from edgead.data.rows import Indices, Mask
 
 Cells = NDArray[Any]
 """One column: numbers (NaN is missing), booleans, datetime64, or objects (None is missing)."""
@@ -140,7 +140,7 @@ def positions_of(column: Cells) -> dict[Any, Indices]:
     return dict(zip(values, parts, strict=True))
 
 
-def present(column: Cells) -> NDArray[np.bool_]:
+def present(column: Cells) -> Mask:
     if is_numeric(column):
         return np.asarray(np.isfinite(column))
     values, codes = distinct(column)

@@ -17,7 +17,7 @@ from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.data.readings import Reading
 from edgead.data.rows import Mask, Rows
 from edgead.data.schema import Column, Role, Schema
-from edgead.tables.alignment import Alignment, Placed, arrivals, labelled
+from edgead.tables.alignment import Alignment, Placed, arrivals
 from edgead.tables.chunk import TypedChunk, carried_forward
 from edgead.tables.infer.numerals import Numerals
 from edgead.tables.infer.roles import Profile, given_roles, ignored_by_name, infer_column
@@ -47,7 +47,7 @@ class _Log:
 
     device: str
     reader: Reader
-    batch: TypedChunk
+    chunk: TypedChunk
     labels: Mask | None
     """For every row of the source."""
     columns: Chunk
@@ -86,12 +86,12 @@ def read_records(
     readers = [Reader(source, options, clock=False, aside=_aside(labels)) for source in sources]
     logs = []
     for reader, flags in zip(readers, _labels(readers, labels), strict=True):
-        batch = TypedChunk.concatenate(list(reader.batches()))
+        chunk = TypedChunk.concatenate(list(reader.chunks()))
         if not reader.is_wide:
-            messages = [reading.values for reading in reader.readings(batch)]
-            batch = TypedChunk(batch.rows, None, None, from_records(messages, reader.name))
-        log = _typed_log("", reader, batch, flags, batch.columns, options)
-        logs.append(replace(log, batch=replace(batch, columns=log.columns)))
+            messages = [reading.values for reading in reader.readings(chunk)]
+            chunk = TypedChunk(chunk.rows, None, None, from_records(messages, reader.name))
+        log = _typed_log("", reader, chunk, flags, chunk.columns, options)
+        logs.append(replace(log, chunk=replace(chunk, columns=log.columns)))
     keys = tuple(filter(None, (options.time, options.device)))
     given = _given_roles(replace(roles, ignore=(*roles.ignore, *keys)), logs)
     schema = msgspec.structs.replace(
@@ -122,35 +122,35 @@ def _labels(readers: Sequence[Reader], options: LabelOptions) -> Iterator[Mask |
             yield labels_of(reader.table, options)
         elif any_has:
             logger.info("%s has no column %r, so its rows count as normal", reader.name, label)
-            yield np.zeros(sum(map(len, reader.batches())), bool)
+            yield np.zeros(sum(map(len, reader.chunks())), bool)
         else:
             raise DataError(f"{reader.name} is a recording, which has no labels; leave out --label")
 
 
 def _device_logs(reader: Reader, labels: Mask | None, options: ReadOptions) -> Iterator[_Log]:
-    whole = TypedChunk.concatenate(list(reader.ordered_batches()))
+    whole = TypedChunk.concatenate(list(reader.ordered_chunks()))
     if reader.is_wide and whole.is_shuffled():
         whole = whole.take(whole.in_time_order())
     for device, rows in whole.by_device().items():
-        batch = whole if len(rows) == len(whole) else whole.take(rows)
-        columns = batch.columns if reader.is_wide else _by_name(reader.readings(batch))
+        chunk = whole if len(rows) == len(whole) else whole.take(rows)
+        columns = chunk.columns if reader.is_wide else _by_name(reader.readings(chunk))
         check_width(len(columns), reader.name)
-        yield _typed_log(device, reader, batch, labels, columns, options)
+        yield _typed_log(device, reader, chunk, labels, columns, options)
 
 
 def _typed_log(
     device: str,
     reader: Reader,
-    batch: TypedChunk,
+    chunk: TypedChunk,
     labels: Mask | None,
     columns: Chunk,
     options: ReadOptions,
 ) -> _Log:
     if reader.table is not None:
-        return _Log(device, reader, batch, labels, columns, reader.numerals)
+        return _Log(device, reader, chunk, labels, columns, reader.numerals)
     numerals = Numerals(columns, reader.name, options)  # a recording keeps numbers as they came
     columns = {name: numerals.read(name, column) for name, column in columns.items()}
-    return _Log(device, reader, batch, labels, columns, numerals)
+    return _Log(device, reader, chunk, labels, columns, numerals)
 
 
 def _by_name(readings: Iterable[Reading]) -> Chunk:
@@ -190,7 +190,7 @@ def _grouped(logs: Sequence[_Log], given: dict[str, Role]) -> dict[str, list[_Lo
     for log in logs:
         own, kinds = inputs(log), devices.setdefault(log.device, [])
         for columns, members in kinds:
-            if log.batch.devices is not None or 2 * len(own & columns) >= len(own | columns):
+            if log.chunk.devices is not None or 2 * len(own & columns) >= len(own | columns):
                 columns.update(own)
                 members.append(log)
                 break
@@ -208,7 +208,7 @@ def _grouped(logs: Sequence[_Log], given: dict[str, Role]) -> dict[str, list[_Lo
 
 
 def _group_name(logs: Sequence[_Log], groups: int) -> str:
-    if logs[0].batch.devices is None and groups > 1:
+    if logs[0].chunk.devices is None and groups > 1:
         return Path(logs[0].reader.name).name.partition(".")[0]
     devices = list(dict.fromkeys(log.device for log in logs))
     shared = os.path.commonprefix(devices)  # noqa: RUF071  (names, not paths)
@@ -229,7 +229,7 @@ def _schema(
         profile = Profile(name, parts, options.missing)
         role, strict = given.get(cells.fold(name)), all(log.reader.is_wide for log in logs)
         # A table of several kinds of device has blank columns that belong to the other kinds.
-        if profile.cells or logs[0].batch.devices is None:
+        if profile.cells or logs[0].chunk.devices is None:
             inferred = infer_column(profile, role, ordered=ordered, strict=strict)
             mark = commonest(log.numerals.mark_of(name) for log in logs)
             thousands = thousands_of(mark, np.abs(profile.numbers).max(initial=0))
@@ -271,7 +271,7 @@ def _report(left_out: Iterable[str], has_inputs: bool, readers: Sequence[Reader]
 
 
 def _device_group(name: str, schema: Schema, logs: Sequence[_Log]) -> DeviceGroup:
-    times = [carried_forward(log.batch.times) for log in logs if log.batch.times is not None]
+    times = [carried_forward(log.chunk.times) for log in logs if log.chunk.times is not None]
     times = [part for part in times if np.isfinite(part).all()]
     if 0 < len(times) < len(logs):
         raise DataError(
@@ -280,7 +280,7 @@ def _device_group(name: str, schema: Schema, logs: Sequence[_Log]) -> DeviceGrou
     if not times or all(_has_whole_rows(log, schema) for log in logs):
         schema = msgspec.structs.replace(schema, timing=learn_timing(times) if times else None)
         return DeviceGroup(name, schema, [_encoded(log, schema) for log in logs])
-    messages = [log.reader.readings(log.batch) for log in logs]
+    messages = [log.reader.readings(log.chunk) for log in logs]
     carried = [_carried(readings, schema) for readings in messages]
     schema = learn_rhythm(schema, list(zip(times, carried, strict=True)))
     series = [_aligned(log, readings, schema) for log, readings in zip(logs, messages, strict=True)]
@@ -297,7 +297,7 @@ def _has_whole_rows(log: _Log, schema: Schema) -> bool:
 
 def _encoded(log: _Log, schema: Schema) -> Rows:
     log.reader.require_columns(schema)
-    placed = Alignment(0, schema, log.reader).take_wide(replace(log.batch, devices=None))
+    placed = Alignment(0, schema, log.reader).take_wide(replace(log.chunk, devices=None))
     return _series(log, next(placed))
 
 
@@ -312,11 +312,11 @@ def _carried(readings: Sequence[Reading], schema: Schema) -> Mask:
 
 def _aligned(log: _Log, readings: Sequence[Reading], schema: Schema) -> Iterator[Rows]:
     alignment = Alignment(0, schema, log.reader)
-    for arrival in arrivals(log.batch, readings):
+    for arrival in arrivals(log.chunk, readings):
         alignment.push(*arrival)
     return (_series(log, placed) for placed in alignment.drain())
 
 
 def _series(log: _Log, placed: Placed) -> Rows:
-    rows = placed.rows if log.labels is None else labelled(placed, log.labels)
-    return replace(rows, devices=log.device)
+    labels = None if log.labels is None else placed.labels(log.labels)
+    return replace(placed.rows, devices=log.device, labels=labels)

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions, split_options
 from edgead.data.rows import Mask, runs
-from edgead.data.text import counted, duration, one_line
+from edgead.data.text import counted, duration, moment, one_line
 from edgead.detect import detectors_for
 from edgead.detect.threshold import SECONDS
 from edgead.incidents.alerts import Alert
@@ -93,11 +93,11 @@ def backtest(
     model: str | os.PathLike[str] | Bundle, table: object, group: str | None = None, **options: Any
 ) -> Backtest:
     """`options` are those of `ReadOptions`, `LabelOptions` and `ScoreOptions`."""
-    reading, labelling, scoring = split_options(options, ReadOptions, LabelOptions, ScoreOptions)
+    parsing, labelling, scoring = split_options(options, ReadOptions, LabelOptions, ScoreOptions)
     bundle = model if isinstance(model, Bundle) else Bundle.read(model)
     detectors = detectors_for(bundle, group, scoring, labelling.label)
-    labels = None if labelling.label is None else read_labels(table, labelling, reading)
-    log = ScoredLog.score(detectors, table, reading, bundle.id)
+    labels = None if labelling.label is None else read_labels(table, labelling, parsing)
+    log = ScoredLog.score(detectors, table, parsing, bundle.id)
     is_open, table_rows = np.zeros(len(log.results), bool), {}
     for name, spans in log.spans.items():
         for span in spans:
@@ -144,4 +144,4 @@ def _event_line(event: LabelledEvent) -> str:
 
 
 def _when(time: datetime | None, row: int) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S}" if time else f"row {row:,}"
+    return moment(time) if time else f"row {row:,}"

@@ -17,6 +17,7 @@ from edgead.mqtt.endpoint import BrokerError
 from edgead.mqtt.topics import level
 from edgead.payloads.flat import DEVICE_KEYS, TIME_KEYS
 from edgead.payloads.topics import check_filter
+from edgead.tables.reader import read_messages
 
 PATIENCE = 30.0
 """Seconds for which a broker may confirm nothing."""
@@ -41,10 +42,6 @@ def messages(
     source: str | os.PathLike[str], options: ReadOptions, template: str, device: str | None = None
 ) -> Iterator[tuple[str, bytes]]:
     """Each row's topic and flat JSON. `device` names the rows that do not name their own."""
-    from edgead.tables.reader import (
-        read_messages,  # DuckDB stays out of the gateway's other commands
-    )
-
     check_template(template)
     unnamed = device or _stem(source)
     topics: dict[str, str] = {}

@@ -1,13 +1,12 @@
 """The templates' environment, which the live page and the report share."""
 
 import math
-from datetime import datetime
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from edgead import __version__
 from edgead.data.results import Cause
-from edgead.data.text import counted, duration
+from edgead.data.text import counted, duration, moment
 from edgead.explain.words import summarise
 
 _LEAST_SHARE = 0.05
@@ -43,7 +42,3 @@ def score(value: float | None) -> str:
         return f"{value:,.0f}" if value < 1e6 else f"{value:.1e}"
     # A normal score must not be rounded up to the threshold.
     return f"{value:.1f}" if value >= 1 else f"{min(value, 0.99):.2f}"
-
-
-def moment(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S}"

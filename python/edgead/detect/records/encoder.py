@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead._core import Modes
-from edgead.data.rows import Floats
+from edgead.data.rows import Floats, Singles
 from edgead.detect.records.scoring import Signals
 from edgead.detect.session import open_session
 from edgead.explain.knowledge import Mixture
-from edgead.explain.tokenizer import Numbers, Tokenizer, Tokens
+from edgead.explain.tokenizer import Tokenizer, Tokens
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -22,7 +22,7 @@ _ATTENTION_PER_RUN = 1 << 16
 """Batches are cut so that their attention weights stay in the processor's cache."""
 
 
-def graph_inputs(modes: Modes, tokens: Tokens, numbers: Numbers) -> tuple[Arrays, Floats]:
+def graph_inputs(modes: Modes, tokens: Tokens, numbers: Singles) -> tuple[Arrays, Floats]:
     """What the graph reads of some rows, and the mixture's signals: (rows, 1 + EVIDENCE)."""
     evidence = np.empty((*tokens.shape, EVIDENCE), np.float32)
     signals = np.empty((len(tokens), 1 + EVIDENCE))

@@ -7,12 +7,7 @@ from edgead.data import cells
 from edgead.data.errors import DataError
 from edgead.data.options import ReadOptions
 from edgead.tables.infer.header import Row, find_header, is_value
-from edgead.tables.table import (
-    HEAD_ROWS,
-    Chunk,
-    as_cells,
-    find_name,
-)
+from edgead.tables.table import HEAD_ROWS, Chunk, as_cells, find_name
 
 
 def read_workbook(path: Path, name: str, options: ReadOptions) -> Chunk:

@@ -14,7 +14,7 @@ from edgead.payloads.documents import parse
 
 log = logging.getLogger(__name__)
 
-Fields = dict[str, object]
+LineValues = dict[str, object]
 
 _PAIR = re.compile(r"([^\s:,]+): ?([-+]?[\d.]+(?:[eE][-+]?\d+)?|nan)(?:[\s,]+|$)")
 _PAIRS = re.compile(f"(?:{_PAIR.pattern})++")
@@ -38,7 +38,7 @@ class LineReader:
         self._settled = False
         self._headers.clear()
 
-    def read(self, text: str, whole: bool) -> Fields | None:
+    def read(self, text: str, whole: bool) -> LineValues | None:
         """A line's fields, or None if it is no reading. Unless `whole`, its start may be lost."""
         if text.startswith("{"):
             return _object(text)
@@ -64,7 +64,7 @@ class LineReader:
         rival = self._headers.get(len(names), names)
         self._headers[len(names)] = min(names, rival, key=lambda each: "".join(each).count(" "))
 
-    def _name(self, row: list[str], values: list[object]) -> Fields | None:
+    def _name(self, row: list[str], values: list[object]) -> LineValues | None:
         if (header := self._headers.get(len(row))) and self._is_better(header):
             log.info("reading CSV lines as %s; if wrong, give --columns", cells.listing(header))
             self._names, self._starts_with_number = header, False
@@ -99,7 +99,7 @@ class LineReader:
             )
 
 
-def _object(text: str) -> Fields | None:
+def _object(text: str) -> LineValues | None:
     try:
         document = parse(text.encode())
     except PayloadError:
