@@ -17,7 +17,7 @@ from edgead.align.merger import Held, Merger, Part
 from edgead.align.rhythm import UNTIL_CHANGED, assume_piecemeal
 from edgead.data.errors import DataError
 from edgead.data.readings import Reading
-from edgead.data.rows import Indices, RowEncoder, Rows, ShownMarks
+from edgead.data.rows import Indices, RowEncoder, Rows, ShownMarks, contents_of
 from edgead.data.schema import Role, Schema
 
 SNAPSHOT_VERSION = 1
@@ -139,7 +139,7 @@ class Aligner:
             device = self._devices.get(name) or self._admit(name, in_pieces=False)
             latest = own[-REMEMBERED:]
             claims = rows.times[latest].tolist()
-            device.clock.remember(claims, map(crc32, rows.values[latest]))
+            device.clock.remember(claims, map(crc32, contents_of(rows.values[latest])))
             device.time = device.clock.trust(claims[-1])
         return True
 

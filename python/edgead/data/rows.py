@@ -63,6 +63,12 @@ def runs(mask: Mask) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
+def contents_of(values: Floats) -> list[bytes]:
+    """Each row's bytes, by which a repeat is known."""
+    contents: list[bytes] = values.view(f"V{values[0].nbytes}").ravel().tolist()
+    return contents
+
+
 def decode_cell(column: Column, value: float) -> float | str | None:
     if not math.isfinite(value):
         return None
@@ -135,24 +141,34 @@ class RowEncoder:
                 return unseen
         except (struct.error, TypeError, OverflowError):
             pass
-        out[:] = list(self._encoded(dict(enumerate(given)), shown).values())
+        out[:] = [column.encode(value) for column, value in zip(self._columns, given, strict=True)]
+        if str in map(type, given):
+            settled = self._settled(dict(enumerate(given)), {} if shown is None else shown)
+            out[list(settled)] = list(settled.values())
         return unseen
 
     def encode_part(
         self, values: Mapping[str, object], shown: ShownMarks
     ) -> tuple[Reported, dict[int, str]]:
         """Only the columns that `values` has, and the text of their UNSEEN cells."""
-        position = self._schema.position
-        given = {i: value for name, value in values.items() if (i := position(name)) is not None}
-        encoded = self._encoded(given, shown)
-        new = (i for i in self._states if encoded.get(i) == UNSEEN) if self._states else ()
-        return encoded, {index: cells.state(given[index]) or "" for index in new}
+        encoded, unseen, has_marks = {}, {}, False
+        for name, value in values.items():
+            if (index := self._schema.position(name)) is not None:
+                encoded[index] = cell = self._columns[index].encode(value)
+                if index not in self._states:
+                    has_marks |= type(value) is str
+                elif cell == UNSEEN:
+                    unseen[index] = cells.state(value) or ""
+        if has_marks:
+            given = {self._schema.position(name): value for name, value in values.items()}
+            encoded.update(self._settled({index: given[index] for index in encoded}, shown))
+        return encoded, unseen
 
-    def _encoded(self, given: dict[int, object], shown: ShownMarks | None) -> Reported:
-        if str in map(type, given.values()):
-            numbers = {i: value for i, value in given.items() if i not in self._states}
-            given = given | marks.settled(numbers, {} if shown is None else shown, self._thousands)
-        return {index: self._columns[index].encode(value) for index, value in given.items()}
+    def _settled(self, given: Mapping[int, object], shown: ShownMarks) -> Reported:
+        """The cells that could be read in two ways."""
+        numbers = {index: value for index, value in given.items() if index not in self._states}
+        settled = marks.settled(numbers, shown, self._thousands)
+        return {index: self._columns[index].encode(value) for index, value in settled.items()}
 
     def _match(self, values: Mapping[str, object]) -> list[object]:
         row: list[object] = [math.nan] * len(self._names)

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgead.align.aligner import Aligner
 from edgead.data.readings import Reading
-from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask, Rows
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask, Rows, contents_of
 from edgead.data.schema import Schema
 from edgead.tables.chunk import TypedChunk
 from edgead.tables.encoding import ChunkEncoder
@@ -93,7 +93,7 @@ class Alignment:
         unseen: dict[int, dict[int, str]] = defaultdict(dict)
         for (index, column), text in rows.unseen.items():
             unseen[index][column] = text
-        contents = rows.values.view(f"V{rows.values[0].nbytes}").ravel().tolist()
+        contents = contents_of(rows.values)
         firsts: dict[tuple[str, float | None, bytes], list[int]] = {}
         refused: list[int] = []
         bare = self._reader.readings(replace(chunk, columns={}))
