@@ -1,6 +1,9 @@
 """SenML, line protocol and Sparkplug B, beyond what the samples show."""
 
+import gzip
 import json
+import struct
+import zlib
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,7 @@ from hypothesis import strategies as st
 
 from edgead.data.errors import DataError, PayloadError
 from edgead.data.readings import Liveness, Reading
+from edgead.mqtt.topics import overlap
 from edgead.payloads.decoder import Decoder
 from edgead.payloads.options import Limits
 from edgead.payloads.sparkplug_pb2 import Payload
@@ -203,3 +207,87 @@ def test_a_program_can_load_its_own_sparkplug_schema_too():
             file.message_type.add(name=name)
         descriptor_pool.Default().AddSerializedFile(file.SerializeToString())
     assert Node().send("NBIRTH")[0].online
+
+
+def feed(*filters):
+    """What sends a node's numbered messages through those filters, and the commands sent back."""
+    asked, decoders = [], []
+    for each in filters:
+        beside = decoders[0] if decoders else None
+        decoders.append(Decoder(each, rebirth=lambda *ask: asked.append(ask), beside=beside))
+
+    def send(number, topic, *metrics):
+        payload = Payload(seq=number, metrics=metrics).SerializeToString()
+        pairs = zip(filters, decoders, strict=True)
+        decoder = next(each for topic_filter, each in pairs if overlap(topic_filter, topic))
+        return decoder.decode(topic, payload, False, T)
+
+    return send, asked
+
+
+@pytest.mark.parametrize(
+    ("filters", "commands"),
+    [
+        (["spBv1.0/g/+/n/d"], 0),
+        (["spBv1.0/g/+/n/+"], 0),
+        (["spBv1.0/+/DBIRTH/#", "spBv1.0/+/DDATA/#"], 0),
+        (["spBv1.0/g/+/n", "spBv1.0/g/+/n/+"], 1),
+        (["spBv1.0/g/+/n/#"], 1),
+    ],
+)
+def test_sparkplug_filters_share_births_and_see_a_gap_only_if_they_hear_all(filters, commands):
+    send, asked = feed(*filters)
+    send(1, "spBv1.0/g/DBIRTH/n/d", {"name": b"x", "alias": 1, "datatype": 3})
+    assert send(5, "spBv1.0/g/DDATA/n/d", {"alias": 1, "int_value": 7})[0].values == {"x": 7}
+    assert len(asked) == commands
+
+
+def test_sparkplug_asks_for_no_birth_that_it_would_not_hear():
+    send, asked = feed("spBv1.0/+/DDATA/#")
+    with pytest.raises(PayloadError, match="born again"):
+        send(1, "spBv1.0/g/DDATA/n/d", {"alias": 1, "int_value": 7})
+    assert not asked
+
+
+@pytest.mark.parametrize(
+    ("quality", "value"), [(192, 2.5), (0, None), (500, None), (0x8000_0204, None), (64, 2.5)]
+)
+def test_sparkplug_quality(quality, value):
+    properties = {"keys": [b"engUnit", b"Quality"], "values": [{}, {"int_value": quality}]}
+    metric = {"name": b"x", "datatype": 10, "double_value": 2.5, "properties": properties}
+    assert Node().send("NDATA", metric)[0].values == {"x": value}
+
+
+def test_sparkplug_arrays_are_read_and_other_contents_counted():
+    node = Node()
+    (reading,) = node.send(
+        "NDATA",
+        {"name": b"axis", "datatype": 23, "bytes_value": struct.pack("<2h", -3, 4)},
+        {"name": b"vib", "datatype": 31, "bytes_value": struct.pack("<4d", 2, -2, 2, -2)},
+        {"name": b"on", "datatype": 32, "bytes_value": b"\x02\0\0\0\x40"},
+    )
+    assert reading.values == {
+        "axis.0": -3,
+        "axis.1": 4,
+        "vib.rms": 2,
+        "vib.peak": 2,
+        "on.0": False,
+        "on.1": True,
+    }
+    assert not node.decoder.refused
+    assert node.send("NDATA", {"name": b"log", "datatype": 16, "dataset_value": b"\x08\x01"}) == []
+    assert node.decoder.refused == {"undecoded": 1}
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])
+def test_sparkplug_compressed_payloads(compress):
+    def decode(body):
+        payload = Payload(uuid=b"SPBV1.0_COMPRESSED", body=body).SerializeToString()
+        return Decoder("#").decode("spBv1.0/g/NDATA/n", payload, False, T)
+
+    inner = Payload(metrics=[{"name": b"x", "double_value": 2.5}]).SerializeToString()
+    assert decode(compress(inner)) == [Reading("g/n", None, {"x": 2.5})]
+    with pytest.raises(PayloadError, match="cut short"):
+        decode(compress(inner)[:-6])
+    with pytest.raises(PayloadError, match="unpacks to over"):
+        decode(compress(bytes(2 << 20)))

@@ -48,6 +48,11 @@ def is_missing(value: object) -> bool:
     return value is None or (hasattr(value, "__float__") and math.isnan(_finite(value)))
 
 
+def is_none(value: object) -> bool:
+    """Whether it is the word None: missing among numbers, but a state among words."""
+    return isinstance(value, str) and value.strip().lower() == "none"
+
+
 def number(value: object) -> float | None:
     """The cell as a number: NaN if it is missing or infinite, None if it is something else.
 

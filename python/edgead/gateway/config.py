@@ -101,8 +101,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         self, feed: FeedConfig, schemas: Sequence[Schema], publish: Publish
     ) -> dict[str, Decoder]:
         """One for each of a feed's filters. `publish` sends Sparkplug's rebirth requests."""
-        return {
-            topic_filter: Decoder(
+        decoders: dict[str, Decoder] = {}
+        for topic_filter in dict.fromkeys(feed.filters):
+            decoders[topic_filter] = Decoder(
                 topic_filter,
                 FeedOptions(dialect=feed.dialect, device_name=feed.device_name),
                 presets=self.presets,
@@ -110,9 +111,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
                 schemas=schemas,
                 own_prefix=self.prefix,
                 rebirth=publish if feed.rebirth else None,
+                beside=next(iter(decoders.values()), None),
             )
-            for topic_filter in feed.filters
-        }
+        return decoders
 
     @classmethod
     def single(

@@ -17,12 +17,15 @@ _FLAG_TOPICS = ("online", "availability")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-def read_value(payload: bytes) -> FieldValue:
+def read_value(payload: bytes, may_be_none: bool = False) -> FieldValue:
+    """`None` is a failed read, unless the field `may_be_none` as one of its states."""
     text = _text(payload)
     if text is None:
         raise PayloadError("malformed", "the payload is in no known format")
     if (flag := _BOOLEANS.get(text.lower())) is not None:
         return flag
+    if may_be_none and cells.is_none(text):
+        return text
     amount = cells.number(text)
     if amount is None or "," in text:  # what a comma means is for the schema to say
         return text

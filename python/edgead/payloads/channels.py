@@ -23,6 +23,8 @@ class Channel:
     is_bridge: bool = False
     document: Source | None = None
     value: Source | None = None
+    is_attribute: bool = False
+    """Whether `value` is an entity's attribute, where a list holds only its choices."""
     is_flat: bool = False
     """Whether its last message was flat JSON of no preset, so that the next is likely to be."""
 
@@ -50,4 +52,7 @@ def find_channel(topic: str, readers: Sequence[DocumentReader], namer: Namer) ->
                 break
         channel.document = channel.document or claim(reader, preset.topics)
         channel.value = channel.value or claim(reader, preset.value_topics)
+        if not (channel.document or channel.value):
+            channel.value = claim(reader, preset.attribute_topics)
+            channel.is_attribute = channel.value is not None
     return channel

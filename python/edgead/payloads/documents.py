@@ -15,6 +15,7 @@ from edgead.data.errors import PayloadError
 from edgead.data.readings import Fields, Reading
 from edgead.payloads.options import Limits
 from edgead.payloads.preset import Preset
+from edgead.payloads.series import SeriesNames
 from edgead.payloads.topics import Address, compile_any
 
 Document = dict[str, Any]
@@ -50,16 +51,23 @@ def lookup(document: object, path: str) -> Any:
     return None if path else document
 
 
-def series_name(stem: Sequence[str], tags: Sequence[str]) -> str:
-    """A device's name from where its messages come and the tags that tell it from others there."""
-    return "/".join([*stem, *(tag for tag in tags if tag not in stem)])
+def array_items(array: Sequence[Any], channels: int) -> Document:
+    """An array as named items: its channels, or what sums up a waveform."""
+    if len(array) <= channels:
+        return {str(index): item for index, item in enumerate(array)}
+    samples = [item for item in array if type(item) in (int, float) and abs(item) < 1e150]
+    if not samples:
+        return {}
+    rms = math.hypot(*samples) / math.sqrt(len(samples))
+    return {"rms": rms, "peak": max(map(abs, samples))}
 
 
 class DocumentReader:
     """Finds the readings in parsed JSON, where a preset says they are."""
 
-    def __init__(self, preset: Preset, limits: Limits) -> None:
+    def __init__(self, preset: Preset, limits: Limits, series: SeriesNames) -> None:
         self.preset = preset
+        self._series = series
         self.knows_topic = compile_any(preset.patterns).fullmatch
         self._limits = limits
         globs = [glob + below for glob in preset.ignore for below in ("", ".*")]
@@ -76,22 +84,35 @@ class DocumentReader:
         return bool(self.preset.marks)
 
     def read(self, document: object, address: Address, order: times.Order | None) -> list[Reading]:
-        return [
+        messages = list(self._messages(document))
+        readings = [
             self._reading(message, device or self.device(message, address), address.field, order)
-            for device, message in self._messages(document)
+            for device, message in messages
         ]
+        if not self.preset.measurement:
+            return readings
+        sources = (self._measurement(message) for _, message in messages)
+        return self._series.keep_apart(list(zip(readings, sources, strict=True)))
 
     def device(self, message: object, address: Address) -> str:
         if not self._device_paths:
             return address.device
         stem: list[str] = []
-        tags: list[str] = []
+        tags: dict[str, str] = {}
         for choices in self._device_paths:
             for path in choices:
-                if names := _names(message, path, address):
-                    (tags if path.endswith(".*") else stem).extend(names)
+                if path.endswith(".*") and (found := _tags(message, path[:-2])):
+                    tags.update(found)
                     break
-        return series_name(stem, tags) or address.device
+                if names := _names(message, path, address):
+                    stem.extend(names)
+                    break
+        return self._series.device(stem, tags, self._measurement(message)) or address.device
+
+    def _measurement(self, message: object) -> str:
+        return (
+            str(lookup(message, self.preset.measurement) or "") if self.preset.measurement else ""
+        )
 
     def _messages(self, document: object) -> Iterator[tuple[str | None, Document]]:
         batch = self.preset.batch
@@ -140,7 +161,8 @@ class DocumentReader:
             if kind is dict:
                 self._flatten(value, f"{name}.", depth + 1, values)
             elif kind is list:
-                self._flatten(self._items(value), f"{name}.", depth + 1, values)
+                items = array_items(value, self.preset.channels)
+                self._flatten(items, f"{name}.", depth + 1, values)
             else:
                 values[name] = None if kind is float and math.isinf(value) else value
 
@@ -149,21 +171,15 @@ class DocumentReader:
         self._limits.check_name("field", name)
         return None if self._is_ignored(name) else name
 
-    def _items(self, array: list[Any]) -> Document:
-        """An array as named items: its channels, or what sums up a waveform."""
-        if len(array) <= self.preset.channels:
-            return {str(index): item for index, item in enumerate(array)}
-        samples = [item for item in array if type(item) in (int, float) and abs(item) < 1e150]
-        if not samples:
-            return {}
-        rms = math.hypot(*samples) / math.sqrt(len(samples))
-        return {"rms": rms, "peak": max(map(abs, samples))}
-
 
 def _names(message: object, path: str, address: Address) -> Sequence[str]:
     if path == "$wildcards":
         return address.wildcards
-    found = lookup(message, path.removesuffix(".*"))
-    if path.endswith(".*") and isinstance(found, dict):
-        return [str(found[key]) for key in sorted(found) if isinstance(found[key], str | int)]
+    found = lookup(message, path)
     return [str(found)] if isinstance(found, str | int) and found != "" else []
+
+
+def _tags(message: object, path: str) -> dict[str, str]:
+    found = lookup(message, path)
+    pairs = found.items() if isinstance(found, dict) else ()
+    return {key: str(value) for key, value in pairs if isinstance(value, str | int)}

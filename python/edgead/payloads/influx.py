@@ -6,7 +6,7 @@ import re
 from edgead.data import times
 from edgead.data.errors import PayloadError
 from edgead.data.readings import FieldValue, Reading
-from edgead.payloads.documents import series_name
+from edgead.payloads.series import SeriesNames, Sourced
 from edgead.payloads.topics import Address
 
 # Every repeat is possessive, so that a line that fails does so in linear time.
@@ -32,20 +32,21 @@ def recognises(payload: bytes) -> bool:
     return b"=" in payload and _START.match(payload) is not None
 
 
-def read_lines(payload: bytes, address: Address) -> list[Reading]:
+def read_lines(payload: bytes, address: Address, names: SeriesNames) -> list[Reading]:
     try:
         lines = [line.strip() for line in payload.decode().split("\n")]
-        return [_point(line, address) for line in lines if line and not line.startswith("#")]
+        points = [_point(line, address, names) for line in lines if line and line[0] != "#"]
     except ValueError as error:
         raise PayloadError("malformed", f"the payload is not line protocol: {error}") from None
+    return names.keep_apart(points)
 
 
-def _point(line: str, address: Address) -> Reading:
+def _point(line: str, address: Address, names: SeriesNames) -> Sourced:
     point = _LINE.fullmatch(line)
     if point is None:
         raise ValueError(f"{line[:60]!r} is not a measurement with its fields")
     measurement, stamp = _unescape(point[1]), point[4]
-    tags = [_unescape(value) for _, value in sorted(_TAG.findall(point[2]))]
+    tags = {_unescape(key): _unescape(value) for key, value in _TAG.findall(point[2])}
     values = {_unescape(name): _value(text) for name, text in _PAIR.findall(point[3])}
     if values.keys() == {"value"}:  # the convention of one measurement per quantity
         values, stem = {measurement: values["value"]}, address.wildcards
@@ -53,7 +54,8 @@ def _point(line: str, address: Address) -> Reading:
         stem = address.wildcards or (measurement,)
     # Writers choose their precision and the line does not say which, so its size must.
     time = times.read(int(stamp))[0] if stamp else None
-    return Reading(series_name(stem, tags) or address.device, time, values)
+    device = names.device(stem, tags, measurement) or address.device
+    return Reading(device, time, values), measurement
 
 
 def _value(text: str) -> FieldValue:

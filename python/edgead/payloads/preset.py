@@ -20,8 +20,12 @@ class Preset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Patterns of the topics that carry JSON. A `{field}` in one prefixes the names."""
     value_topics: Texts = ()
     """Those that carry one bare value, named by `{field}`."""
+    attribute_topics: Texts = ()
+    """Those of an entity's attributes. With any, so is every topic beside a value topic."""
     echoes: bool = False
-    """Whether those only repeat the JSON, for a device that sends both."""
+    """Whether topics with a `{field}` only repeat the JSON, for a device that sends both."""
+    empty_is_missing: bool = False
+    """Whether an empty payload on a value topic is a missing value."""
     liveness: Texts = ()
     """Those that say whether a device is online."""
     bridge: Texts = ()
@@ -35,6 +39,8 @@ class Preset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The path of a list of messages, or `*` where each key is a device that holds such a list."""
     device: Texts = ()
     """Paths whose values, joined, name the device. `a|b` is the first that is there."""
+    measurement: str | None = None
+    """The path of the name that tells apart fields of one name, such as `mem` and `swap`."""
     time: Texts = ()
     """Paths of the time. The first that is there counts."""
     values: Texts = ("",)
@@ -46,12 +52,13 @@ class Preset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def patterns(self) -> Texts:
-        return self.topics + self.value_topics + self.liveness + self.bridge + self.skip
+        values = self.topics + self.value_topics + self.attribute_topics
+        return values + self.liveness + self.bridge + self.skip
 
     def __post_init__(self) -> None:
         for pattern in self.patterns:
             compile_pattern(pattern)
-        for pattern in self.value_topics:
+        for pattern in self.value_topics + self.attribute_topics:
             if "{field" not in pattern:
                 raise ConfigError(
                     f"the value topic {pattern!r} needs a {{field}} to name its value"

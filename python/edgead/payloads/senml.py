@@ -8,6 +8,7 @@ import msgspec
 
 from edgead.data.errors import PayloadError
 from edgead.data.readings import FieldValue, Reading
+from edgead.payloads.series import SeriesNames, Sourced
 
 _VERSION = 10
 _FIRST_ABSOLUTE_TIME = 2**28
@@ -18,10 +19,12 @@ _LAST_SEGMENT = re.compile(r"(.*[:/])?(.*)", re.DOTALL)
 class _Record(msgspec.Struct):
     bn: str | None = None
     bt: float | None = None
+    bu: str | None = None
     bv: float | None = None
     bs: float | None = None
     bver: int = _VERSION
     n: str = ""
+    u: str | None = None
     t: float = 0.0
     v: float | msgspec.UnsetType | None = msgspec.UNSET
     vs: str | None = None
@@ -37,21 +40,23 @@ def recognises(document: object) -> bool:
     )
 
 
-def read_pack(document: Any, device: str, now: float) -> list[Reading]:
+def read_pack(document: Any, device: str, now: float, names: SeriesNames) -> list[Reading]:
     """A reading per base name and time. `device` names the records that have no base name."""
-    readings: dict[tuple[str, float], Reading] = {}
-    base_name, base_time, base_value, base_sum = "", 0.0, 0.0, 0.0
+    parts: list[Sourced] = []
+    base_name, base_unit, base_time, base_value, base_sum = "", "", 0.0, 0.0, 0.0
     for record in _records(document):
         base_name = base_name if record.bn is None else record.bn
+        base_unit = base_unit if record.bu is None else record.bu
         base_time = base_time if record.bt is None else record.bt
         base_value = base_value if record.bv is None else record.bv
         base_sum = base_sum if record.bs is None else record.bs
         owner, field = _split(base_name, record.n)
         if values := _values(record, field, base_value, base_sum):
-            key = (owner or device, base_time + record.t)
-            if key not in readings:
-                readings[key] = Reading(key[0], _absolute(key[1], now), {})
-            readings[key].values.update(values)
+            part = Reading(owner or device, _absolute(base_time + record.t, now), values)
+            parts.append((part, record.u or base_unit))
+    readings: dict[tuple[str, float | None], Reading] = {}
+    for part in names.keep_apart(parts, source_last=True):
+        readings.setdefault((part.device, part.time), part).values.update(part.values)
     return list(readings.values())
 
 

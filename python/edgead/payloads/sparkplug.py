@@ -4,17 +4,18 @@ Data may name a metric by an alias and leave out its type. Both come from the la
 node or device, so this dialect alone has a memory, and can save it.
 """
 
-import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
-from google.protobuf.message import DecodeError
 
 from edgead.data.errors import PayloadError
-from edgead.data.readings import Decoded, FieldValue, Liveness, Reading
+from edgead.data.readings import Decoded, Liveness, Reading
 from edgead.payloads.options import Limits
 from edgead.payloads.sparkplug_pb2 import Payload
+from edgead.payloads.sparkplug_values import no_birth, parse, values_of
+from edgead.payloads.topics import delivers
 
 MAX_METRICS = 200_000
 """The most that all births together may declare."""
@@ -22,8 +23,8 @@ MAX_METRICS = 200_000
 _REBIRTH_INTERVAL = 30.0
 _SESSION = "bdSeq"
 _HOUSEKEEPING = (_SESSION, "Node Control/", "Device Control/", "Properties/")
-_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
-_DATE_TIME = 13
+_NUMBERED = ("NDATA/{}", "DBIRTH/{}/+", "DDATA/{}/+", "DDEATH/{}/+")
+"""What one `seq` counts after a node's birth. A gap means a loss only to who hears it all."""
 _REBIRTH = {"name": b"Node Control/Rebirth", "datatype": 11, "boolean_value": True}
 
 
@@ -45,41 +46,47 @@ class _Node(msgspec.Struct, array_like=True):
 class Sparkplug:
     """Reads `spBv1.0/GROUP/KIND/NODE[/DEVICE]`, naming devices `GROUP/NODE[/DEVICE]`."""
 
-    def __init__(self, limits: Limits, rebirth: Callable[[str, bytes], None] | None) -> None:
+    def __init__(
+        self, limits: Limits, rebirth: Callable[[str, bytes], None] | None, filters: Sequence[str]
+    ) -> None:
         self.revision = 0
         """Goes up with each birth."""
         self._limits = limits
         self._rebirth = rebirth
+        self._filters = filters
         self._nodes: dict[str, _Node] = {}
         self._births = self._metrics = 0
 
-    def read(self, topic: str, payload: bytes, now: float) -> list[Decoded]:
+    def read(self, topic: str, payload: bytes, now: float, refused: Counter[str]) -> list[Decoded]:
+        """A message with a value that cannot be read is counted in `refused`."""
         levels = topic.split("/")
         kind = levels[2] if len(levels) in (4, 5) else ""
         if kind[1:] not in ("BIRTH", "DATA", "DEATH"):
             return []  # a command, or a host application's state
         node_name, device = f"{levels[1]}/{levels[3]}", "/".join([levels[1], *levels[3:]])
         self._limits.check_name("device", device)
-        try:
-            message = Payload.FromString(payload)
-        except DecodeError:
-            raise PayloadError("malformed", "the payload is not Sparkplug B") from None
+        message = parse(payload, self._limits)
         self._limits.check_batch(len(message.metrics))
         node = self._node(node_name)
         if kind == "NDEATH":
             # A will from an earlier connection can arrive after the next birth.
             is_stale = node.session is not None and _session(message) not in (None, node.session)
             return [] if is_stale else [Liveness(device, False, _covered(node, device))]
-        if self._has_lost_messages(node, message) and kind != "NBIRTH":
+        is_gap = self._has_lost_messages(node, message) and kind != "NBIRTH"
+        if is_gap and self._rebirth and self._hears(node_name, *_NUMBERED):
             self._ask_for_rebirth(node, node_name, now)
         if kind == "DDEATH":
             return [Liveness(device, False)]
         if kind.endswith("BIRTH"):
-            return self._birth(node, device, message, is_node=kind == "NBIRTH")
+            online = self._birth(node, device, message, is_node=kind == "NBIRTH")
+            # A birth is the state at one moment, though each metric bears its last change's time.
+            birth = node.births[device]
+            return [online, *self._readings(device, message, birth, refused, at_once=True)]
         try:
-            return [*self._readings(device, message, node.births.get(device) or _Birth())]
+            return [*self._readings(device, message, node.births.get(device) or _Birth(), refused)]
         except PayloadError:
-            self._ask_for_rebirth(node, node_name, now)
+            if self._hears(node_name, "/".join([f"{kind[0]}BIRTH", "{}", *levels[4:]])):
+                self._ask_for_rebirth(node, node_name, now)
             raise
 
     def snapshot(self) -> bytes:
@@ -87,11 +94,14 @@ class Sparkplug:
         return msgspec.msgpack.encode(born)
 
     def restore(self, snapshot: bytes) -> None:
-        self._nodes = msgspec.msgpack.decode(snapshot, type=dict[str, _Node])
+        """Each filter of a feed may have saved births of its own, so they add up."""
+        for name, saved in msgspec.msgpack.decode(snapshot, type=dict[str, _Node]).items():
+            node = self._nodes.setdefault(name, saved)
+            node.births.update(saved.births)
+            node.session = saved.session if node.session is None else node.session
+            node.sequence = None
         births = [birth for node in self._nodes.values() for birth in node.births.values()]
         self._births, self._metrics = len(births), sum(map(_size, births))
-        for node in self._nodes.values():
-            node.sequence = None
 
     def _node(self, name: str) -> _Node:
         if name not in self._nodes:
@@ -100,7 +110,7 @@ class Sparkplug:
             self._nodes[name] = _Node()
         return self._nodes[name]
 
-    def _birth(self, node: _Node, device: str, message: Any, is_node: bool) -> list[Decoded]:
+    def _birth(self, node: _Node, device: str, message: Any, is_node: bool) -> Liveness:
         birth = _Birth()
         for name, metric in _metrics(message.metrics, birth, self._limits.depth):
             self._limits.check_name("metric", name)
@@ -116,24 +126,32 @@ class Sparkplug:
         self.revision += 1
         if is_node:
             node.session = _session(message)
-        online = Liveness(device, True, _covered(node, device) if is_node else None)
-        # A birth is the state at one moment, though each metric bears the time of its last change.
-        return [online, *self._readings(device, message, birth, at_once=True)]
+        return Liveness(device, True, _covered(node, device) if is_node else None)
 
     def _readings(
-        self, device: str, message: Any, birth: _Birth, at_once: bool = False
+        self, device: str, message: Any, birth: _Birth, refused: Counter[str], at_once: bool = False
     ) -> list[Reading]:
         by_time: dict[int, Reading] = {}
+        has_unread = False
         for name, metric in _metrics(message.metrics, birth, self._limits.depth):
             if metric.is_historical or name.startswith(_HOUSEKEEPING):
                 continue
-            value = _value(name, metric, metric.datatype or birth.types.get(name))
-            if value is not msgspec.UNSET:
+            values = values_of(name, metric, metric.datatype or birth.types.get(name))
+            has_unread |= values is None
+            if values:
                 stamp = message.timestamp if at_once else metric.timestamp or message.timestamp
                 if stamp not in by_time:
                     by_time[stamp] = Reading(device, stamp / 1000 if stamp else None, {})
-                by_time[stamp].values[name] = value
+                by_time[stamp].values.update(values)
+        if has_unread:
+            refused["undecoded"] += 1
         return list(by_time.values())
+
+    def _hears(self, node_name: str, *topics: str) -> bool:
+        """Whether the feed's filters bring these, each written as `KIND/{}[/DEVICE]`."""
+        group, name = node_name.split("/")
+        whole = (f"spBv1.0/{group}/{topic.replace('{}', name, 1)}" for topic in topics)
+        return all(any(delivers(each, topic) for each in self._filters) for topic in whole)
 
     def _has_lost_messages(self, node: _Node, message: Any) -> bool:
         if not message.HasField("seq"):
@@ -176,35 +194,7 @@ def _metrics(
         elif metric.HasField("alias") and metric.alias in birth.names:
             name = birth.names[metric.alias]
         else:
-            raise PayloadError("no_birth", _no_birth(f"alias {metric.alias}"))
+            raise no_birth(f"alias {metric.alias}")
         yield name, metric
         if metric.HasField("template_value") and not metric.template_value.is_definition:
             yield from _metrics(metric.template_value.metrics, birth, depth - 1, f"{name}/")
-
-
-def _value(name: str, metric: Any, datatype: int | None) -> FieldValue | msgspec.UnsetType:
-    """UNSET for what is no sensor's value: dates, files, data sets and templates themselves."""
-    field = metric.WhichOneof("value")
-    if datatype == _DATE_TIME or field == "template_value":
-        return msgspec.UNSET
-    if metric.is_null:
-        return None
-    if field is None:
-        return msgspec.UNSET
-    value: FieldValue | bytes = getattr(metric, field)
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if type(value) is int:
-        if datatype is None:
-            raise PayloadError("no_birth", _no_birth(f"the sign of {name[:60]!r}"))
-        if bits := _SIGNED_BITS.get(datatype):
-            # Encoders differ on whether they extend the sign to the width of the field.
-            half = 1 << (bits - 1)
-            return (value + half) % (2 * half) - half
-    return value
-
-
-def _no_birth(unknown: str) -> str:
-    return f"{unknown} is unknown until its device is born again; restart its node or allow rebirth"

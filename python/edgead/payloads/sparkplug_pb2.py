@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x65\x64gead/payloads/sparkplug.proto\x12\x10\x65\x64gead.sparkplug\"T\n\x07Payload\x12\x11\n\ttimestamp\x18\x01 \x01(\x04\x12)\n\x07metrics\x18\x02 \x03(\x0b\x32\x18.edgead.sparkplug.Metric\x12\x0b\n\x03seq\x18\x03 \x01(\x04\"\xbc\x02\n\x06Metric\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\r\n\x05\x61lias\x18\x02 \x01(\x04\x12\x11\n\ttimestamp\x18\x03 \x01(\x04\x12\x10\n\x08\x64\x61tatype\x18\x04 \x01(\r\x12\x15\n\ris_historical\x18\x05 \x01(\x08\x12\x0f\n\x07is_null\x18\x07 \x01(\x08\x12\x13\n\tint_value\x18\n \x01(\rH\x00\x12\x14\n\nlong_value\x18\x0b \x01(\x04H\x00\x12\x15\n\x0b\x66loat_value\x18\x0c \x01(\x02H\x00\x12\x16\n\x0c\x64ouble_value\x18\r \x01(\x01H\x00\x12\x17\n\rboolean_value\x18\x0e \x01(\x08H\x00\x12\x16\n\x0cstring_value\x18\x0f \x01(\x0cH\x00\x12\x34\n\x0etemplate_value\x18\x12 \x01(\x0b\x32\x1a.edgead.sparkplug.TemplateH\x00\x42\x07\n\x05value\"L\n\x08Template\x12)\n\x07metrics\x18\x02 \x03(\x0b\x32\x18.edgead.sparkplug.Metric\x12\x15\n\ris_definition\x18\x05 \x01(\x08')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x65\x64gead/payloads/sparkplug.proto\x12\x10\x65\x64gead.sparkplug\"p\n\x07Payload\x12\x11\n\ttimestamp\x18\x01 \x01(\x04\x12)\n\x07metrics\x18\x02 \x03(\x0b\x32\x18.edgead.sparkplug.Metric\x12\x0b\n\x03seq\x18\x03 \x01(\x04\x12\x0c\n\x04uuid\x18\x04 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x05 \x01(\x0c\"\x9f\x03\n\x06Metric\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\r\n\x05\x61lias\x18\x02 \x01(\x04\x12\x11\n\ttimestamp\x18\x03 \x01(\x04\x12\x10\n\x08\x64\x61tatype\x18\x04 \x01(\r\x12\x15\n\ris_historical\x18\x05 \x01(\x08\x12\x0f\n\x07is_null\x18\x07 \x01(\x08\x12\x31\n\nproperties\x18\t \x01(\x0b\x32\x1d.edgead.sparkplug.PropertySet\x12\x13\n\tint_value\x18\n \x01(\rH\x00\x12\x14\n\nlong_value\x18\x0b \x01(\x04H\x00\x12\x15\n\x0b\x66loat_value\x18\x0c \x01(\x02H\x00\x12\x16\n\x0c\x64ouble_value\x18\r \x01(\x01H\x00\x12\x17\n\rboolean_value\x18\x0e \x01(\x08H\x00\x12\x16\n\x0cstring_value\x18\x0f \x01(\x0cH\x00\x12\x15\n\x0b\x62ytes_value\x18\x10 \x01(\x0cH\x00\x12\x17\n\rdataset_value\x18\x11 \x01(\x0cH\x00\x12\x34\n\x0etemplate_value\x18\x12 \x01(\x0b\x32\x1a.edgead.sparkplug.TemplateH\x00\x42\x07\n\x05value\"L\n\x0bPropertySet\x12\x0c\n\x04keys\x18\x01 \x03(\x0c\x12/\n\x06values\x18\x02 \x03(\x0b\x32\x1f.edgead.sparkplug.PropertyValue\"C\n\rPropertyValue\x12\x13\n\tint_value\x18\x03 \x01(\rH\x00\x12\x14\n\nlong_value\x18\x04 \x01(\x04H\x00\x42\x07\n\x05value\"L\n\x08Template\x12)\n\x07metrics\x18\x02 \x03(\x0b\x32\x18.edgead.sparkplug.Metric\x12\x15\n\ris_definition\x18\x05 \x01(\x08')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,9 +22,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edgead.payloads.sparkplug_p
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PAYLOAD']._serialized_start=53
-  _globals['_PAYLOAD']._serialized_end=137
-  _globals['_METRIC']._serialized_start=140
-  _globals['_METRIC']._serialized_end=456
-  _globals['_TEMPLATE']._serialized_start=458
-  _globals['_TEMPLATE']._serialized_end=534
+  _globals['_PAYLOAD']._serialized_end=165
+  _globals['_METRIC']._serialized_start=168
+  _globals['_METRIC']._serialized_end=583
+  _globals['_PROPERTYSET']._serialized_start=585
+  _globals['_PROPERTYSET']._serialized_end=661
+  _globals['_PROPERTYVALUE']._serialized_start=663
+  _globals['_PROPERTYVALUE']._serialized_end=730
+  _globals['_TEMPLATE']._serialized_start=732
+  _globals['_TEMPLATE']._serialized_end=808
 # @@protoc_insertion_point(module_scope)

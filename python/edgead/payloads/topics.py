@@ -10,7 +10,7 @@ MAX_LEVELS = 32
 MAX_LENGTH = 1024
 
 _SHARED = re.compile(r"^\$share/[^/]+/")
-_CAPTURE = re.compile(r"\{(device|field)(?:=([^{}]+))?\}")
+_CAPTURE = re.compile(r"\{(device|field|kind)(?:=([^{}]+))?\}")
 _GROUP_NAME = re.compile(r"\(\?P<\w+>")
 _LEVEL_NUMBER = re.compile(r"\{(\d+)\}")
 
@@ -32,6 +32,16 @@ def levels_of(topic_filter: str) -> list[str]:
     return _SHARED.sub("", topic_filter).split("/")
 
 
+def delivers(topic_filter: str, topic: str) -> bool:
+    """Whether a filter brings every message of a topic. A shared one brings only some."""
+    wanted, levels = topic_filter.split("/"), topic.split("/")
+    if wanted[-1] == "#":
+        wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
+    return len(wanted) == len(levels) and all(
+        each in ("+", level) for each, level in zip(wanted, levels, strict=True)
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Address:
     """What a topic says about the values that come on it."""
@@ -40,6 +50,8 @@ class Address:
     field: str = ""
     wildcards: tuple[str, ...] = ()
     """The levels that the filter's wildcards matched."""
+    kind: str = ""
+    """What tells the field from others of its name, such as `switch` and `sensor`."""
 
 
 class Namer:
@@ -68,16 +80,18 @@ class Namer:
         levels = topic.split("/")
         found = match.groupdict()
         stem = levels[: found["stem"].count("/")] if "stem" in found else levels
+        if group := next((name for name in found if name.startswith("kind")), None):
+            stem = levels[: topic.count("/", 0, match.start(group))]
         wildcards = tuple(level for level, wild in zip(stem, self._is_wild, strict=False) if wild)
-        device, field = (
-            "".join(text for name, text in found.items() if name.startswith(kind))[:-1]
-            for kind in ("device", "field")
+        device, field, kind = (
+            "".join(text for name, text in found.items() if name.startswith(capture))[:-1]
+            for capture in ("device", "field", "kind")
         )
         if self._template is not None:
             padded = ["", *levels, *[""] * MAX_LEVELS]
             device = _LEVEL_NUMBER.sub(lambda number: padded[int(number[1])], self._template)
         device = device or "/".join(wildcards) or "/".join(stem) or topic
-        return Address(device, field.replace("/", "."), wildcards)
+        return Address(device, field.replace("/", "."), wildcards, kind)
 
 
 def check_topic(topic: str) -> None:
@@ -92,8 +106,9 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     """A regular expression for a topic with a slash appended, so that every level ends in one.
 
     A level of a pattern is `+`, `#` (any number of levels, anywhere), or words with `*` and `|`.
-    `{device}` and `{field}` capture one level, and `{device=#}` or `{field=a|b*}` what follows the
-    sign. Without `{device}`, the levels under a leading `#` are the stem that names the device.
+    `{device}`, `{field}` and `{kind}` capture one level, and `{device=#}` or `{field=a|b*}` what
+    follows the sign. Without `{device}`, the levels before `{kind}` name the device, or else
+    those under a leading `#`.
     """
     parts = []
     for index, level in enumerate(pattern.split("/")):
@@ -101,7 +116,9 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
             shape = "(?:[^/]*/)+" if capture[2] == "#" else _level(capture[2] or "+")
             parts.append(f"(?P<{capture[1]}{index}>{shape})")
         elif "{" in level or "}" in level:
-            raise ConfigError(f"{level!r} in {pattern!r} is neither {{device}} nor {{field}}")
+            raise ConfigError(
+                f"{level!r} in {pattern!r} is neither {{device}}, {{field}} nor {{kind}}"
+            )
         elif level == "#":
             parts.append("(?:[^/]*/)*" if index else "(?P<stem>(?:[^/]*/)*)")
         else:

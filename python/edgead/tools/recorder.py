@@ -51,6 +51,9 @@ class Recorder:
             for feed in config.feeds
             for topic_filter, decoder in config.decoders(feed, schemas, offer).items()
         }
+        recorded = writer.first_fields()
+        for decoder in self._decoders.values():
+            decoder.know_fields(recorded)
         self._writer = writer
         self._limits = config.limits
         self._devices: dict[str, _Device] = {}

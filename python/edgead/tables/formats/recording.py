@@ -12,6 +12,8 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Self, TextIO
 
@@ -31,6 +33,7 @@ CSV_HEADER = "time,device,field,value,recording"
 
 _LONGEST_LINE = 1 << 23
 _LONGEST_TEXT = 1000
+_FIRST_LINES = 20_000
 _LINE_BREAKS = re.compile(r"[\r\n\0]")
 _NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error)
@@ -88,6 +91,14 @@ class RecordingWriter:
             for name, value in values.items()
         )
         self._file.write(text.getvalue().encode())
+
+    def first_fields(self) -> set[str]:
+        """The field names with which the recording begins, for a session that adds to it."""
+        fields: set[str] = set()
+        with suppress(DataError):  # there is no such file yet, or it is damaged
+            for reading in islice(read_recording(self.path), _FIRST_LINES):
+                fields.update(reading.values)
+        return fields
 
     def flush(self) -> None:
         """Make what was added safe from a kill."""
