@@ -13,7 +13,7 @@ from tests.incidents.test_book import results
 def test_a_muted_incident_stays_out_of_the_state_when_another_clears_in_its_batch(tmp_path):
     sent = {}
 
-    def publish(topic, payload, retain, outcome):
+    def publish(topic, payload, retain, outcome, brief):
         sent[topic] = json.loads(payload)
 
     with closing(Store(tmp_path)) as store:

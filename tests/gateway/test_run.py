@@ -17,36 +17,16 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import edgead
-from edgead.gateway.config import Config
-from edgead.gateway.mqtt import BrokerOptions
-from edgead.gateway.service import Gateway
 from edgead.incidents import silence
 from edgead.model.bundle import Bundle
 from edgead.storage import outbox
 from tests.support.brokers import Peer, wait_until
-from tests.support.gateways import ALERTS, TOPIC, alerts, fetch, on_topic, plant_rows
+from tests.support.gateways import ALERTS, TOPIC, alerts, fetch, on_topic, plant_rows, send
 
 ROOT = Path(__file__).parents[2]
 FAULT = range(60, 80)
 FAULTY = plant_rows(200, faults=[FAULT])
 INTO_FAULT, REST = FAULTY[:70], FAULTY[70:]
-
-
-@pytest.fixture
-def start(stream_model, tmp_path):
-    def running(broker, topic=TOPIC, model=stream_model, protocol="auto", **settings):
-        settings = {"state": tmp_path / "state", "http": "0", "name": "hall"} | settings
-        options = BrokerOptions(broker=broker.url, protocol=protocol)
-        return Gateway(Config.single(model, options, topic, **settings)).running()
-
-    return running
-
-
-def send(peer, gateway, device, rows):
-    """Returns once the gateway has scored them."""
-    expected = gateway.view.status().rows + len(rows)
-    peer.publish_all(on_topic(device, rows))
-    wait_until(lambda: gateway.view.status().rows >= expected)
 
 
 def anomalies(peer):

@@ -1,46 +1,18 @@
 """The gateway's logic with real models, handed its messages and its time: no broker, no sleep."""
 
 import json
-from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
 from edgead.gateway import devices
-from edgead.gateway.config import Config, FeedConfig
-from edgead.gateway.mqtt import BrokerOptions
 from edgead.incidents.silence import SHORTEST
 from edgead.model.bundle import Bundle
 from edgead.payloads.options import Limits
 from edgead_export.records.fit import fit_records
-from tests.support.plant import ROWS, Plant
+from tests.support.plant import ROWS
 
 ZIGBEE = "zigbee2mqtt/#"
-
-
-@pytest.fixture
-def plant(stream_model, tmp_path):
-    with ExitStack() as cleanup:
-
-        def build(*feeds, **settings):
-            feeds = feeds or [{}]
-            made = Plant(
-                Config(
-                    broker=BrokerOptions(broker="127.0.0.1"),
-                    feeds=[
-                        FeedConfig(**{"topic": "plant/+/+", "model": str(stream_model)} | feed)
-                        for feed in feeds
-                    ],
-                    name="hall",
-                    state=str(tmp_path),
-                    http="off",
-                    **settings,
-                )
-            )
-            cleanup.callback(made.close)
-            return made
-
-        yield build
 
 
 BY_NAME = {"device_name": "{2}"}

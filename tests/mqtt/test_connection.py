@@ -8,17 +8,11 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from edgead.gateway.mqtt import BrokerOptions
-from edgead.mqtt.connection import TOO_LARGE, Connection
+from edgead.mqtt.connection import HUNG_UP, TOO_LARGE, Connection
 from edgead.mqtt.endpoint import BrokerError
 from edgead_export.embedded_broker import EmbeddedBroker, free_port
-from tests.support.brokers import Peer, wait_until
+from tests.support.brokers import Peer, receive, wait_until
 from tests.support.manual import ROOT
-
-
-def receive(connection, count):
-    messages = []
-    wait_until(lambda: messages.extend(connection.poll(0.05)) or len(messages) >= count)
-    return messages
 
 
 def round_trip(options):
@@ -96,15 +90,25 @@ def test_what_is_published_in_an_outage_arrives_afterwards(mosquitto):
         assert [each["n"] for each in peer.wait_for("a", 50)] == list(range(50))
 
 
-@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
-def test_a_message_above_the_packet_limit_does_not_block_the_next(mosquitto, protocol):
+@pytest.mark.parametrize(("protocol", "reason"), [("5", TOO_LARGE), ("3.1.1", HUNG_UP)])
+def test_a_message_above_the_packet_limit_does_not_block_the_next(mosquitto, protocol, reason):
     outcomes = []
     options = BrokerOptions(broker=mosquitto("max_packet_size 500").url, protocol=protocol)
     with Connection(options.endpoint()) as connection:
         connection.publish("a", "x" * 1000, outcome=outcomes.append)
         connection.publish("a", "small", outcome=outcomes.append)
+        connection.publish("b", "x" * 1000, outcome=outcomes.append, brief=b"short")
         assert connection.flush(30)
-    assert outcomes == [TOO_LARGE, None]
+    assert outcomes == [reason, None, None]
+
+
+def test_filters_are_asked_for_one_at_a_time(mosquitto):
+    """AWS IoT allows eight in a packet."""
+    broker, filters = mosquitto("log_type debug"), [f"a/{number}" for number in range(12)]
+    with Connection(BrokerOptions(broker=broker.url).endpoint(), filters) as connection:
+        connection.publish("a/11", "last")
+        assert receive(connection, 1)
+    assert broker.log.read_text().count("Received SUBSCRIBE") == 12
 
 
 def test_an_absent_broker_is_named():

@@ -29,15 +29,23 @@ def wait_until(condition, timeout=PATIENCE, what=None):
     return value
 
 
-class Mosquitto:
-    """A Mosquitto of our own that keeps its queues across a restart. `settings` are added lines."""
+def receive(connection, count):
+    messages = []
+    wait_until(lambda: messages.extend(connection.poll(0.05)) or len(messages) >= count)
+    return messages
 
-    def __init__(self, folder, *settings):
+
+class BrokerProcess:
+    """A broker of our own on a free port, with its files and its log in `folder`."""
+
+    environment = None
+
+    def __init__(self, folder):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"mqtt://{HOST}:{self.port}"
-        self.settings = list(settings)
+        self.log = self.folder / f"{type(self).__name__.lower()}.log"
         self.process = None
 
     def __enter__(self):
@@ -48,21 +56,11 @@ class Mosquitto:
         self.stop()
 
     def start(self):
-        lines = [
-            f"user {getpass.getuser()}",
-            "allow_anonymous true",
-            "persistence true",
-            f"persistence_location {self.folder}/",
-            "max_queued_messages 1000000",
-            "set_tcp_nodelay true",
-            f"listener {self.port} {HOST}",
-            *self.settings,
-        ]
-        config = self.folder / "mosquitto.conf"
-        config.write_text("".join(f"{line}\n" for line in lines))
-        with (self.folder / "mosquitto.log").open("a") as log:
-            self.process = subprocess.Popen([MOSQUITTO, "-c", config], stdout=log, stderr=log)
-        wait_until(self._listens, what="Mosquitto")
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                self.command(), stdout=log, stderr=log, env=self.environment
+            )
+        wait_until(self._listens, what=type(self).__name__)
 
     def stop(self, how=signal.SIGTERM):
         if self.process:
@@ -75,21 +73,51 @@ class Mosquitto:
         self.start()
 
     def _listens(self):
-        assert self.process.poll() is None, (self.folder / "mosquitto.log").read_text()
+        assert self.process.poll() is None, self.log.read_text()
         with socket.socket() as probe:
             return probe.connect_ex((HOST, self.port)) == 0
+
+
+class Mosquitto(BrokerProcess):
+    """It keeps its queues across a restart. `settings` are added lines."""
+
+    def __init__(self, folder, *settings):
+        super().__init__(folder)
+        self.settings = list(settings)
+
+    def command(self):
+        lines = [
+            f"user {getpass.getuser()}",
+            "allow_anonymous true",
+            "persistence true",
+            f"persistence_location {self.folder}/",
+            "max_queued_messages 1000000",
+            "set_tcp_nodelay true",
+            f"listener {self.port} {HOST}",
+            *self.settings,
+        ]
+        config = self.folder / "mosquitto.conf"
+        config.write_text("".join(f"{line}\n" for line in lines))
+        return [MOSQUITTO, "-c", config]
+
+    def save(self):
+        """Write the state that a kill would take it back to."""
+        (saved := self.folder / "mosquitto.db").unlink(missing_ok=True)
+        self.process.send_signal(signal.SIGUSR1)
+        wait_until(saved.exists, what="Mosquitto's save")
 
 
 class Peer:
     """A plain paho client with a lasting session. It collects all that its filters match."""
 
-    def __init__(self, broker, *filters):
+    def __init__(self, broker, *filters, name=None, window=20):
         self.messages = []
         """paho's messages: .topic, .payload, .retain"""
         self.client = Client(
-            CallbackAPIVersion.VERSION2, f"peer{os.urandom(6).hex()}", clean_session=False
+            CallbackAPIVersion.VERSION2, name or f"peer{os.urandom(6).hex()}", clean_session=False
         )
         self.client.on_message = lambda _client, _data, message: self.messages.append(message)
+        self.client.max_inflight_messages = window
         self.client.reconnect_delay_set(0.05, 0.2)
         self.client.connect(HOST, broker.port)
         self.client.loop_start()
@@ -115,10 +143,10 @@ class Peer:
         """Send bytes, text or (as JSON) anything else at QoS 1, and wait for the broker."""
         self.publish_all([(topic, payload)], retain)
 
-    def publish_all(self, messages, retain=False):
+    def publish_all(self, messages, retain=False, qos=1):
         sent = [
             self.client.publish(
-                topic, body if isinstance(body, bytes | str) else json.dumps(body), 1, retain
+                topic, body if isinstance(body, bytes | str) else json.dumps(body), qos, retain
             )
             for topic, body in messages
         ]

@@ -61,6 +61,13 @@ def on_topic(device, rows):
     return [(TOPIC.replace("+", device), row) for row in rows]
 
 
+def send(peer, gateway, device, rows):
+    """Returns once a gateway in this process has scored them."""
+    expected = gateway.view.status().rows + len(rows)
+    peer.publish_all(on_topic(device, rows))
+    wait_until(lambda: gateway.view.status().rows >= expected)
+
+
 class GatewayProcess:
     """`edgead run` on a model and a broker, with its state and its log in `folder`."""
 

@@ -52,6 +52,8 @@ class Aligner:
         """The readings that made no row, by reason."""
         self.tickets: list[Sequence[int]] = []
         """For each row last returned, the tickets of the readings that went into it."""
+        self.correction = 0.0
+        """Seconds to add to `now` for devices that have a clock, where the gateway's is behind."""
         self._schema = schema
         self._timing = schema.timing
         self._width = len(schema.inputs)
@@ -165,6 +167,11 @@ class Aligner:
         self._devices.pop(device, None)
         self._waiting.pop(device, None)
 
+    def doubt_clock(self, device: str) -> None:
+        """Judge the device's next stamp as if it were its first."""
+        if state := self._devices.get(device):
+            state.clock = DeviceClock.of(self._timing)
+
     def snapshot(self, device: str) -> bytes:
         """What a restart must keep: the device's clock, recent readings and held values."""
         state = self._devices.get(device) or _Device(DeviceClock.of(self._timing))
@@ -240,6 +247,8 @@ class Aligner:
     ) -> float | None:
         """The reading's time, or None if it has been here before."""
         claim = reading.time
+        if self.correction and now is not None and (claim or clock.claim):
+            now += self.correction
         if claim is not None and (now is None or claim >= EARLIEST):
             is_repeat = clock.is_repeat(claim, crc32(content), now)
             if is_repeat and not self._may_recur(clock, claim, reading.local, now):

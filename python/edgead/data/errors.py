@@ -1,8 +1,5 @@
 """Errors, by whose fault they are. Each message names the cause and the remedy."""
 
-TOO_LARGE = "Packet too large"
-"""A broker's reason for refusing a message that a shorter one might replace."""
-
 
 class EdgeadError(Exception):
     """Something the user can put right. The command line prints it and exits with status 2."""

@@ -4,16 +4,21 @@ A device is saved at each change of its incidents, when its status first moves o
 and at a clean stop. Never per message: the disk may be an SD card.
 """
 
+import math
 import time
 from contextlib import suppress
+
+from msgspec.structs import astuple
 
 from edgead.data.errors import DataError
 from edgead.data.results import WARMING
 from edgead.gateway.devices import Device
 from edgead.gateway.feed import Feed
 from edgead.gateway.site import Site
+from edgead.mqtt.redelivery import Redeliveries
+from edgead.mqtt.topics import overlap
 from edgead.storage.store import Store
-from edgead.storage.tables import StoredDecoder, StoredDevice
+from edgead.storage.tables import StoredDecoder, StoredDeliveries, StoredDevice
 
 _PER_CALL = 50
 """Few enough that an alert behind them is not held up."""
@@ -27,11 +32,15 @@ class Checkpoints:
         self._next_round = every
         self._due: list[Device] = []
         self._revisions: dict[str, int] = {}
+        self._renewals = store.renewals
+        saved = next(iter([*store.read(StoredDeliveries)]), None)
+        self.redeliveries = Redeliveries(*astuple(saved)[1:] if saved else ())
+        """Saved with every device, so that no reading which a checkpoint holds is scored again."""
 
     def restore(self) -> None:
         for saved in self._store.read(StoredDevice):
             feeds = self._site.feeds
-            named = [feed for feed in feeds if feed.name == saved.feed]
+            named = [feed for feed in feeds if any(overlap(saved.feed, f) for f in feed.decoders)]
             if homes := named or [feed for feed in feeds if feed.model.id == saved.model]:
                 self._site.registry.add(_restored(saved, homes[0]))
             else:
@@ -43,6 +52,7 @@ class Checkpoints:
                     feed.decoders[topic_filter].restore(births[topic_filter])
         self._site.book.set_time(time.time())
         self._site.book.resume()
+        self._site.expect_trained()
         self._site.record_events()
 
     def save_changed(self) -> None:
@@ -53,10 +63,16 @@ class Checkpoints:
                 self._store.delete(StoredDevice, name)
                 self._site.ledger.save(name)  # a bridge or the gateway has incidents too
         self._site.changed.clear()
+        self._save_deliveries()
 
     def save_some(self, uptime: float) -> None:
         """Go on with the regular round. Call it about once a second."""
         devices = self._site.devices
+        if self._renewals != self._store.renewals:  # the checkpoints went with a damaged file
+            self._renewals, self._next_round, self._due = self._store.renewals, uptime, []
+            self._site.changed.update(self._site.book.open)
+            for device in devices.values():
+                device.saved_readings = 0
         if not self._due:
             whole_round = uptime >= self._next_round
             if whole_round:
@@ -70,6 +86,8 @@ class Checkpoints:
         for device in batch:
             if devices.get(device.name) is device:
                 self._save(device)
+        if batch:
+            self._save_deliveries()
         self._save_births()
 
     def save_all(self, deadline: float) -> None:
@@ -97,11 +115,15 @@ class Checkpoints:
             device.status,
             device.seen_at,
             *(device.lane.snapshot(name) if device.lane else (b"", b"")),
+            device.nap,
         )
         self._store.put(saved)
         self._site.ledger.save(name)
         device.saved_readings = device.readings
         device.saved_status = max(device.saved_status, device.status)
+
+    def _save_deliveries(self) -> None:
+        self._store.put(StoredDeliveries("recent", *self.redeliveries.saved()))
 
     def _save_births(self) -> None:
         for feed in self._site.feeds:
@@ -120,6 +142,7 @@ def _restored(saved: StoredDevice, feed: Feed) -> Device:
     device = Device(saved.name, feed=feed, established=saved.established, usual=saved.usual)
     device.readings = device.saved_readings = saved.readings
     device.seen_at, device.rows, device.counted_from = saved.seen_at, saved.rows, (0.0, saved.rows)
+    device.nap, device.woke_at = saved.nap, 0.0 if saved.nap else -math.inf
     group = saved.model_group if saved.model == feed.model.id else None
     device.assign(group if group in range(len(feed.model.lanes)) else None)
     if device.lane and device.lane.restore(saved.name, (saved.aligner, saved.detector)):

@@ -16,12 +16,13 @@ from msgspec import Meta
 from edgead.data.errors import ConfigError
 from edgead.data.schema import Schema
 from edgead.detect.threshold import Rate
+from edgead.gateway.folders import find_folder
 from edgead.gateway.mqtt import BrokerOptions
-from edgead.mqtt.topics import PREFIX, digest, level, overlap
+from edgead.mqtt.topics import PREFIX, level, overlap
 from edgead.payloads.decoder import Decoder
 from edgead.payloads.options import FeedOptions, Limits
 from edgead.payloads.preset import Preset
-from edgead.payloads.topics import check_filter
+from edgead.payloads.topics import check_filter, levels_of
 from edgead.storage.store import default_home
 
 Publish = Callable[[str, bytes], None]
@@ -30,6 +31,7 @@ Text = Annotated[str, Meta(min_length=1)]
 
 _BROKER_KEYS = {field.name: field.name for field in fields(BrokerOptions)} | {"broker": "url"}
 _BROKER_PATHS = ("password_file", "ca_file", "cert_file", "key_file")
+_LEVEL = re.compile(r"(\{\d+\})")
 
 
 class FeedConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -55,6 +57,18 @@ class FeedConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     @property
     def filters(self) -> list[str]:
         return [self.topic] if isinstance(self.topic, str) else self.topic
+
+    def may_name(self, device: str) -> bool:
+        """False if `device_name` shows that no topic of this feed gives that name."""
+        if self.device_name is None:
+            return True
+        for levels in map(levels_of, self.filters):
+            literal = {f"{{{n}}}": each for n, each in enumerate(levels, 1) if each not in "+#"}
+            parts = (literal.get(part, part) for part in _LEVEL.split(self.device_name))
+            pattern = "".join(".*" if _LEVEL.fullmatch(p) else re.escape(p) for p in parts)
+            if re.fullmatch(pattern, device):
+                return True
+        return False
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -89,13 +103,12 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return [each for feed in self.feeds for each in feed.filters]
 
     @property
-    def label(self) -> str:
-        """Tells the gateways of one machine apart, and is the same from one start to the next."""
-        return self.name or digest(f"{self.broker.broker} {sorted(self.filters)}")[:8]
-
-    @property
     def state_folder(self) -> Path:
-        return Path(self.state) if self.state else default_home() / level(self.label)
+        if self.state:
+            return Path(self.state)
+        if self.name:
+            return default_home() / level(self.name)
+        return find_folder(self.broker, self.filters)
 
     def decoders(
         self, feed: FeedConfig, schemas: Sequence[Schema], publish: Publish

@@ -10,11 +10,12 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from itertools import count, islice
 
+from edgead.align.routing import match_group
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
 from edgead.data.results import WARMING
 from edgead.gateway.drops import Drops
-from edgead.gateway.feed import Feed, Lane
+from edgead.gateway.feed import Feed, Lane, Model
 from edgead.incidents.register import Watched
 
 _CROWD = 1000
@@ -32,6 +33,8 @@ class Device(Watched):
     """Seconds since 1970."""
     scores: "array[float]" = field(default_factory=lambda: array("f"))
     """The latest, oldest first. A deque of floats would take five times the memory."""
+    fields: frozenset[str] = frozenset()
+    """The names that it has sent since the start."""
     saved_readings: int = 0
     saved_status: int = WARMING
     """The furthest status that a checkpoint has held."""
@@ -40,10 +43,24 @@ class Device(Watched):
     def lane(self) -> Lane | None:
         return None if self.group is None else self.feed.model.lanes[self.group]
 
+    def group_in(self, model: Model) -> int | None:
+        """The group of another model that can score what this device sends."""
+        if self.lane is None:
+            return None
+        before = self.lane.detector.schema.names
+        sent = {*before, *self.fields}
+        if (group := match_group(model.groups, self.name, sent)) is None:
+            return None
+        # A group takes the devices that it was trained on even if they share a single column.
+        schema = model.schemas[group]
+        shared = len({schema.position(name) for name in sent} - {None})
+        return group if 2 * shared > len(schema.inputs) or shared >= len(before) else None
+
     def assign(self, group: int | None) -> None:
         """Give it its group in the feed's present model."""
         self.group, self.model = group, self.feed.model.id
-        self.timing = self.lane.detector.schema.timing if self.lane else None
+        own = self.lane.detector.group if self.lane else self.feed.model.trained.get(self.name)
+        self.timing = own.schema.timing if own else None
         self.silent_after = self.feed.config.silent_after
 
 

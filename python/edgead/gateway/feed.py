@@ -65,7 +65,7 @@ class Model:
         self.kind = bundle.kind
         self.groups = bundle.groups
         self.schemas = [group.schema for group in bundle.groups]
-        self.trained = frozenset(device for group in bundle.groups for device in group.devices)
+        self.trained = {device: group for group in bundle.groups for device in group.devices}
         self.lanes = [Lane(Aligner(g.schema), detector_for(g, options)) for g in bundle.groups]
         warm_up()
         for group in bundle.groups:
@@ -90,6 +90,8 @@ class Feed:
         self.name = config.filters[0]
         self.refusal: str | None = None
         """Why the model file as it now stands is not the one in use."""
+        self.successor: Model | None = None
+        """The model in that file, if it loads."""
         self.heard = 0.0
         """When a reading was last accepted, on the clock of `Silence`."""
         self._tried = self._last_seen = _stamp(config.model)
@@ -108,23 +110,28 @@ class Feed:
             if len(rows := aligner.drain(now)):
                 yield detector, rows
 
-    def successor(self, asked: bool) -> Model | None:
-        """A usable new model, if asked for or if the file has changed and come to rest."""
+    def look_for_successor(self, asked: bool) -> None:
+        """Read the model file, if asked to or if it has changed and come to rest."""
         previous, self._last_seen = self._last_seen, _stamp(self.config.model)
         if not asked and (self._last_seen == self._tried or self._last_seen != previous):
-            return None
-        self._tried = self._last_seen
+            return
+        self._tried, self.successor, self.refusal = self._last_seen, None, None
         try:
             model = Model(self.config)
-        except Exception as error:  # whatever is wrong with it, the old one must go on
-            self.refusal = f"the new model is refused and {self.model.id} goes on: {error}"
-            log.error("%s", self.refusal, exc_info=not isinstance(error, EdgeadError))
-            return None
-        self.refusal = None
-        return model if model.identity != self.model.identity else None
+        except Exception as error:  # noqa: BLE001  (whatever is wrong, the old one must go on)
+            self.refuse(error, fault=not isinstance(error, EdgeadError))
+        else:
+            self.successor = model if model.identity != self.model.identity else None
+
+    def refuse(self, why: object, fault: bool = False) -> None:
+        is_news = self.refusal is None
+        self.refusal = one_line(f"the new model is refused and {self.model.id} goes on: {why}")
+        if is_news:
+            log.error("%s", self.refusal, exc_info=fault)
 
     def adopt(self, model: Model) -> None:
         log.info("%s: model %s takes over from %s", self.name, model.id, self.model.id)
+        self.successor = self.refusal = None
         dropped = (lane.aligner.dropped for lane in self.model.lanes)
         self._retired_drops = sum(dropped, self._retired_drops)
         self.model = model

@@ -5,6 +5,9 @@ from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+import msgspec
+from msgspec.structs import replace
+
 from edgead.data.text import one_line
 from edgead.incidents.alerts import Alert, Change, DeviceState, Kind
 from edgead.incidents.book import Book
@@ -12,15 +15,16 @@ from edgead.incidents.register import Event, Incident, Watched
 from edgead.mqtt.topics import alerts_topic, state_topic
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
-from edgead.storage.tables import StoredIncident, StoredMute
+from edgead.storage.tables import StoredIncident, StoredMute, StoredRetirement
 
 log = logging.getLogger(__name__)
 
 HISTORY = 500
+_LOST = "the gateway lost its record of this incident; a fault that lasts is raised again"
 
 
 class Ledger:
-    """Opens the book where the last run left it, and keeps its past and its mutes."""
+    """Opens the book where the last run left it, and keeps its past, mutes and retirements."""
 
     def __init__(
         self,
@@ -42,7 +46,11 @@ class Ledger:
         """When each muted device's alerts resume."""
         self.held = {each.id for each in still_open if not each.announced}
         """The ids of the incidents whose alerts a mute holds back."""
+        self.retired = {each.device for each in store.read(StoredRetirement)}
+        """Devices that training named, and that are not to be missed."""
         self.counts: Counter[tuple[Kind, Change]] = Counter()
+        self._shown: set[str] = set()
+        self._gateway = gateway
         self._store = store
         self._outbox = outbox
         self._prefix = prefix
@@ -91,7 +99,41 @@ class Ledger:
             self.save(device)
             self.publish_state(device)
 
+    def retire(self, device: str) -> None:
+        self.retired.add(device)
+        self._store.put(StoredRetirement(device))
+
+    @property
+    def has_lost_track(self) -> bool:
+        """Whether states may be retained of which nothing is known here."""
+        return self._store.damage is not None
+
+    def stated(self) -> dict[str, bool]:
+        """The names whose state was published, and for each whether it is that of a device."""
+        closed = {each.device: each.raised.model is not None for each in self.past}
+        return dict.fromkeys(self._shown, True) | closed | dict.fromkeys(self.book.open, False)
+
+    def audit(self, retained: bytes, now: float) -> None:
+        """Put right a state that the broker retains, if it shows an incident of ours that is over.
+
+        If we know nothing of the incident, its subscribers are still waiting for its end.
+        """
+        for raised in _incidents_in(retained):
+            device = str(raised.device)
+            is_open = any(each.raised.id == raised.id for each in self.book.open.get(device, ()))
+            if raised.gateway != self._gateway or is_open:
+                continue
+            if any(each.id == raised.id for each in self.past):
+                self.publish_state(device)
+                continue
+            moment = datetime.fromtimestamp(now, UTC)
+            cleared = replace(
+                raised, event="cleared", time=moment, score=None, anomaly=False, summary=_LOST
+            )
+            self._record(Event(cleared, now, raised, min(now, (raised.time or moment).timestamp())))
+
     def publish_state(self, device: str) -> None:
+        self._shown.add(device)
         until, raised = self.mutes.get(device), [i.raised for i in self.book.open.get(device, ())]
         state = DeviceState(
             device=device,
@@ -101,6 +143,7 @@ class Ledger:
         self._outbox.add(state_topic(device, self._prefix), state, retain=True)
 
     def withdraw_state(self, device: str) -> None:
+        self._shown.discard(device)
         self._outbox.add(state_topic(device, self._prefix), b"", retain=True)
 
     def _row(self, raised: Alert, at: float) -> StoredIncident:
@@ -115,3 +158,13 @@ class Ledger:
         self.past.append(row)
         while len(self.past) > HISTORY:
             self._store.delete(StoredIncident, self.past.popleft().id)
+
+
+def _incidents_in(state: bytes) -> list[Alert]:
+    """Without their explanations, in which JSON has made null of any infinite range."""
+    bare: dict[str, list[object]] = {"conditions": [], "causes": [], "violations": []}
+    try:
+        shown = msgspec.json.decode(state)["incidents"]
+        return msgspec.convert([each | bare for each in shown], list[Alert])
+    except (ValueError, TypeError, LookupError, RecursionError):  # anyone may have written it
+        return []

@@ -29,6 +29,13 @@ class BrokerOptions:
     key_file: Annotated[str | None, "The client certificate's key."] = None
     protocol: Annotated[Literal["auto", "5", "3.1.1"], "The MQTT version."] = "auto"
 
+    @property
+    def address(self) -> str:
+        """The host and port, the same however the URL spells them."""
+        url = _parse_url(self.broker)
+        host = "localhost" if url.hostname in ("127.0.0.1", "::1") else url.hostname
+        return f"{host}:{url.port or PORTS[url.scheme]}"
+
     def endpoint(self) -> "Endpoint":
         """Checks all that can be checked without a network."""
         from edgead.mqtt.endpoint import Endpoint

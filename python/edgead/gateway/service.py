@@ -11,6 +11,7 @@ from typing import Self
 
 import msgspec
 
+from edgead.align.clock import MOST_SKEW
 from edgead.data.errors import EdgeadError
 from edgead.gateway import systemd
 from edgead.gateway.checkpoints import Checkpoints
@@ -18,8 +19,11 @@ from edgead.gateway.commands import obey
 from edgead.gateway.config import Config, Publish
 from edgead.gateway.devices import Registry
 from edgead.gateway.feed import Feed
+from edgead.gateway.folders import label_of, leave_note
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
+from edgead.gateway.lookout import Lookout
+from edgead.gateway.notices import Notices
 from edgead.gateway.site import Site
 from edgead.gateway.view import GatewayView, Progress
 from edgead.incidents.alerts import VERSION
@@ -28,11 +32,10 @@ from edgead.mqtt.client import Message
 from edgead.mqtt.connection import BATCH_BYTES, Connection
 from edgead.mqtt.endpoint import BrokerError, Link, Will
 from edgead.mqtt.pace import Pacer
-from edgead.mqtt.redelivery import Redeliveries
 from edgead.mqtt.topics import status_topic
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
-from edgead.storage.tables import StoredDeliveries, StoredIdentity
+from edgead.storage.tables import StoredIdentity
 from edgead.web.server import parse_address, serve
 
 log = logging.getLogger(__name__)
@@ -71,7 +74,11 @@ class Gateway:
             self._store = store = Store(config.state_folder)
             resources.callback(store.close)
             identity = next(iter([*store.read(StoredIdentity)]), None)
-            default_name = identity.name if identity else f"{socket.gethostname()}-{config.label}"
+            label = label_of(config.broker, config.filters)
+            if not (config.state or config.name):
+                label = store.path.parent.name
+                leave_note(store.path.parent, config.broker, config.filters)
+            default_name = identity.name if identity else f"{socket.gethostname()}-{label}"
             self.name = name = config.name or default_name
             self._filters = config.filters
             self._status_topic = status_topic(name, config.prefix)
@@ -80,6 +87,7 @@ class Gateway:
                 config.broker.endpoint(),
                 self._filters,
                 unsubscribe=sorted({*(identity.filters if identity else ())} - {*self._filters}),
+                glance=f"{config.prefix}/state/",
                 client_id=f"edgead-{name}",
                 persistent=True,
                 will=Will(self._status_topic, msgspec.json.encode(will)),
@@ -91,12 +99,11 @@ class Gateway:
             discovery = None
             if config.home_assistant:
                 discovery = Discovery(outbox, ledger, name, config.prefix, config.home_assistant)
-            self._site = site = Site(feeds, registry, ledger, discovery)
+            lookout = Lookout(Notices(store, outbox, name, config.prefix))
+            self._site = site = Site(feeds, registry, ledger, lookout, discovery)
             self._checkpoints = Checkpoints(site, store, config.checkpoint_every)
             self._checkpoints.restore()
-            self._redeliveries = Redeliveries(
-                *(e.fingerprints for e in store.read(StoredDeliveries))
-            )
+            self._redeliveries = self._checkpoints.redeliveries
             self._progress = Progress()
             self._pace = Pacer(self._progress.started)
             self.view = GatewayView(
@@ -111,9 +118,10 @@ class Gateway:
         self._listening = threading.Event()
         self._stopping = self._reloading = self._status_pending = False
         self._link: Link | None = None
-        self._greeted = 0
+        self._greeted = self._absences = 0
+        self._epoch = time.time() - time.monotonic()
         self._next_chores = self._next_status = 0.0
-        self._was_healthy = True
+        self._was_healthy = self._may_be_stale = True
 
     def stop(self) -> None:
         self._stopping = True
@@ -153,7 +161,8 @@ class Gateway:
         listened = min(now - progress.turned, _LONGEST_TURN)
         self._site.silence.advance(listened, connection.connected, self._pace.behind)
         progress.turned = now
-        self._site.take(self._new(messages, now), time.time())
+        self._follow_broker()
+        self._site.take(self._new(messages, now), self._wall_time())
         progress.messages += len(messages)
         if now >= self._next_chores:
             self._next_chores = now + SWEEP_EVERY
@@ -165,14 +174,30 @@ class Gateway:
         if (rest := rest - (time.monotonic() - now)) > 0:
             time.sleep(rest)
 
-    def _new(self, messages: list[Message], now: float) -> list[Message]:
-        connection = self._connection
+    def _wall_time(self) -> float:
+        wall, before = time.time(), self._epoch
+        self._epoch = wall - time.monotonic()
+        if abs(self._epoch - before) > MOST_SKEW:
+            self._site.skew.begin_again()
+        return wall
+
+    def _follow_broker(self) -> None:
+        connection, link = self._connection, self._connection.link
         # A resumed session's backlog can arrive ahead of the answer to our subscription.
-        if connection.link and connection.link is not self._link:
-            self._link = connection.link
-            self._redeliveries.expect(self._link.resumed)
-        if connection.connections != self._greeted and connection.link:
-            self._greet(connection.link)
+        is_new = link is not None and link is not self._link
+        if link and is_new:
+            self._link = link
+            self._redeliveries.expect(link.resumed)
+        if connection.absences != self._absences or (link and is_new and not link.resumed):
+            self._absences, self._may_be_stale = connection.absences, True
+            self._outbox.take_back()
+        if link and connection.connections != self._greeted:
+            self._greet(link)
+        glanced, connection.glanced = connection.glanced, []
+        for message in glanced:
+            self._site.ledger.audit(message.payload, time.time())
+
+    def _new(self, messages: list[Message], now: float) -> list[Message]:
         if not messages:
             return messages
         self._progress.last_message = now
@@ -188,12 +213,15 @@ class Gateway:
             log.info("%s listens to %s on %s (MQTT %s)", self.name, filters, broker, link.version)
             self._store.put(StoredIdentity("gateway", self.name, self._filters))
             self._store.commit()
+            for shortcoming in self._connection.shortcomings:
+                log.warning("%s", shortcoming)
         if not link.resumed and (self._has_run_before or not is_first):
             log.warning(
                 "the broker had lost our session, and with it any readings sent meanwhile; "
                 "turn its persistence on"
             )
-        if is_first or not link.resumed:
+        if self._may_be_stale:
+            self._may_be_stale = False
             self._site.republish()
         self._next_status = self._next_chores = 0.0
         self._listening.set()
@@ -202,7 +230,8 @@ class Gateway:
         """A change reaches the disk before it is sent and before its reading is acknowledged."""
         if self._site.changed:
             self._checkpoints.save_changed()
-            self._store.put(StoredDeliveries("recent", self._redeliveries.to_bytes()))
+            self._store.commit()
+        elif self._outbox.has_news:
             self._store.commit()
         self._outbox.deliver()
         self._connection.acknowledge()
@@ -210,9 +239,7 @@ class Gateway:
     def _do_chores(self, now: float) -> None:
         site = self._site
         asked, self._reloading = self._reloading, False
-        for feed in site.feeds:
-            if model := feed.successor(asked):
-                site.swap(feed, model)
+        site.follow_models(asked)
         obey(self._store, site)
         site.sweep()
         self._checkpoints.save_some(now - self._progress.started)
@@ -233,17 +260,19 @@ class Gateway:
             self._publish_status(online=True)
 
     def _publish_status(self, online: bool) -> None:
-        def settled(_refusal: str | None) -> None:
+        def settled(refusal: str | None) -> None:
             self._status_pending = False
+            self._progress.refusals = {self._status_topic: refusal} if refusal else {}
 
-        status = msgspec.json.encode(self.view.status(online))
-        self._connection.publish(self._status_topic, status, retain=True, outcome=settled)
+        status, encode = self.view.status(online), msgspec.json.encode
+        self._connection.publish(
+            self._status_topic, encode(status), True, settled, encode(status.brief())
+        )
 
     def _wind_down(self) -> None:
         for feed in self._site.feeds:
             self._site.score(feed)
         self._checkpoints.save_all(time.monotonic() + SAVE_WITHIN)
-        self._store.put(StoredDeliveries("recent", self._redeliveries.to_bytes()))
         self._store.commit(insist=True)
         connection, deadline = self._connection, time.monotonic() + FAREWELL_WITHIN
         while connection.connected and time.monotonic() < deadline:

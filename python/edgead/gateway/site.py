@@ -1,6 +1,7 @@
 """From messages to incident changes, for all of a gateway's feeds. It is handed the time."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,6 +14,7 @@ from edgead.gateway.devices import Device, Registry
 from edgead.gateway.feed import Feed, Model
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
+from edgead.gateway.lookout import Lookout
 from edgead.mqtt.client import Message
 from edgead.mqtt.topics import overlap
 from edgead.payloads.decoder import Decoder
@@ -20,15 +22,23 @@ from edgead.web.status import RECENT_SCORES
 
 FORGET_AFTER = 30 * 86_400
 _TOPICS_CACHED = 4096
+_RELAYS = re.compile(r"^spBv1\.0/|(^|/)zigbee2mqtt[^/]*/")
+"""Topics on which it is a bridge that says whether a device is online."""
 
 
 class Site:
     def __init__(
-        self, feeds: Sequence[Feed], registry: Registry, ledger: Ledger, discovery: Discovery | None
+        self,
+        feeds: Sequence[Feed],
+        registry: Registry,
+        ledger: Ledger,
+        lookout: Lookout,
+        discovery: Discovery | None,
     ) -> None:
         self.feeds = feeds
         self.ledger, self.book, self.silence = ledger, ledger.book, ledger.book.silence
         self.registry, self.devices, self.drops = registry, registry.devices, registry.drops
+        self.lookout, self.skew = lookout, lookout.skew
         self.rows = 0
         self.changed: set[str] = set()
         """Devices whose incidents have changed, or that are gone: to be checkpointed at once."""
@@ -48,7 +58,7 @@ class Site:
                     if isinstance(item, Reading):
                         self._take_reading(feed, item, len(message.payload) // len(items))
                     else:
-                        self.silence.announce(item)
+                        self.silence.announce(item, bool(_RELAYS.search(message.topic)))
             except PayloadError as error:
                 self.drops.count(error.reason, message.topic, error)
             except Exception as error:  # noqa: BLE001  (or the broker would resend it for ever)
@@ -81,25 +91,59 @@ class Site:
         self.silence.sweep()
         self.record_events()
         self.ledger.end_mutes(self.now)
+        if self.skew.is_stale:
+            self._review_clocks()
         oldest = self.silence.clock - FORGET_AFTER
         if oldest > 0:
             for device in [each for each in self.devices.values() if each.heard < oldest]:
                 self.forget(device, "the device has been silent for 30 days and is forgotten")
 
-    def swap(self, feed: Feed, model: Model) -> None:
+    def expect_trained(self) -> None:
+        """Follow the devices that training named, so that one which never speaks is missed."""
+        expected: dict[str, Feed] = {}
+        for feed in self.feeds:
+            if feed.model.kind == "stream":
+                for name in filter(feed.config.may_name, feed.model.trained):
+                    expected.setdefault(name, feed)
+        for device in [d for d in self.devices.values() if not d.readings and d.group is None]:
+            if device.name not in expected:
+                self.forget(device, "the model no longer names this device")
+        for name in sorted(expected.keys() - self.devices.keys() - self.ledger.retired):
+            device = Device(name, feed=expected[name], established=True, heard=self.silence.clock)
+            device.assign(None)
+            self.registry.add(device)
+            self._introduce(device)
+
+    def follow_models(self, asked: bool) -> None:
+        """Change to a feed's new model, as soon as it can score the devices that are reporting."""
+        for feed in self.feeds:
+            feed.look_for_successor(asked)
+            if (model := feed.successor) is None:
+                continue
+            scored = [each for each in self.devices.values() if each.feed is feed and each.lane]
+            live = [each for each in scored if each.established and not each.silence] or scored
+            if misfit := next((each for each in live if each.group_in(model) is None), None):
+                assert misfit.lane
+                columns = listing(misfit.lane.detector.schema.names)
+                feed.refuse(f"it cannot score {misfit.name}, which sends {columns}")
+            else:
+                self._swap(feed, model)
+
+    def _swap(self, feed: Feed, model: Model) -> None:
         """Devices keep their incidents and rhythm. They warm up again unless the id is the same."""
         self.score(feed)
         former = feed.model
+        own = [(d, d.lane, d.group_in(model)) for d in self.devices.values() if d.feed is feed]
         feed.adopt(model)
-        for name, device in self.devices.items():
-            if device.feed is not feed:
-                continue
-            group = device.group if model.id == former.id else None
-            if group is None or not model.lanes[group].restore(
-                name, former.lanes[group].snapshot(name)
-            ):
-                group, device.status, device.saved_status = None, WARMING, WARMING
+        for device, lane, group in own:
+            name = device.name
             device.assign(group)
+            heir = device.lane if model.id == former.id else None
+            if not (lane and heir and heir.restore(name, lane.snapshot(name))):
+                device.status = device.saved_status = WARMING
+        self.lookout.follow_model(self.devices.values())
+        self._review_clocks()
+        self.expect_trained()
 
     def accept(self, name: str) -> bool:
         """Make the present state of a device its normal one. False if the name is unknown."""
@@ -120,6 +164,9 @@ class Site:
         if device.lane:
             device.lane.forget(name)
         self.registry.remove(device)
+        self.skew.forget(name)
+        if name in device.feed.model.trained:
+            self.ledger.retire(name)
         if device.established or device.saved_readings or name in self.changed:
             self.changed.add(name)
             self.ledger.withdraw_state(name)
@@ -127,13 +174,17 @@ class Site:
                 self._discovery.withdraw(name)
 
     def republish(self) -> None:
-        """Restore the retained messages that a broker without persistence has lost."""
-        for name in self.book.open.keys() | self.ledger.mutes.keys():
-            self.ledger.publish_state(name)
-        if self._discovery:
-            for device in self.devices.values():
-                if device.established:
-                    self._discovery.announce(device.name)
+        """Put right what is retained. A broker may have lost it, or gone back to an old save."""
+        ledger, discovery = self.ledger, self._discovery
+        for name, is_device in (ledger.stated() | dict.fromkeys(ledger.mutes, False)).items():
+            if name in self.devices or not is_device:
+                ledger.publish_state(name)
+                continue
+            ledger.withdraw_state(name)
+            if discovery:
+                discovery.withdraw(name)
+        for device in self.devices.values():
+            self._introduce(device)
 
     def drop_counts(self) -> Counter[str]:
         return sum((feed.drops() for feed in self.feeds), Counter(dict(self.drops.counts)))
@@ -154,6 +205,7 @@ class Site:
             self._take_stranger(feed, device, reading, size)
         except PayloadError as error:  # other devices in the same message carry on
             self.drops.count(error.reason, reading.device, error)
+            self.lookout.turned_away(reading, error)
 
     def _take_stranger(
         self, feed: Feed, device: Device | None, reading: Reading, size: int
@@ -166,7 +218,9 @@ class Site:
             raise PayloadError(
                 "no_model", f"the model has no group for the columns {listing(reading.values)}"
             )
-        if device and device.feed is not feed:
+        if device and not device.readings and device.group is None:  # it was only expected
+            device.feed, device.counted_from = feed, (self.silence.clock, 0)
+        elif device and device.feed is not feed:
             raise PayloadError(
                 "name_clash",
                 f"the feed {device.feed.name!r} has a device of this name; "
@@ -179,22 +233,38 @@ class Site:
             arrivals = self.registry.admit(device, reading, self.now, size)
             self._introduce(device)
         device.assign(group)
+        self.lookout.admitted(name)
         for each, arrival in arrivals:
             self._push(device, group, each, arrival)
 
     def _push(self, device: Device, group: int, reading: Reading, arrival: float) -> None:
-        feed = device.feed
+        feed, stamp = device.feed, reading.time
+        if not device.fields.issuperset(reading.values):
+            self.lookout.see_fields(device, reading.values)
+        is_vote = stamp is not None and not (reading.local or reading.retained)
+        if is_vote and self.skew.hear(device.name, stamp or 0.0, arrival):
+            self._review_clocks()
         if feed.model.lanes[group].aligner.push(reading, arrival):
             device.seen_at, is_on_trial = arrival, not device.established
-            self.silence.hear(device)
+            self.silence.hear(device, stamp)
             feed.heard = device.heard
             if is_on_trial:
                 self.registry.vouch(device)
                 self._introduce(device)
 
+    def _review_clocks(self) -> None:
+        for name in self.lookout.review_clocks(self.now):
+            if lane := self.devices[name].lane:
+                lane.aligner.doubt_clock(name)
+        for feed in self.feeds:
+            for lane in feed.model.lanes:
+                lane.aligner.correction = self.skew.correction
+
     def _introduce(self, device: Device) -> None:
-        if self._discovery and device.established:
+        if device.established and self._discovery:
             self._discovery.announce(device.name)
+        elif device.established and self.ledger.has_lost_track:
+            self.ledger.publish_state(device.name)
 
     def _take_results(self, names: Sequence[str], results: Results) -> None:
         self.rows += len(results)

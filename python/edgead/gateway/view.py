@@ -28,6 +28,7 @@ from edgead.web.status import DeviceView, GatewayStatus, Health, IncidentView
 STALLED_AFTER = 15.0
 UNKNOWN_RHYTHM = 60.0
 MAX_UNROUTED_LISTED = 20
+MAX_REFUSALS_LISTED = 5
 
 
 @dataclass
@@ -38,6 +39,8 @@ class Progress:
     turned: float = field(default_factory=time.monotonic)
     last_message: float | None = None
     messages: int = 0
+    refusals: dict[str, str] = field(default_factory=dict)
+    """The broker's reason, by topic, where it refuses what does not pass through the outbox."""
 
 
 @dataclass
@@ -78,7 +81,8 @@ class GatewayView:
             problems.append(f"the loop has made no progress for {duration(idle)}")
         if not self.connection.connected:
             problems.append(str(self.connection.problem or "not connected to the broker"))
-        for topic, reason in list(self.outbox.refusals.items())[:1]:
+        refusals = [*self.outbox.refusals.copy().items(), *self.progress.refusals.copy().items()]
+        for topic, reason in refusals[:MAX_REFUSALS_LISTED]:
             problems.append(f"the broker refuses our messages on {topic!r} ({reason.lower()})")
         for feed in self.site.feeds:
             warnings.append(feed.refusal)
@@ -88,6 +92,7 @@ class GatewayView:
             warnings.append(f"behind the broker for {duration(self.pace.lag)}")
         if self.outbox.overflowed:
             warnings.append(f"{self.outbox.overflowed} messages overflowed the outbox")
+        warnings += [*self.connection.shortcomings, *self.site.lookout.notices.warnings()]
         return Health(not problems, problems, [each for each in warnings if each])
 
     def status(self, online: bool = True) -> GatewayStatus:

@@ -10,6 +10,7 @@ from edgead.data.results import Result
 
 Kind = Literal["anomaly", "drift", "stuck", "silent"]
 Change = Literal["raised", "cleared"]
+Concern = Literal["unscored_device", "new_field", "wrong_clock"]
 
 ROW_KINDS: tuple[Kind, ...] = ("anomaly", "drift", "stuck")
 """Those that rows raise, and so labels can judge."""
@@ -49,3 +50,17 @@ class DeviceState(msgspec.Struct, kw_only=True):
 
     def brief(self) -> Self:
         return replace(self, incidents=[alert.brief() for alert in self.incidents])
+
+
+class Notice(msgspec.Struct, kw_only=True):
+    """Something that goes unwatched, or is watched less well than it could be."""
+
+    version: int = VERSION
+    gateway: str
+    time: datetime
+    concern: Concern
+    device: str | None
+    summary: str
+
+    def brief(self) -> Self:
+        return replace(self, summary=self.summary[:_BRIEF_SUMMARY_LENGTH])

@@ -57,7 +57,17 @@ class Watched:
     """On the clock of `Silence`, which runs only while the gateway can hear."""
     usual: float = 0.0
     """The longest of its recent pauses, in seconds."""
+    first_heard: float = 0.0
+    stamp: float = math.inf
+    """The time that its last dated reading claimed."""
+    step: float = 0.0
+    """Between the stamps of its last readings, if they came faster than they were taken."""
     offline_since: float | None = None
+    asleep: bool = False
+    """Whether its word that it is offline may only mean that it sleeps until its next reading."""
+    woke_at: float = -math.inf
+    nap: float = 0.0
+    """The last pause in which it was offline."""
     silence: Incident | None = None
 
 

@@ -14,7 +14,7 @@ from paho.mqtt.enums import MQTTErrorCode
 
 _READ_AHEAD = 1 << 16
 _PUBACK_HEAD = PUBACK << 24 | 2 << 16
-_RETAINED, _QOS = 0b001, 0b110
+_RETAINED, _QOS, _DUPLICATE = 0b0001, 0b0110, 0b1000
 
 
 class Message(msgspec.Struct, gc=False):
@@ -23,6 +23,8 @@ class Message(msgspec.Struct, gc=False):
     retained: bool
     packet_id: int = 0
     """0 at QoS 0."""
+    duplicate: bool = False
+    """Whether the broker says that it has tried to send this before."""
 
 
 class BatchingClient(Client):
@@ -37,6 +39,10 @@ class BatchingClient(Client):
         if packet_ids:
             packets = b"".join([(_PUBACK_HEAD | each).to_bytes(4) for each in packet_ids])
             self._packet_queue(PUBACK, packets, packet_ids[-1], 1)
+
+    def ping_every(self, seconds: int) -> None:
+        """paho 2.1 ignores a broker's Server Keep Alive, and allows no change once connected."""
+        self._keepalive = seconds
 
     def wait(self, timeout: float) -> bool:
         """Sleep until there is progress to make. Returns whether there is something to read."""
@@ -67,7 +73,8 @@ class BatchingClient(Client):
             return MQTTErrorCode.MQTT_ERR_PROTOCOL
         topic = packet[2:topic_end].decode(errors="backslashreplace")
         packet_id = int.from_bytes(packet[topic_end:id_end])
-        self.receive(Message(topic, packet[start:], bool(flags & _RETAINED), packet_id))
+        retained, duplicate = flags & _RETAINED > 0, flags & _DUPLICATE > 0
+        self.receive(Message(topic, packet[start:], retained, packet_id, duplicate))
         return MQTTErrorCode.MQTT_ERR_SUCCESS
 
 

@@ -4,6 +4,7 @@ Each attempt to connect gets a new paho client, so that no packet id outlives it
 """
 
 import logging
+import math
 import secrets
 import threading
 import time
@@ -15,7 +16,6 @@ from typing import Self
 
 from paho.mqtt.reasoncodes import ReasonCode
 
-from edgead.data.errors import TOO_LARGE
 from edgead.mqtt.client import BatchingClient, Message
 from edgead.mqtt.endpoint import (
     HANDSHAKE_TIMEOUT,
@@ -26,7 +26,8 @@ from edgead.mqtt.endpoint import (
     Link,
     Will,
 )
-from edgead.payloads.topics import check_filter
+from edgead.mqtt.hangups import Hangups
+from edgead.mqtt.subscriptions import Subscriptions
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,11 @@ BATCH_BYTES = 4 << 20
 _RETRY_DELAYS = (0.05, 0.1, 0.2, 0.5, 0.5, 1.0, 1.0, 2.0)
 _STEADY_AFTER = 5.0
 _PACKET_OVERHEAD = 10
-# MQTT 3.1.1 cannot say "too large"; a broker hangs up instead, on every attempt.
-_HANGUPS_TO_REFUSE = 3
+_GLANCE_FOR = 10.0
+_ANSWERED_WITHIN = 2.0
+
+TOO_LARGE = "Packet too large"
+HUNG_UP = "It hangs up on them"
 
 OnAnswer = Callable[[str | None], None]
 """Told None once the broker has taken a message, or its reason for refusing."""
@@ -47,14 +51,25 @@ class _Outgoing:
     payload: bytes | str
     retain: bool
     outcome: OnAnswer | None
-    hangups: int = 0
+    brief: bytes | None
+
+    @property
+    def size(self) -> int:
+        return len(self.topic.encode()) + len(self.payload) + _PACKET_OVERHEAD
+
+    def shorten(self) -> bool:
+        if self.brief is None or len(self.brief) >= len(self.payload):
+            return False
+        self.payload, self.brief = self.brief, None
+        return True
 
 
 class Connection:
     """Call `poll` often. As a context manager it opens on entry and closes on exit.
 
     Not safe to share between threads. A `persistent` session needs a stable `client_id`; the
-    broker then keeps messages for us while we are away.
+    broker then keeps messages for us while we are away. `glance` is a topic and a slash: what is
+    retained one level under it is read on each connection, if the broker allows that.
     """
 
     def __init__(
@@ -63,6 +78,7 @@ class Connection:
         subscribe: Sequence[str] = (),
         *,
         unsubscribe: Sequence[str] = (),
+        glance: str | None = None,
         client_id: str | None = None,
         persistent: bool = False,
         will: Will | None = None,
@@ -72,6 +88,8 @@ class Connection:
         """Logged in, with every subscription granted."""
         self.connections = 0
         """How often `connected` has become true."""
+        self.absences = 0
+        """How often the broker has been out of reach, and so may have restarted."""
         self.problem: BrokerError | None = None
         """Why we are not connected."""
         self.refused = 0
@@ -79,12 +97,18 @@ class Connection:
         self.batch_bytes = 0
         """The payload bytes that `poll` last returned. Above BATCH_BYTES, it stopped early."""
         self.link: Link | None = None
-        self._filters = [check_filter(each) for each in subscribe]
-        self._stale_filters = list(unsubscribe)
+        self.glanced: list[Message] = []
+        """For the caller to empty."""
+        self._glance = glance
+        self._subscriptions = Subscriptions(
+            endpoint.name, subscribe, unsubscribe, glance and f"{glance}+"
+        )
+        self._hangups = Hangups()
+        self._offered = ("", -math.inf)
         self._login = (client_id or f"edgead{secrets.token_hex(8)}", persistent, will)
         self._dialling: Future[Link] | None = None
         self._failures = 0
-        self._next_dial = self._steady_at = 0.0
+        self._next_dial = self._connected_at = 0.0
         self._inbox: list[Message] = []
         self._inbox_bytes = 0
         self._unread_ids: list[int] = []
@@ -103,6 +127,20 @@ class Connection:
     def backlog(self) -> int:
         """Published messages that the broker has yet to confirm."""
         return len(self._waiting) + len(self._in_flight)
+
+    @property
+    def shortcomings(self) -> list[str]:
+        """What this broker does not offer, and what follows from that."""
+        if (link := self.link) is None:
+            return []
+        lacks = {
+            "has no QoS 1, so readings and alerts can be lost": (
+                not link.qos or self._subscriptions.downgraded
+            ),
+            "retains nothing, so a new subscriber does not see what is open": not link.retain,
+            "keeps no session, so readings are lost while we are away": not link.keeps_session,
+        }
+        return [f"the broker {words}" for words, holds in lacks.items() if holds]
 
     def open(self) -> None:
         """Connect now or raise BrokerError. Without this, `poll` keeps trying in the background."""
@@ -138,14 +176,20 @@ class Connection:
         payload: bytes | str,
         retain: bool = False,
         outcome: OnAnswer | None = None,
+        brief: bytes | None = None,
     ) -> None:
-        """Send at QoS 1, in order, and again after a reconnect. The caller bounds `backlog`."""
-        self._waiting.append(_Outgoing(topic, payload, retain, outcome))
+        """Send in order, and again after a reconnect. The caller bounds `backlog`.
+
+        QoS 1 and `retain` are used where the broker has them. `brief` is sent in place of a
+        payload that is too large.
+        """
+        self._waiting.append(_Outgoing(topic, payload, retain, outcome, brief))
         self._send()
 
     def offer(self, topic: str, payload: bytes) -> None:
         """Send at QoS 0 if connected, and otherwise not at all."""
-        if self.link:
+        if self.link and not self._hangups.is_banned(topic, 0, now := time.monotonic()):
+            self._offered = (topic, now)
             self.link.client.publish(topic, payload)
 
     def flush(self, timeout: float, down_to: int = 0) -> bool:
@@ -169,10 +213,13 @@ class Connection:
         if client.wait(timeout):
             self._drain(client)
         self._send()
+        if self.link and self.connected and time.monotonic() > self._connected_at + _GLANCE_FOR:
+            self._subscriptions.end_glance(self.link)
         if client.want_write():
             client.loop_write()
         client.loop_misc()
         if self.link and client.socket() is None:
+            self._find_cause()
             self._fail(BrokerError(f"lost the connection to {self.endpoint.name}"))
         if isinstance(self.problem, BrokerRefusal) and not self.connections:
             raise self.problem
@@ -202,6 +249,10 @@ class Connection:
             except BrokerError as error:
                 if isinstance(error, BrokerRefusal) and not self.connections:
                     raise
+                if self.link is None:
+                    self.absences += 1
+                    self._hangups.acquit()
+                    self._subscriptions.acquit()
                 self._fail(error)
 
     def _dial(self, attempt: Future[Link]) -> None:
@@ -215,42 +266,61 @@ class Connection:
         client = link.client
         client.receive = self._receive
         client.on_publish = lambda _client, _data, sent, reason, _: self._on_answer(sent, reason)
-        client.on_subscribe = lambda _client, _data, _id, reasons, _: self._on_subscribed(reasons)
-        if self._stale_filters:
-            client.unsubscribe(self._stale_filters)
-        if self._filters:
-            client.subscribe([(each, 1) for each in self._filters])
-        else:
-            self._on_subscribed([])
+        client.on_subscribe = lambda _client, _data, _id, why, _: self._on_granted(link, why[0])
+        self._subscriptions.begin(link)
+        self._note_if_subscribed()
 
-    def _on_subscribed(self, reasons: list[ReasonCode]) -> None:
-        for topic_filter, reason in zip(self._filters, reasons, strict=False):
-            if reason.is_failure:
-                self.problem = BrokerRefusal(
-                    f"{self.endpoint.name} refused the subscription to {topic_filter!r} "
-                    f"({str(reason).lower()}); allow this user to read it in the broker's ACL"
-                )
-                if self.connections:
-                    self._fail(self.problem)
-                return
-        if self.problem:
-            log.info("connected to %s", self.endpoint.name)
-        self.connected, self.problem = True, None
-        self._steady_at = time.monotonic() + _STEADY_AFTER
-        self.connections += 1
+    def _on_granted(self, link: Link, reason: ReasonCode) -> None:
+        try:
+            self._subscriptions.answer(link, reason)
+        except BrokerRefusal as refusal:
+            if self.connections:
+                self._fail(refusal)
+            self.problem = refusal
+        else:
+            self._note_if_subscribed()
+
+    def _note_if_subscribed(self) -> None:
+        if self._subscriptions.complete:
+            if self.problem:
+                log.info("connected to %s", self.endpoint.name)
+            self.connected, self.problem, self._connected_at = True, None, time.monotonic()
+            self.connections += 1
 
     def _on_answer(self, packet_id: int, reason: ReasonCode) -> None:
         if message := self._in_flight.pop(packet_id, None):
+            self._hangups.accepted(message.topic, message.size)
             self._settle(message, str(reason) if reason.is_failure else None)
 
     def _receive(self, message: Message) -> None:
         if message.packet_id:
             self._unread_ids.append(message.packet_id)
+        if self._glance and message.topic.startswith(self._glance):
+            self.glanced += [message] * message.retained
+            return
         self._inbox_bytes += len(message.payload)
         self._inbox.append(message)
 
+    def _find_cause(self) -> None:
+        """The broker has closed the connection, perhaps because of what we last sent."""
+        self._subscriptions.hung_up()
+        now, (offered, offered_at) = time.monotonic(), self._offered
+        topics = [each.topic for each in self._in_flight.values()]
+        if not self._hangups.is_proof(topics + [offered] * (now < offered_at + _ANSWERED_WITHIN)):
+            return
+        self._failures = 0  # readings must not wait for what was no fault of the broker's
+        if not topics:
+            log.error("the broker hangs up on our messages on %r; check its ACL", offered)
+            self._hangups.ban(offered, 0, now)
+            return
+        (message,) = self._in_flight.values()
+        if not (message.size > self._hangups.largest and message.shorten()):
+            self._hangups.ban(message.topic, message.size, now)
+            self._in_flight.clear()
+            self._settle(message, HUNG_UP)
+
     def _fail(self, problem: BrokerError) -> None:
-        if self.connected and time.monotonic() >= self._steady_at:
+        if self.connected and time.monotonic() >= self._connected_at + _STEADY_AFTER:
             self._failures = 0
         if str(problem) != str(self.problem):
             log.warning("%s; trying again", problem)
@@ -259,23 +329,34 @@ class Connection:
         self._next_dial = time.monotonic() + _RETRY_DELAYS[self._failures]
         self._failures = min(self._failures + 1, len(_RETRY_DELAYS) - 1)
         # On a new connection these ids would acknowledge other messages.
-        self._unread_ids, self._delivered_ids = [], []
+        self._unread_ids, self._delivered_ids, self._offered = [], [], ("", -math.inf)
         unconfirmed, self._in_flight = list(self._in_flight.values()), {}
-        if unconfirmed:
-            unconfirmed[0].hangups += 1
         self._waiting.extendleft(reversed(unconfirmed))
 
     def _send(self) -> None:
         while (link := self.link) and self.connected and self._waiting:
-            if len(self._in_flight) >= link.window:
+            if self._in_flight and not self._has_room(link):
                 return
             message = self._waiting.popleft()
-            size = len(message.topic.encode()) + len(message.payload) + _PACKET_OVERHEAD
-            if size > link.max_packet or message.hangups >= _HANGUPS_TO_REFUSE:
+            if message.size > link.max_packet:
+                message.shorten()
+            if message.size > link.max_packet:
                 self._settle(message, TOO_LARGE)
-                continue
-            sent = link.client.publish(message.topic, message.payload, 1, message.retain)
-            self._in_flight[sent.mid] = message
+            elif self._hangups.is_banned(message.topic, message.size, time.monotonic()):
+                self._settle(message, HUNG_UP)
+            else:
+                retain = message.retain and link.retain
+                sent = link.client.publish(message.topic, message.payload, link.qos, retain)
+                # At QoS 0 it is done once written, which may be before `publish` returns.
+                if link.qos or sent.rc or not sent.is_published():
+                    self._in_flight[sent.mid] = message
+                else:
+                    self._settle(message, None)
+
+    def _has_room(self, link: Link) -> bool:
+        """Beside those in flight. A suspect travels alone."""
+        topics = (self._waiting[0].topic, next(iter(self._in_flight.values())).topic)
+        return len(self._in_flight) < link.window and self._hangups.suspects.isdisjoint(topics)
 
     def _settle(self, message: _Outgoing, refusal: str | None) -> None:
         self.refused += refusal is not None

@@ -2,7 +2,8 @@
 
 import ssl
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from urllib.parse import SplitResult
 
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -23,6 +24,17 @@ RECEIVE_MAXIMUM = 1000
 _VERSIONS = {"5": MQTTProtocolVersion.MQTTv5, "3.1.1": MQTTProtocolVersion.MQTTv311}
 _LOGIN_REFUSALS = ("Bad user name or password", "Not authorized")
 _VERSION_REFUSAL = "Unsupported protocol version"
+_WILL_REFUSALS = ("Retain not supported", "QoS not supported")
+_LASTING_REFUSALS = {
+    "Banned": "see the broker's log",
+    "Bad authentication method": "it wants a kind of login that edgead does not have",
+    "Client identifier not valid": (
+        f"see whether it limits client ids, or keep-alives to under {KEEPALIVE} s"
+    ),
+    "Packet too large": "raise its packet limit",
+    "Server moved": "give its new address",
+    "Topic name invalid": "it does not allow the topic of our status; change the prefix",
+}
 _PROMPT_ANSWER = 0.3
 
 _Answer = tuple[bool, ReasonCode, Properties | None]
@@ -40,12 +52,22 @@ class _WrongVersion(BrokerError):
     """The broker may accept an older version of MQTT."""
 
 
+class _HungUp(_WrongVersion):
+    """The broker closed the connection instead of answering our login."""
+
+
+class _WrongWill(BrokerRefusal):
+    """The broker may accept a last will that asks for less."""
+
+
 @dataclass(frozen=True)
 class Will:
     """The retained message that the broker publishes for us if we vanish."""
 
     topic: str
     payload: bytes
+    qos: int = 1
+    retain: bool = True
 
 
 @dataclass(frozen=True)
@@ -59,6 +81,11 @@ class Link:
     window: int
     """How many unconfirmed messages the broker takes."""
     max_packet: int
+    qos: int
+    """The highest that we may publish at."""
+    retain: bool
+    wildcards: bool
+    keeps_session: bool
 
 
 class Endpoint:
@@ -84,13 +111,13 @@ class Endpoint:
         try:
             for version in self._versions[:-1]:
                 try:
-                    link = self._dial(version, client_id, persistent, will)
+                    link = self._negotiate(version, client_id, persistent, will)
                 except _WrongVersion:
                     continue
                 # From now on, a dropped handshake is a restart and no reason to step down.
                 self._versions = [version]
                 return link
-            return self._dial(self._versions[-1], client_id, persistent, will)
+            return self._negotiate(self._versions[-1], client_id, persistent, will)
         except ssl.SSLCertVerificationError as error:
             raise BrokerRefusal(
                 f"cannot trust the certificate of {self.name}: {error.verify_message}; name its "
@@ -101,10 +128,26 @@ class Endpoint:
                 f"cannot reach the broker {self.name} ({error}); check its address and that it runs"
             ) from None
 
+    def _negotiate(self, version: str, client_id: str, persistent: bool, will: Will | None) -> Link:
+        """A broker without retain or QoS 1 turns down a will that has them, before it says so."""
+        if will is None:
+            return self._dial(version, client_id, persistent, None)
+        *richer, plainest = (replace(will, qos=q, retain=r) for q in (1, 0) for r in (True, False))
+        try:
+            return self._dial(version, client_id, persistent, will)
+        except _WrongWill:
+            del richer[0]
+        except _HungUp:
+            # MQTT 3.1.1 gives no reason. The whole will is tried again, in case it was a restart.
+            if version == "5" or not self._answers_to(version, plainest):
+                raise
+        for each in richer:
+            with suppress(_WrongWill, _HungUp):
+                return self._dial(version, client_id, persistent, each)
+        return self._dial(version, client_id, persistent, plainest)
+
     def _dial(self, version: str, client_id: str, persistent: bool, will: Will | None) -> Link:
-        client = self._client(version, client_id, persistent)
-        if will:
-            client.will_set(will.topic, will.payload, qos=1, retain=True)
+        client = self._client(version, client_id, persistent, will)
         asked = None
         if version == "5":
             asked = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -116,15 +159,25 @@ class Endpoint:
             raise _WrongVersion
         _await_answer(client, answers, HANDSHAKE_TIMEOUT)
         if not answers:
-            raise _WrongVersion(
+            raise (_WrongVersion if client.socket() else _HungUp)(
                 f"{self.name} gave no answer to our login; check the port and the scheme "
                 "(mqtt, mqtts, ws, wss), and whether it wants a client certificate (--cert-file)"
             )
         resumed, reason, terms = answers[0]
         if reason.is_failure:
             raise self._refusal(version, str(reason))
-        window = getattr(terms, "ReceiveMaximum", 20)
-        return Link(client, version, resumed, window, getattr(terms, "MaximumPacketSize", 1 << 28))
+        client.ping_every(min(getattr(terms, "ServerKeepAlive", 0) or KEEPALIVE, KEEPALIVE))
+        return Link(
+            client,
+            version,
+            resumed,
+            window=getattr(terms, "ReceiveMaximum", 20),
+            max_packet=getattr(terms, "MaximumPacketSize", 1 << 28),
+            qos=min(getattr(terms, "MaximumQoS", 1), will.qos if will else 1),
+            retain=bool(getattr(terms, "RetainAvailable", 1)) and (will is None or will.retain),
+            wildcards=bool(getattr(terms, "WildcardSubscriptionAvailable", 1)),
+            keeps_session=bool(getattr(terms, "SessionExpiryInterval", 1)),
+        )
 
     def _log_in(
         self, client: BatchingClient, persistent: bool, asked: Properties | None
@@ -143,13 +196,19 @@ class Endpoint:
 
     def _lacks_version_5(self) -> bool:
         """amqtt misreads a login's properties and waits for more. Without any, it does answer."""
-        client = self._client("5", "", persistent=False)
+        return self._answers_to("5", None) == _VERSION_REFUSAL
+
+    def _answers_to(self, version: str, will: Will | None) -> str | None:
+        """Try a login without a name, which leaves our own session as it is."""
+        client = self._client(version, "", False, will)
         answers = self._log_in(client, persistent=False, asked=None)
         _await_answer(client, answers, HANDSHAKE_TIMEOUT)
         client.disconnect()
-        return bool(answers) and str(answers[0][1]) == _VERSION_REFUSAL
+        return str(answers[0][1]) if answers else None
 
-    def _client(self, version: str, client_id: str, persistent: bool) -> BatchingClient:
+    def _client(
+        self, version: str, client_id: str, persistent: bool, will: Will | None
+    ) -> BatchingClient:
         websockets = self._url.scheme in ("ws", "wss")
         client = BatchingClient(
             CallbackAPIVersion.VERSION2,
@@ -161,6 +220,8 @@ class Endpoint:
             manual_ack=True,
         )
         client.max_inflight_messages = 0  # paho ignores the broker's limit, so we keep it
+        if will:
+            client.will_set(will.topic, will.payload, will.qos, will.retain)
         if websockets:
             client.ws_set_options(self._url.path or "/mqtt")
         if self._tls:
@@ -176,8 +237,13 @@ class Endpoint:
                 f"{self.name} refused the login of {who} ({reason.lower()}); check --username "
                 f"and the password in ${PASSWORD_VARIABLE} or --password-file"
             )
+        refused = f"{self.name} refused MQTT {version} ({reason.lower()})"
+        if reason in _WILL_REFUSALS:
+            return _WrongWill(f"{refused}; see the broker's log")
+        if reason in _LASTING_REFUSALS:
+            return BrokerRefusal(f"{refused}; {_LASTING_REFUSALS[reason]}")
         kind = _WrongVersion if reason == _VERSION_REFUSAL else BrokerError
-        return kind(f"{self.name} refused MQTT {version} ({reason.lower()}); see the broker's log")
+        return kind(f"{refused}; see the broker's log")
 
 
 def _await_answer(client: BatchingClient, answers: list[_Answer], timeout: float) -> None:

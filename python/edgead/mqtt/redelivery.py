@@ -1,6 +1,10 @@
 """Recognises messages that the broker sends again because it never saw our acknowledgement.
 
-Scoring them twice would raise a finished incident a second time, under a new id.
+Scoring them twice would raise a finished incident a second time, under a new id. A repeat has the
+packet id, topic and payload that it had, and comes before anything new. That is not enough: some
+brokers hand out the lowest free id, and a sensor may well send the same value again. So a repeat
+must also have DUP set, unless its id cannot be one that was reused. aedes never sets DUP.
+RabbitMQ sets it but numbers its resends anew, so those are known by their order.
 """
 
 from array import array
@@ -14,30 +18,73 @@ REMEMBERED = 2 * RECEIVE_MAXIMUM
 
 
 class Redeliveries:
-    def __init__(self, saved: bytes = b"") -> None:
-        self._recent = deque(array("I", saved), REMEMBERED)
+    def __init__(self, prints: bytes = b"", contents: bytes = b"", from_one: bool = False) -> None:
+        self._prints = deque(array("I", prints), REMEMBERED)
+        self._contents = deque(array("I", contents), REMEMBERED)
+        """The same messages without their packet ids."""
+        self._from_one = from_one
+        """Whether the id 1 has been seen, as it always is where the lowest free one is taken."""
         self._expected: set[int] = set()
-        self._expected_for = 0
+        self._renumbered: deque[int] | None = None
 
-    def to_bytes(self) -> bytes:
-        return array("I", self._recent).tobytes()
+    def saved(self) -> tuple[bytes, bytes, bool]:
+        """The arguments that bring it back."""
+        prints, contents = array("I", self._prints), array("I", self._contents)
+        return prints.tobytes(), contents.tobytes(), self._from_one
 
     def expect(self, resumed: bool) -> None:
         """A connection is new. If it resumed a session, its first messages may be repeats."""
         if not resumed:
-            self._recent.clear()
-        self._expected, self._expected_for = set(self._recent), REMEMBERED
+            self._prints.clear()
+            self._contents.clear()
+        self._expected, self._renumbered = set(self._prints), None
 
     def sift(self, messages: list[Message]) -> list[Message]:
-        """The messages that are new. A repeat has the same packet id, topic and payload."""
-        prints = [crc32(m.payload, crc32(m.topic.encode(), m.packet_id)) for m in messages]
-        if self._expected_for > 0:
-            self._expected_for -= len(messages)
-            new = [
-                (message, each)
-                for message, each in zip(messages, prints, strict=True)
-                if not (message.packet_id and each in self._expected)
-            ]
-            messages, prints = [message for message, _ in new], [each for _, each in new]
-        self._recent.extend(prints)
+        """The messages that are new."""
+        if self._expected or self._renumbered:
+            if self._renumbered is None and any(each.packet_id for each in messages):
+                self._renumbered = self._find_run([each for each in messages if each.duplicate])
+            messages = [each for each in messages if not self._is_repeat(each)]
+        for message in messages:
+            if packet_id := message.packet_id:
+                topic, payload = message.topic.encode(), message.payload
+                self._prints.append(crc32(payload, crc32(topic, packet_id)))
+                self._contents.append(crc32(payload, crc32(topic)))
+                self._from_one |= packet_id == 1
         return messages
+
+    def _find_run(self, resends: list[Message]) -> deque[int]:
+        """If they are numbered anew, what we received from the first of them on."""
+        ids = [each.packet_id for each in resends]
+        is_anew = ids == [*range(1, len(ids) + 1)]
+        if not (resends and is_anew):
+            return deque()
+        again, known = [_fingerprint(each, 0) for each in resends], list(self._contents)
+        # Some may never have reached us, so the run may go on beyond what is known.
+        starts = [
+            at
+            for at, content in enumerate(known)
+            if content == again[0] and known[at : at + len(again)] == again[: len(known) - at]
+        ]
+        start = max(starts, key=lambda at: (min(len(again), len(known) - at), at), default=None)
+        return deque(() if start is None else known[start:])
+
+    def _is_repeat(self, message: Message) -> bool:
+        if not message.packet_id:
+            return False
+        run = self._renumbered
+        if run and message.duplicate and run[0] == _fingerprint(message, 0):
+            run.popleft()
+            return True
+        has_own_id = message.packet_id > RECEIVE_MAXIMUM or not self._from_one
+        known = _fingerprint(message, message.packet_id)
+        if (message.duplicate or has_own_id) and known in self._expected:
+            self._expected.remove(known)
+            return True
+        if not (message.duplicate or message.retained):
+            self._expected, self._renumbered = set(), deque()
+        return False
+
+
+def _fingerprint(message: Message, packet_id: int) -> int:
+    return crc32(message.payload, crc32(message.topic.encode(), packet_id))

@@ -24,6 +24,10 @@ def status_topic(gateway: str, prefix: str = PREFIX) -> str:
     return f"{prefix}/status/{level(gateway)}"
 
 
+def notices_topic(gateway: str, prefix: str = PREFIX) -> str:
+    return f"{prefix}/notices/{level(gateway)}"
+
+
 def overlap(first: str, second: str) -> bool:
     """Whether some topic matches both filters. Either may also be a plain topic."""
     for one, other in zip_longest(levels_of(first), levels_of(second)):

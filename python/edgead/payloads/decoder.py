@@ -64,7 +64,8 @@ class Decoder:
         self._marked = [reader for reader in self._readers if reader.preset.marks]
         self._may_be_flat = self._dialect != "senml" and not any(p.marks for p in presets)
         self._topic_names = options.device_name is not None or bool({"+", "#"} & set(topic_filter))
-        self._own_topics = tuple(f"{own_prefix}/{kind}/" for kind in ("alerts", "state", "status"))
+        own = ("alerts", "state", "status", "notices")
+        self._own_topics = tuple(f"{own_prefix}/{kind}/" for kind in own)
         self._channels: dict[str, Channel] = {}
         self.use_schemas(schemas)
 

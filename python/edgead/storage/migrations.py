@@ -25,12 +25,17 @@ _COLUMNS_2 = {
     "mutes": "device TEXT PRIMARY KEY, until REAL",
     "devices": """name TEXT PRIMARY KEY, feed TEXT, model TEXT, model_group INTEGER,
         established INTEGER, readings INTEGER, rows INTEGER, usual REAL, status INTEGER,
-        seen_at REAL, aligner BLOB, detector BLOB""",
+        seen_at REAL, aligner BLOB, detector BLOB, nap REAL""",
     "decoders": "topic_filter TEXT PRIMARY KEY, snapshot BLOB",
-    "deliveries": "span TEXT PRIMARY KEY, fingerprints BLOB",
+    "deliveries": "span TEXT PRIMARY KEY, fingerprints BLOB, contents BLOB, from_one INTEGER",
     "commands": """id TEXT PRIMARY KEY, action TEXT, device TEXT, until REAL, known INTEGER,
         awaited INTEGER""",
 }
+_NEW_TABLES_2 = {
+    "retirements": "device TEXT PRIMARY KEY",
+    "notices": "subject TEXT PRIMARY KEY, told_at REAL",
+}
+_NEW_FIELDS_2: dict[str, list[object]] = {"devices": [0.0], "deliveries": [b"", True]}
 _NAMES_1 = {name: name for name in _COLUMNS_2} | {"decoders": "births", "deliveries": "repeats"}
 _DAMAGED_ENTRY = (
     *(msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, OverflowError),
@@ -54,6 +59,8 @@ def _a_column_for_each_field(database: sqlite3.Connection) -> None:
             except _DAMAGED_ENTRY:
                 log.error("a damaged entry among the stored %s is passed over", table)
         database.execute("DROP TABLE former")
+    for table, columns in _NEW_TABLES_2.items():
+        database.execute(f"CREATE TABLE {table} ({columns})")
 
 
 def _fields_1(table: str, value: Any) -> list[object]:
@@ -68,6 +75,7 @@ def _fields_1(table: str, value: Any) -> list[object]:
         fields += snapshots
     else:
         fields = list(value.values()) if isinstance(value, dict) else [value]
+    fields += _NEW_FIELDS_2.get(table, [])
     return [as_json(each) if isinstance(each, dict | list) else each for each in fields]
 
 

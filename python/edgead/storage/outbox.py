@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from functools import partial
 from itertools import count
@@ -10,8 +10,7 @@ from typing import Protocol
 
 import msgspec
 
-from edgead.data.errors import TOO_LARGE
-from edgead.incidents.alerts import Alert, DeviceState
+from edgead.incidents.alerts import Alert, DeviceState, Notice
 from edgead.storage.store import Store
 from edgead.storage.tables import StoredMessage
 
@@ -19,6 +18,8 @@ log = logging.getLogger(__name__)
 
 CAPACITY = 20_000
 RETRY_AFTER = 30.0
+AT_RISK_FOR = 60.0
+"""Seconds for which a broker may hold an accepted message in memory alone."""
 _HANDED_OVER = 100
 
 
@@ -30,7 +31,12 @@ class Publisher(Protocol):
     @property
     def backlog(self) -> int: ...
     def publish(
-        self, topic: str, payload: bytes, retain: bool, outcome: Callable[[str | None], None]
+        self,
+        topic: str,
+        payload: bytes,
+        retain: bool,
+        outcome: Callable[[str | None], None],
+        brief: bytes | None,
     ) -> None: ...
 
 
@@ -40,6 +46,8 @@ class Outbox:
     def __init__(self, store: Store, connection: Publisher) -> None:
         self.overflowed = 0
         """Messages given up because CAPACITY newer ones were waiting."""
+        self.has_news = False
+        """Whether a message was added since the last `deliver`."""
         self.refusals: dict[str, str] = {}
         """The broker's reason for each topic that it last refused."""
         self._store = store
@@ -51,11 +59,14 @@ class Outbox:
         self._held_topics: set[str] = set()
         self._held: list[int] = []
         self._retry_at = 0.0
+        self._accepted: deque[tuple[float, StoredMessage]] = deque(maxlen=CAPACITY)
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def add(self, topic: str, content: Alert | DeviceState | bytes, retain: bool = False) -> None:
+    def add(
+        self, topic: str, content: Alert | DeviceState | Notice | bytes, retain: bool = False
+    ) -> None:
         """Takes effect on disk with the store's next commit, which must come before `deliver`."""
         key, encode = next(self._numbers), msgspec.json.encode
         if isinstance(content, bytes):
@@ -65,17 +76,30 @@ class Outbox:
         if retain:  # only the latest matters
             self._remove(self._retained.get(topic, 0))
             self._retained[topic] = key
-        self._entries[key], self._unsent[key] = entry, None
+        self._entries[key], self._unsent[key], self.has_news = entry, None, True
         self._store.put(entry)
         if len(self._entries) > CAPACITY:
             self._remove(next(iter(self._entries)))
             self.overflowed += 1
 
+    def take_back(self) -> None:
+        """The broker may have died with the latest alerts unsaved, so they are sent again."""
+        for _, entry in self._accepted:
+            self._entries[entry.number], self._unsent[entry.number] = entry, None
+            self._store.put(entry)
+        if self._accepted:
+            self._accepted.clear()
+            self.has_news = True
+            self._unsent = OrderedDict.fromkeys(sorted(self._unsent))
+
     def deliver(self) -> None:
+        self.has_news = False
         if self._held and time.monotonic() >= self._retry_at:
             self._unsent = OrderedDict.fromkeys(sorted([*self._held, *self._unsent]))
             self._held, self._held_topics = [], set()
-        connection = self._connection
+        connection, accepted = self._connection, self._accepted
+        while accepted and connection.connected and accepted[0][0] < time.monotonic():
+            accepted.popleft()
         while self._unsent and connection.connected and connection.backlog < _HANDED_OVER:
             key, _ = self._unsent.popitem(last=False)
             if (entry := self._entries.get(key)) is None:
@@ -84,26 +108,25 @@ class Outbox:
                 self._held.append(key)
             else:
                 outcome = partial(self._settle, key)
-                connection.publish(entry.topic, entry.payload, entry.retain, outcome)
+                connection.publish(entry.topic, entry.payload, entry.retain, outcome, entry.brief)
 
     def _settle(self, key: int, refusal: str | None) -> None:
         if (entry := self._entries.get(key)) is None:
             return
         if refusal is None:
             self._remove(key)
+            if not entry.retain:
+                self._accepted.append((time.monotonic() + AT_RISK_FOR, entry))
             return
-        if refusal == TOO_LARGE and entry.brief:
-            entry.payload, entry.brief = entry.brief, None
-            self._retry_at = 0.0
-        else:
-            if not self.refusals:
-                log.error(
-                    "the broker refuses our messages on %r (%s), so they wait in the outbox; "
-                    "check its ACL and its packet limit",
-                    entry.topic,
-                    refusal.lower(),
-                )
-            self.refusals[entry.topic] = refusal
+        if not self.refusals:
+            log.error(
+                "the broker refuses our messages on %r (%s), so they wait in the outbox; "
+                "check its ACL and its packet limit",
+                entry.topic,
+                refusal.lower(),
+            )
+        self.refusals[entry.topic] = refusal
+        if not self._held:  # or a stream of new refusals would put the retry off for ever
             self._retry_at = time.monotonic() + RETRY_AFTER
         self._held_topics.add(entry.topic)
         self._held.append(key)

@@ -80,6 +80,8 @@ class Store:
         """Why changes are not reaching the disk."""
         self.damage: str | None = None
         """What was found damaged and passed over since the start."""
+        self.renewals = 0
+        """How often a new file was begun in place of a damaged one."""
         self._database: sqlite3.Connection | None = None
         self._frozen: sqlite3.Connection | None = None
         self._lock: IO[bytes] | None = None
@@ -206,6 +208,7 @@ class Store:
         if self._database:
             self._database.close()
         self._database = self._frozen = None
+        self.renewals += 1
         for suffix in ("", "-wal", "-shm"):
             with suppress(OSError):
                 Path(f"{self.path}{suffix}").replace(f"{self.path}.damaged{suffix}")

@@ -78,6 +78,22 @@ class StoredDevice(Stored):
     seen_at: float
     aligner: bytes
     detector: bytes
+    nap: float = 0.0
+
+
+class StoredRetirement(Stored):
+    """A device that training named, and that is no longer to be missed."""
+
+    table = "retirements"
+
+    device: str
+
+
+class StoredNotice(Stored):
+    table = "notices"
+
+    subject: str
+    told_at: float
 
 
 class StoredDecoder(Stored):
@@ -92,6 +108,8 @@ class StoredDeliveries(Stored):
 
     span: Literal["recent"]
     fingerprints: bytes
+    contents: bytes
+    from_one: bool
 
 
 class StoredCommand(Stored):

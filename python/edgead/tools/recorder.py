@@ -12,11 +12,12 @@ from zlib import crc32
 import msgspec
 
 from edgead.align.clock import EARLIEST, DeviceClock
+from edgead.align.skew import Skew
 from edgead.data.cells import listing
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
 from edgead.data.schema import Schema
-from edgead.data.text import counted
+from edgead.data.text import counted, duration
 from edgead.gateway.config import Config
 from edgead.mqtt.client import Message
 from edgead.mqtt.connection import Connection
@@ -57,15 +58,16 @@ class Recorder:
         self._writer = writer
         self._limits = config.limits
         self._devices: dict[str, _Device] = {}
+        self._skew = Skew()
         self._passed: Counter[str] = Counter()
 
-    def run(self, stop: threading.Event, duration: float) -> None:
-        """Record until `stop` is set or `duration` seconds have passed."""
+    def run(self, stop: threading.Event, seconds: float) -> None:
+        """Record until `stop` is set or `seconds` have passed."""
         with self._connection as connection, self._writer as writer:
             log.info("recording from %s to %s; Ctrl-C stops", connection.endpoint.name, writer.path)
             start = synced = time.monotonic()
             next_report = _FIRST_REPORT
-            while not stop.is_set() and (now := time.monotonic()) - start < duration:
+            while not stop.is_set() and (now := time.monotonic()) - start < seconds:
                 self._take_all(connection.poll(_POLL_SECONDS))
                 if now - synced >= _SYNC_SECONDS:
                     writer.sync()
@@ -87,6 +89,8 @@ class Recorder:
     def _take_all(self, messages: Iterable[Message]) -> None:
         for message in messages:
             self.take(message, time.time())
+        if self._skew.is_stale:
+            self._review_clocks(time.time())
         self._writer.flush()  # before the next poll acknowledges them
 
     def take(self, message: Message, now: float) -> None:
@@ -132,8 +136,24 @@ class Recorder:
             device.fields.update(dict.fromkeys(found))
             if len(self._devices) <= _DEVICES_SHOWN:
                 log.info("%r reports %s", reading.device, listing(found, 12))
+        if (
+            reading.time
+            and not reading.local
+            and self._skew.hear(reading.device, reading.time, now)
+        ):
+            self._review_clocks(now)
+        if reading.time or device.clock.claim:
+            now += self._skew.correction
         placed = _time_to_record(device.clock, reading, now)
         self._writer.add(reading.device, placed, reading.values)
+
+    def _review_clocks(self, now: float) -> None:
+        was_behind = self._skew.correction
+        for name in self._skew.review(now):
+            self._devices[name].clock = DeviceClock()
+        if self._skew.correction and not was_behind:
+            behind = duration(self._skew.correction)
+            log.warning("this machine's clock is %s behind the devices'; theirs is kept", behind)
 
     def _pass_over(self, reason: str, topic: str, detail: str) -> None:
         if reason not in self._passed:

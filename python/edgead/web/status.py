@@ -2,9 +2,10 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from edgead import __version__
 from edgead.incidents.alerts import VERSION, Alert, Change, Kind
@@ -64,6 +65,10 @@ class GatewayStatus(msgspec.Struct, frozen=True, kw_only=True):
     lag: float
     last_message_age: float | None
     reconnects: int
+
+    def brief(self) -> Self:
+        """Without its lists, for a broker that refuses the whole as too large."""
+        return replace(self, health=Health(self.health.ok, [], []), models={}, unrouted={})
 
 
 class Observable(Protocol):

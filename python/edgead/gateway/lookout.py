@@ -1,0 +1,91 @@
+"""Notices what would go unwatched in silence: devices, fields and wrong clocks."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from functools import lru_cache
+
+from edgead.align.clock import EARLIEST
+from edgead.align.skew import Skew
+from edgead.data.cells import fold, listing
+from edgead.data.readings import Reading
+from edgead.data.text import duration
+from edgead.gateway.devices import Device
+from edgead.gateway.notices import Notices
+
+_MOST_STRANGERS = 1000
+_MOST_FIELDS = 4096
+_OWN_CLOCK = ""
+
+
+class Lookout:
+    def __init__(self, notices: Notices) -> None:
+        self.notices = notices
+        self.skew = Skew()
+        self._strangers: OrderedDict[str, set[int]] = OrderedDict()
+
+    def turned_away(self, reading: Reading, why: object) -> None:
+        """Told of once it repeats itself. Till then it may be sending in pieces, or be made up."""
+        name, shape = reading.device, hash(min(reading.values))
+        shapes = self._strangers.setdefault(name, set())
+        if shape in shapes:
+            self.notices.tell("unscored_device", [name], name, f"{name} is not scored: {why}")
+        elif len(shapes) < _MOST_FIELDS and not reading.retained:
+            shapes.add(shape)
+        if len(self._strangers) > _MOST_STRANGERS:
+            self._strangers.popitem(last=False)
+
+    def admitted(self, name: str) -> None:
+        self._strangers.pop(name, None)
+        self.notices.end("unscored_device", name)
+
+    def see_fields(self, device: Device, names: Iterable[str]) -> None:
+        """A field is told of once for its feed, however many devices bring it."""
+        new = frozenset(names)
+        device.fields = _shared(new | device.fields if len(device.fields) < _MOST_FIELDS else new)
+        if device.lane is None:
+            return
+        known = {fold(column.name) for column in device.lane.detector.schema.columns}
+        told, feed = self.notices.current["new_field"], device.feed.name
+        unknown = {f"{feed} {name}": name for name in sorted(new) if fold(name) not in known}
+        if untold := {subject: name for subject, name in unknown.items() if subject not in told}:
+            summary = (
+                f"{device.name} sends {listing(untold.values())}, which the model does not know "
+                "and so does not watch; train it again"
+            )
+            self.notices.tell("new_field", list(untold), device.name, summary)
+
+    def follow_model(self, devices: Iterable[Device]) -> None:
+        """What the former model did not know, this one may."""
+        self.notices.current["new_field"].clear()
+        for device in devices:
+            self.see_fields(device, device.fields)
+
+    def review_clocks(self, now: float) -> list[str]:
+        """Returns the devices whose clocks were believed, and no longer are."""
+        doubted, skew, notices = self.skew.review(now), self.skew, self.notices
+        wrong = {*skew.wrong, *[_OWN_CLOCK] * bool(skew.behind)}
+        for subject in notices.current["wrong_clock"].keys() - wrong:
+            notices.end("wrong_clock", subject)
+        if skew.behind:
+            summary = (
+                f"the gateway's clock is {_relation(-skew.behind)} that of its devices, whose "
+                "times are kept; set whichever is wrong"
+            )
+            notices.tell("wrong_clock", [_OWN_CLOCK], None, summary)
+        for name, lead in skew.wrong.items():
+            others = "the other devices'" if skew.behind else "the gateway's"
+            state = f"is {_relation(lead)} {others}; set whichever is wrong"
+            if now + skew.behind + lead < EARLIEST:
+                state = "was never set, so its readings are timed by their arrival"
+            notices.tell("wrong_clock", [name], name, f"the clock of {name} {state}")
+        return doubted
+
+
+def _relation(lead: float) -> str:
+    return f"{duration(abs(lead))} {'ahead of' if lead > 0 else 'behind'}"
+
+
+@lru_cache(256)
+def _shared(fields: frozenset[str]) -> frozenset[str]:
+    """One set for all the devices that send the same fields."""
+    return fields
