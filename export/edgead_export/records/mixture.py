@@ -17,6 +17,8 @@ from edgead.explain.tokenizer import Tokenizer, Tokens
 _FOLDS = 5
 _WILD = 5
 _MOST_MODES = 16
+_MOST_WEIGHTS = 1 << 22
+"""Precision entries of all modes. A fit holds several copies, so very wide rows get fewer modes."""
 _ROWS_PER_MODE = 30
 _MOST_RESTARTS = 4
 _WEIGHTS_PER_ROW = 50_000
@@ -44,7 +46,8 @@ def cross_fit(
     quick: bool,
 ) -> tuple[list[Fold], Mixture]:
     """Rows dealt in turn into folds, and the mixture of all `normal` rows but the wild ones."""
-    modes = int(np.clip(normal.sum() // _ROWS_PER_MODE, 1, _MOST_MODES))
+    most = min(_MOST_MODES, _MOST_WEIGHTS // tokens.shape[1] ** 2)
+    modes = max(1, min(int(normal.sum()) // _ROWS_PER_MODE, most))
     affordable = _WEIGHTS_PER_ROW // (modes * tokens.shape[1] ** 2)
     restarts = 1 if quick else int(np.clip(affordable, 1, _MOST_RESTARTS))
 
