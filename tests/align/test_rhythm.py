@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgead.align.aligner import Aligner
-from edgead.align.rhythm import UNTIL_CHANGED, learn_rhythm, learn_timing
+from edgead.align.rhythm import UNTIL_CHANGED, Reports, learn_rhythm, learn_timing
 from edgead.data.readings import Reading
 from edgead.data.schema import Column, Role, Schema
 from tests.support.payloads import T
@@ -23,11 +23,15 @@ def random():
     return np.random.default_rng(0)
 
 
+def reports(times, present):
+    return [Reports(np.array(times), *np.nonzero(present))]
+
+
 def learned(**times):
     """The schema for columns that report at these times, a message each, and the rows it makes."""
     events = sorted((T + time, name) for name, series in times.items() for time in series)
     present = np.array([[name == column for column in SCHEMA.names] for _, name in events])
-    schema = learn_rhythm(SCHEMA, [(np.array([time for time, _ in events]), present)])
+    schema = learn_rhythm(SCHEMA, reports([time for time, _ in events], present))
     aligner = Aligner(schema)
     for number, (time, name) in enumerate(events):
         aligner.push(Reading("d", time, {name: number % 2 if name == "door" else number}), None)
@@ -65,12 +69,12 @@ def test_a_device_faster_than_its_timestamps():
 @pytest.mark.parametrize("times", [[], [T], [T] * 9])
 def test_no_timing_where_time_stands_still(times):
     assert learn_timing([np.array(times)]) is None
-    assert learn_rhythm(SCHEMA, [(np.array(times), np.ones((len(times), 4), bool))]).timing is None
+    assert learn_rhythm(SCHEMA, reports(times, np.ones((len(times), 4)))).timing is None
 
 
 def test_whole_messages_are_neither_merged_nor_held(random):
     times = T + 60 * np.arange(500) + random.uniform(0, 2, 500)
-    schema = learn_rhythm(SCHEMA, [(times, np.ones((500, 4), bool))])
+    schema = learn_rhythm(SCHEMA, reports(times, np.ones((500, 4))))
     assert (schema.timing.merged, schema.timing.lateness) == (False, 0)
     assert schema.columns == SCHEMA.columns
 
@@ -105,7 +109,7 @@ def test_a_long_tables_equal_times_are_one_row():
 def test_lateness_covers_the_stragglers_seen(random):
     times = T + 10.0 * np.arange(2000)
     arrived = times[np.argsort(times + random.uniform(0, 25, 2000))]
-    timing = learn_rhythm(SCHEMA, [(arrived, np.ones((2000, 4), bool))]).timing
+    timing = learn_rhythm(SCHEMA, reports(arrived, np.ones((2000, 4)))).timing
     assert (timing.period, 20 <= timing.lateness <= 40) == (10, True)
 
 

@@ -1,6 +1,7 @@
 import re
 
 import edgead
+from edgead_export.evaluation.summary import as_text
 from tests.support.tables import HEADER, csv_text, pump_rows
 
 
@@ -19,6 +20,17 @@ def test_a_table_s_columns_are_shown_with_roles_and_reasons(cli, tmp_path):
     ):
         assert line in shown
     assert re.search(r"time +ignored +holds times", cli("inspect", path, "--records").out)
+
+
+def test_a_name_cannot_command_the_terminal(cli, tmp_path):
+    name = "\x1b[2Jflow"
+    (path := tmp_path / f"{name}.csv").write_text(
+        f"title\n{csv_text(pump_rows(), ['time', name, 'a', 'b'])}"
+    )
+    shown, refused = cli("inspect", path), cli("inspect", path, "--time", "absent")
+    printed = shown.out + shown.err + refused.err + as_text({"rmse_by_column": {name: 1.0}})
+    assert "\x1b" not in printed
+    assert "\\x1b[2Jflow" in refused.err
 
 
 def test_a_model_is_known_by_its_contents(cli, stream_model, tmp_path):

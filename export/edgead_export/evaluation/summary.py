@@ -10,6 +10,7 @@ import numpy as np
 from edgead.data.options import LabelOptions, ReadOptions
 from edgead.data.results import THRESHOLD
 from edgead.data.rows import Mask
+from edgead.data.text import one_line
 from edgead.detect.base import Detector
 from edgead.detect.threshold import SECONDS
 from edgead.incidents.alerts import ROW_KINDS
@@ -84,7 +85,7 @@ def lines(
     figures: Mapping[str, Any], indent: str, titled: bool = True
 ) -> Iterator[tuple[str, str]]:
     for key, value in figures.items():
-        title = indent + (_TITLES.get(key, key.replace("_", " ")) if titled else key)
+        title = indent + (_TITLES.get(key, key.replace("_", " ")) if titled else one_line(key))
         if isinstance(value, Mapping):
             yield title, ""
             yield from lines(value, f"{indent}  ", titled=not key.endswith("by_column"))

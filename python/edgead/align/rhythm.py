@@ -1,20 +1,18 @@
 """Learning how often a group's devices report, and how long each column's value stays good."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from edgead.data.rows import Floats, Mask
+from edgead.data.rows import Floats, Indices, Mask
 from edgead.data.schema import Column, Role, Schema, Timing
 
 UNTIL_CHANGED = 1e10
 """The hold of a column that reports only when it changes. Finite, so that JSON can store it."""
 LARGEST_PIECE = 0.75
 """A message with a larger share of the columns is a whole row with blanks."""
-
-Reports = tuple[Floats, Mask]
-"""One device's readings as they arrived: their times, and which inputs each one carried."""
 
 _GAP_PERIODS = 5
 _HOLD_PERIODS = 2.5  # outlasts one lost message, with its jitter
@@ -25,6 +23,41 @@ _LONGEST_WAIT = 60.0
 _BURST = 1.0
 _REGULAR_SHARE = 0.8
 _FEWEST_INTERVALS = 5
+
+
+class Reports(NamedTuple):
+    """One device's readings as they arrived, and a pair of indices for each value in them.
+
+    A table of readings by inputs would be nearly all blank where each sensor speaks for itself.
+    """
+
+    times: Floats
+    readings: Indices
+    inputs: Indices
+
+    @property
+    def sizes(self) -> Indices:
+        return np.bincount(self.readings, minlength=len(self.times))
+
+    def usable(self) -> Indices:
+        return np.flatnonzero((self.sizes > 0) & np.isfinite(self.times))
+
+    def take(self, chosen: Indices) -> "Reports":
+        places = np.full(len(self.times), -1)
+        places[chosen] = np.arange(len(chosen))
+        readings = places[self.readings]
+        return Reports(self.times[chosen], readings[readings >= 0], self.inputs[readings >= 0])
+
+    def times_by_input(self, width: int) -> list[Floats]:
+        times = self.times[self.readings[np.lexsort((self.readings, self.inputs))]]
+        return np.split(times, np.bincount(self.inputs, minlength=width).cumsum()[:-1])
+
+    def add_inputs(self) -> Mask:
+        """For each reading but the first, whether it has an input that the one before lacks."""
+        order = np.lexsort((self.readings, self.inputs))
+        readings, inputs = self.readings[order], self.inputs[order]
+        repeats = readings[1:][(np.diff(inputs) == 0) & (np.diff(readings) == 1)]
+        return (np.bincount(repeats, minlength=len(self.times)) < self.sizes)[1:]
 
 
 def learn_timing(series: Sequence[Floats]) -> Timing | None:
@@ -43,14 +76,11 @@ def learn_timing(series: Sequence[Floats]) -> Timing | None:
 
 def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
     """The schema with its timing and holds, for readings that may be partial or out of order."""
-    kept = [(present.any(axis=1) & np.isfinite(times)) for times, present in series]
-    series = [(times[k], present[k]) for (times, present), k in zip(series, kept, strict=True)]
-    orders = [np.argsort(times, kind="stable") for times, _ in series]
-    ordered = [(times[o], present[o]) for (times, present), o in zip(series, orders, strict=True)]
-    intervals = [
-        _without_bursts(np.concatenate([np.diff(t[present[:, i]]) for t, present in ordered]))
-        for i in range(len(schema.inputs) if ordered else 0)
-    ]
+    series = [each.take(each.usable()) for each in series]
+    ordered = [each.take(np.argsort(each.times, kind="stable")) for each in series]
+    width = len(schema.inputs)
+    by_input = list(zip(*(each.times_by_input(width) for each in ordered), strict=True))
+    intervals = [_without_bursts(np.concatenate(list(map(np.diff, own)))) for own in by_input]
     busiest = max(intervals, key=len, default=np.empty(0))
     if not len(busiest):
         return replace(schema, timing=None)
@@ -58,16 +88,16 @@ def learn_rhythm(schema: Schema, series: Sequence[Reports]) -> Schema:
     usual = float(np.median(busiest))
     window = _window(ordered, usual)
     # A whole backlog can fit in one window. Its rows still end where a column reports again.
-    openings = [_row_times(times, window) for times, _ in ordered]
+    openings = [_row_times(each.times, window) for each in ordered]
     timing = learn_timing(openings) or Timing(usual, _SHORTEST_GAP)
     if window is not None:
         timing = replace(timing, period=min(timing.period, usual), merged=True, window=window)
-    timing = replace(timing, lateness=_lateness([times for times, _ in series], timing))
-    carried = np.concatenate([present for _, present in series])
+    timing = replace(timing, lateness=_lateness([each.times for each in series], timing))
+    count = sum(len(each.times) for each in series)
     holds = {
         column.name: _hold(column, intervals[index])
         for index, column in enumerate(schema.inputs)
-        if not carried[:, index].all()
+        if sum(map(len, by_input[index])) < count
     }
     columns = tuple(replace(column, hold=holds.get(column.name, 0.0)) for column in schema.columns)
     return replace(schema, columns=columns, timing=timing)
@@ -121,14 +151,15 @@ def _window(series: Sequence[Reports], period: float) -> float | None:
     """How long the messages of one row take to come. None if each is a row by itself."""
     reach = min(period / 2, _LONGEST_WAIT)
     joins, spreads = 0, []
-    for times, present in series:
+    for reports in series:
+        times = reports.times
         is_close = np.diff(times) <= max(reach, _SHORTEST_WINDOW)
-        adds_columns = (present[1:] & ~present[:-1]).any(axis=1)
-        is_piece = present.sum(axis=1) <= present.any(axis=0).sum() * LARGEST_PIECE
+        adds_columns = reports.add_inputs()
+        is_piece = reports.sizes <= len(np.unique(reports.inputs)) * LARGEST_PIECE
         joins += int(np.sum(is_close & adds_columns & (is_piece[1:] | is_piece[:-1])))
         starts = np.flatnonzero(np.diff(times, prepend=-np.inf) > reach)
         spreads.append(np.maximum.reduceat(times, starts) - times[starts])
-    if joins <= sum(len(times) for times, _ in series) / 20:
+    if joins <= sum(len(each.times) for each in series) / 20:
         return None
     spread = float(np.quantile(np.concatenate(spreads), 0.9))
     return max(min(max(2 * spread, _BURST), reach), _SHORTEST_WINDOW)

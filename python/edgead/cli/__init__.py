@@ -10,6 +10,7 @@ import typer
 
 from edgead import __version__
 from edgead.data.errors import EdgeadError
+from edgead.data.text import printable
 
 # Each module has a Typer `app`. They are listed in the order of `edgead --help`.
 _MODULES = (
@@ -33,6 +34,11 @@ _EXTRAS = {
     "amqtt": "demo",
     "distributed": "dask",
 }
+
+
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def _print_version(asked: bool) -> None:
@@ -67,7 +73,9 @@ def main(args: list[str] | None = None) -> None:
     """Results go to stdout and logs to stderr. Bad input exits with status 2 and one message."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the terminal's codec
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter())
+    logging.basicConfig(handlers=[handler])
     for package in ("edgead", "edgead_export"):
         logging.getLogger(package).setLevel(logging.INFO)
     try:
@@ -79,5 +87,5 @@ def main(args: list[str] | None = None) -> None:
         if extra is None:
             raise
         message = f"this command needs the {extra} extra: pip install 'edgead[{extra}]'"
-    print(f"edgead: {message}", file=sys.stderr)
+    print(f"edgead: {printable(message)}", file=sys.stderr)
     sys.exit(2)

@@ -11,7 +11,7 @@ from edgead.cli.flags import with_flags
 from edgead.data.cells import listing
 from edgead.data.errors import ConfigError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, ScoreOptions
-from edgead.data.text import counted, duration, moment
+from edgead.data.text import counted, duration, moment, printable
 
 if TYPE_CHECKING:
     from edgead.data.rows import Floats, Rows
@@ -47,7 +47,7 @@ def inspect(
 
         print(header_for(Bundle.read(path).group(group).schema), end="")
     elif _is_model(path):
-        print("\n".join(_model(Bundle.read(path), group)))
+        print(printable("\n".join(_model(Bundle.read(path), group))))
     elif records:
         from edgead.tables.training import read_records
 
@@ -115,7 +115,7 @@ def _layout(schema: "Schema") -> Iterator[str]:
     if schema.time:
         yield f"  time: {listing(schema.time)}" + (f", {schema.dates}" if schema.dates else "")
     if schema.device:
-        yield f"  device: {schema.device!r}"
+        yield f"  device: {listing([schema.device, *schema.tags])}"
     if schema.missing:
         yield f"  also missing: {listing(schema.missing)}"
     if (timing := schema.timing) is None:
@@ -149,6 +149,8 @@ def _facts(column: "Column", cells: "Floats | None") -> Iterator[str]:
         yield listing(column.states, 5)
     elif known is not None and len(known):
         yield f"{known.min():g} to {known.max():g}"
+    if column.unit:
+        yield f"in {column.unit!r}"
     if cells is not None and known is not None and len(known) < len(cells):
         yield f"{len(cells) - len(known):,} missing"
     if column.hold:

@@ -9,7 +9,7 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.data import cells, marks
+from edgead.data import cells, marks, quality, units
 from edgead.data.cells import DecimalMark, listing
 from edgead.data.errors import DataError
 from edgead.data.schema import Column, Role, Schema
@@ -83,11 +83,13 @@ class ColumnEncoder:
 
     def __init__(self, column: Column, missing: Sequence[str] = ()) -> None:
         self._is_state = column.role is Role.STATE
+        self._column = column
         self._sentinels = {cells.state_key(word) for word in missing}
+        self._missing_numbers = set(map(cells.number, missing))
         self._indices = {cells.state_key(name): float(i) for i, name in enumerate(column.states)}
         self._exact: dict[object, float] = {name: float(i) for i, name in enumerate(column.states)}
         for key, index in self._indices.items():
-            if (amount := cells.number(key)) is not None:
+            if key is not None and (amount := cells.number(key)) is not None:
                 self._exact[amount] = index
 
     def encode(self, value: object) -> float:
@@ -98,9 +100,18 @@ class ColumnEncoder:
             return math.nan
         if self._is_state:
             key = cells.state_key(value)
-            return math.nan if key is None else self._indices.get(key, UNSEEN)
-        amount = cells.number(value)
-        return math.nan if amount is None else amount
+            if key is None:
+                return self._indices.get(None, math.nan) if cells.is_none(value) else math.nan
+            return self._indices.get(key, UNSEEN)
+        amount = self.number(value)
+        return math.nan if amount is None or amount in self._missing_numbers else amount
+
+    def number(self, value: object) -> float | None:
+        """None for text, or for a number in another unit than the column's."""
+        amount, unit = cells.number(value), self._column.unit
+        return (
+            units.read(value, unit, self._column.thousands) if amount is None and unit else amount
+        )
 
 
 class RowEncoder:
@@ -113,6 +124,7 @@ class RowEncoder:
         self._states = {i for i, column in enumerate(schema.inputs) if column.role is Role.STATE}
         self._thousands = [column.thousands for column in schema.inputs]
         self._sentinels = frozenset(map(cells.number, schema.missing)) - {None}
+        self._quality = [mark for mark in schema.quality if mark.judges in names]
         self._pick = itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],)
         self._pack: Callable[..., None] = struct.Struct(f"{len(names)}d").pack_into
 
@@ -124,6 +136,8 @@ class RowEncoder:
         Extra names are passed over. Absent ones are missing, and so is text in place of a number.
         Raises DataError when no name is one of the schema's.
         """
+        if self._quality:
+            values = self._believed(values)
         try:
             given = self._pick(values)
         except KeyError:
@@ -151,6 +165,8 @@ class RowEncoder:
         self, values: Mapping[str, object], shown: ShownMarks
     ) -> tuple[Reported, dict[int, str]]:
         """Only the columns that `values` has, and the text of their UNSEEN cells."""
+        if self._quality:
+            values = self._believed(values)
         encoded, unseen, has_marks = {}, {}, False
         for name, value in values.items():
             if (index := self._schema.position(name)) is not None:
@@ -169,6 +185,14 @@ class RowEncoder:
         numbers = {index: value for index, value in given.items() if index not in self._states}
         settled = marks.settled(numbers, shown, self._thousands)
         return {index: self._columns[index].encode(value) for index, value in settled.items()}
+
+    def _believed(self, values: Mapping[str, object]) -> Mapping[str, object]:
+        bad = (
+            mark.judges
+            for mark in self._quality
+            if quality.is_bad(mark.column, cells.state_key(values.get(mark.column)), mark.good)
+        )
+        return {**values, **dict.fromkeys(bad)}
 
     def _match(self, values: Mapping[str, object]) -> list[object]:
         row: list[object] = [math.nan] * len(self._names)

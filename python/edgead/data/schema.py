@@ -29,6 +29,17 @@ class Column(msgspec.Struct, frozen=True):
     """Seconds for which a value stands in for later ones that did not come."""
     thousands: Thousands = None
     """What grouped its thousands in training: "" for nothing, and None if that did not show."""
+    unit: str | None = None
+    """That of its numbers, if training's cells had it written after them."""
+
+
+class QualityMark(msgspec.Struct, frozen=True):
+    """A column that says whether another's readings are to be believed."""
+
+    column: str
+    judges: str
+    good: str
+    """The mark that most good readings bore in training."""
 
 
 class Timing(msgspec.Struct, frozen=True):
@@ -57,7 +68,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     timing: Timing | None = None
     """None where there is no clock: records, and streams taken as evenly spaced."""
     time: tuple[str, ...] = ()
-    """The time column, or the date and time columns."""
+    """The time column, or those that hold its parts."""
     device: str | None = None
     missing: tuple[str, ...] = ()
     """Sentinels that mean missing, beyond the usual words."""
@@ -66,6 +77,9 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     entity: str | None = None
     value: str | None = None
     """With `entity`, the columns of the long table that the model was trained on."""
+    tags: tuple[str, ...] = ()
+    """The columns that named the device together with `device`."""
+    quality: tuple[QualityMark, ...] = ()
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:

@@ -1,13 +1,20 @@
 """Times and outside text, as they are shown to people."""
 
+import re
 from datetime import UTC, datetime
 
 _LONGEST_LINE = 400
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def one_line(text: str) -> str:
     """Text that came from outside, made unable to forge or flood a log."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_LINE])
+
+
+def printable(text: str) -> str:
+    """Lines that hold outside text, made unable to command a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def duration(seconds: float, digits: str | None = None) -> str:

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.data import cells
+from edgead.data import cells, zones
 
 Order = Literal["dmy", "mdy", "ymd"]
 DateParts = tuple[str, str, str]
@@ -27,6 +27,7 @@ _DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{_PART}[-/. ]+{_PART}[-/., ]+(\d{{1,4}})"
     r"(?:(?:[t_]|,? )(.+))?"
 )
+_YEAR_LAST = re.compile(r"^((?:\w{3} +){1,2}\d\d?) (\d\d?:.+) (\d{4})$")
 _CLOCK = re.compile(
     r"(\d\d?)(?:[:.]([0-5]\d)(?:[:.]((?:[0-5]\d|60)(?:[.,]\d+)?))?)? ?([ap]m)?"
     r" ?(z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?)?"
@@ -46,6 +47,14 @@ def read(value: object, order: Order | None = None) -> tuple[float | None, bool]
         try:
             value = datetime.fromisoformat(text)
         except ValueError:
+            if len(text) <= _LONGEST and (plain := _rewritten(text)) != text:
+                return read(plain, order)
+            if (
+                len(text) <= _LONGEST
+                and text[-1:] not in "0123456789"
+                and (named := zones.split(text))
+            ):
+                return _in_zone(*named, order)
             if spelled := split(text):
                 return _spelled(*spelled, order)
     if isinstance(value, datetime):
@@ -114,6 +123,18 @@ def time_of_day(text: str) -> tuple[float | None, bool]:
     hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
     minutes = hours * 60 + int(minute) - int(sign + zone_hour) * 60 - int(sign + zone_minute)
     return minutes * 60 + float(second.replace(",", ".")), utc == sign == "0"
+
+
+def _rewritten(text: str) -> str:
+    """With the year before the time of day, where `date` and Java write it last."""
+    return _YEAR_LAST.sub(r"\1 \3 \2", text) if text[:1].isalpha() else text
+
+
+def _in_zone(text: str, zone: str, order: Order | None) -> tuple[float | None, bool]:
+    """A time in a zone whose name does not settle its offset is as one without a zone."""
+    seconds, local = read(text, order)
+    ahead = zones.offset(zone, seconds) if local and seconds is not None else None
+    return (seconds, local) if seconds is None or ahead is None else (seconds - ahead, False)
 
 
 def _spelled(parts: DateParts, clock: str, order: Order | None) -> tuple[float | None, bool]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from edgead.data import times
+from edgead.data import date_parts, times
 from edgead.data.cells import fold
 from edgead.data.readings import Fields, Reading
 from edgead.data.schema import Schema
@@ -31,10 +31,11 @@ class Envelope:
             return [key for key in dict.fromkeys(spelled) if fold(key) not in inputs]
 
         self.order = next((schema.dates for schema in schemas if schema.dates), None)
-        self._date_and_time = {schema.time for schema in schemas if len(schema.time) == 2}
+        self._time_parts = {schema.time for schema in schemas if len(schema.time) > 1}
         self._time_keys = spellings(*(s.time[0] for s in schemas if len(s.time) == 1), *TIME_KEYS)
         self._device_keys = spellings(*(s.device for s in schemas if s.device), *DEVICE_KEYS)
-        self._lacks_time = frozenset(self._time_keys).union(*self._date_and_time).isdisjoint
+        self._tags = {schema.device: schema.tags for schema in schemas if schema.tags}
+        self._lacks_time = frozenset(self._time_keys).union(*self._time_parts).isdisjoint
 
     def open(self, reading: Reading, is_named: bool) -> Reading:
         """If the topic has named the device (`is_named`), the payload cannot overrule it."""
@@ -45,13 +46,16 @@ class Envelope:
             for key in self._device_keys:
                 if values.get(key) not in (None, ""):
                     reading.device = str(values.pop(key))
+                    for tag in self._tags.get(key, ()):
+                        if values.get(tag) not in (None, ""):
+                            reading.device += f"/{values.pop(tag)}"
                     break
         return reading
 
     def _pop_time(self, values: Fields) -> object:
-        for date, time in self._date_and_time:
-            if date in values and time in values:
-                return times.join(values.pop(date), values.pop(time))
+        for parts in self._time_parts:
+            if all(name in values for name in parts):
+                return date_parts.joined(parts, [values.pop(name) for name in parts])
         for key in self._time_keys:
             if key in values:
                 return values.pop(key)

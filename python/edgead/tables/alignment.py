@@ -70,7 +70,7 @@ class Alignment:
         rows = self._encoder.encode(chunk)
         if rows.times is None or (
             (chunk.claims is None or np.array_equal(rows.times, chunk.claims))
-            and self._aligner.lets_pass(rows, chunk.by_device())
+            and self._aligner.lets_pass(rows, chunk.by_device)
         ):
             yield from self.drain(until)
             yield Placed(self._group, rows, chunk.rows, chunk.times)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class TypedChunk:
             None if self.claims is None else self.claims[index],
         )
 
+    @cached_property
     def by_device(self) -> dict[str, Indices]:
         if self.devices is None:
             return {DEFAULT_DEVICE: np.arange(len(self))}
@@ -44,7 +46,7 @@ class TypedChunk:
         """Whether a device's rows are out of order by more than their arrival would explain."""
         if self.times is None or not (np.diff(self.times) < 0).any():
             return False
-        return any(are_shuffled(self.times[rows]) for rows in self.by_device().values())
+        return any(are_shuffled(self.times[rows]) for rows in self.by_device.values())
 
     def in_time_order(self) -> Indices:
         assert self.times is not None

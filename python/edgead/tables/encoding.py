@@ -42,11 +42,13 @@ class ChunkEncoder:
             if is_state:
                 for row in np.flatnonzero(values[index] == UNSEEN).tolist():
                     unseen[row, index] = cells.state(found[codes[row]]) or ""
-            elif (text := next(filter(self._is_text, found), None)) is not None:
+            elif (text := next((v for v in found if self._is_text(index, v)), None)) is not None:
                 row = chunk.rows[codes == found.index(text)][0]
+                unit = self._schema.inputs[index].unit
                 raise DataError(
                     f"row {row + 1} of {self._source} has {str(text)[:60]!r} in column {name!r}, "
-                    "which holds numbers; correct it, or if it means no value, use --missing"
+                    f"which holds numbers{f' of {unit}' if unit else ''}; correct it, "
+                    "or if it means no value, use --missing"
                 )
         values[np.isinf(values)] = np.nan
         return Rows(
@@ -56,8 +58,9 @@ class ChunkEncoder:
             unseen,
         )
 
-    def _is_text(self, value: object) -> bool:
-        return cells.number(value) is None and cells.state_key(value) not in self._missing
+    def _is_text(self, index: int, value: object) -> bool:
+        is_number = self._encoders[index].number(value) is not None
+        return not is_number and cells.state_key(value) not in self._missing
 
     def _times(self, chunk: TypedChunk) -> Floats | None:
         if chunk.times is None or self._schema.timing is None or np.isnan(chunk.times).all():

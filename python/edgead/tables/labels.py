@@ -8,7 +8,8 @@ from edgead.data import cells
 from edgead.data.errors import ConfigError, DataError
 from edgead.data.options import LabelOptions, ReadOptions
 from edgead.data.rows import Mask
-from edgead.tables.formats.sources import open_table
+from edgead.tables.formats.recording import is_recording
+from edgead.tables.formats.sources import locate, open_table
 from edgead.tables.table import Table, distinct, size
 
 _NORMAL = frozenset({"normal", "benign", "nominal", "healthy", "inlier", "ok", "good", "nofailure"})
@@ -22,6 +23,8 @@ _MAX_VALUES = 1000
 
 def read_labels(source: object, labels: LabelOptions, options: ReadOptions) -> Mask:
     """One flag for each row of the source, in its order. A blank label is normal."""
+    if (place := locate(source)) and is_recording(place[0]):
+        raise DataError(f"{place[1]} is a recording, which has no labels; leave out --label")
     return labels_of(open_table(source, options), labels)
 
 

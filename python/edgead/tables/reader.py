@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -24,7 +25,9 @@ from edgead.tables.infer.dates import TimeColumn
 from edgead.tables.infer.layout import Layout, find_layout
 from edgead.tables.infer.names import is_label
 from edgead.tables.infer.numerals import Numerals
-from edgead.tables.table import Cells, Chunk, distinct, present
+from edgead.tables.infer.quality import Quality
+from edgead.tables.infer.series import Series
+from edgead.tables.table import Cells, Chunk, present
 
 BATCH_ROWS = 1 << 14
 _VALUES = "values"
@@ -63,6 +66,8 @@ class Reader:
         self.numerals = Numerals(self.table.head, self.name, options)
         if clock or schemas:
             self._find_layout(self.table, options)
+        self.series = Series(self.table, self.layout, self._time_column if clock else None, schemas)
+        self.quality = Quality(self.table, self.layout.quality, schemas)
 
     @property
     def is_wide(self) -> bool:
@@ -125,14 +130,27 @@ class Reader:
         )
         return list(map(Reading, devices, times, self._values(chunk)))
 
+    def fields(self, chunk: TypedChunk) -> Cells | None:
+        """What each row reports on. None in a wide table, whose rows all have the same columns."""
+        if self.table is None:
+            return np.array(["\0".join(values) for values in chunk.columns[_VALUES]], object)
+        return chunk.columns[self.layout.entity] if self.layout.entity else None
+
     def _values(self, chunk: TypedChunk) -> list[dict[str, Any]]:
         if self.table is None:
             return list(chunk.columns[_VALUES])
         if self.layout.entity and self.layout.value:
             entities, values = (chunk.columns[n] for n in (self.layout.entity, self.layout.value))
             pairs = zip(entities.tolist(), _listed(values), strict=True)
-            return [{entity: value} if entity else {} for entity, value in pairs]
-        messages: list[dict[str, Any]] = [{} for _ in range(len(chunk))]
+            messages = [{entity: value} if entity else {} for entity, value in pairs]
+            for name in filter(chunk.columns.__contains__, self.layout.attributes):
+                rows = np.flatnonzero(present(chunk.columns[name]) & (entities != ""))
+                for row, value in zip(
+                    rows.tolist(), chunk.columns[name][rows].tolist(), strict=True
+                ):
+                    messages[row][f"{entities[row]}.{name}"] = value
+            return messages
+        messages = [{} for _ in range(len(chunk))]
         for name, column in chunk.columns.items():
             rows = np.flatnonzero(present(column))
             for row, value in zip(rows.tolist(), column[rows].tolist(), strict=True):
@@ -157,10 +175,11 @@ class Reader:
 
     def _holds_values(self, name: str) -> bool:
         if self.layout.entity:
-            return name == self.layout.value
+            return name == self.layout.value or name in self.layout.attributes
         if self._schemas:
             return self._is_input(name)
-        return name not in self.layout.columns and cells.fold(name) not in self._aside
+        is_key = name in self.layout.columns or name in self.series.devices
+        return not is_key and cells.fold(name) not in self._aside
 
     def _typed(self, name: str, column: Cells) -> Cells:
         trained = (s.inputs[i] for s in self._schemas if (i := s.position(name)) is not None)
@@ -173,32 +192,38 @@ class Reader:
         for chunk in chunks:
             if self._strict and chunk.times is not None and np.isfinite(chunk.times).any():
                 claims = carried_forward(chunk.times)
-                times = arrivals.of(claims, chunk.by_device)
+                times = arrivals.of(claims, partial(getattr, chunk, "by_device"))
                 yield replace(chunk, times=times, claims=claims)
             else:
                 yield replace(chunk, claims=chunk.times)
 
     def _tabled(self, table: columnar.Table, with_values: bool = True) -> Iterator[TypedChunk]:
-        device, entity = self.layout.device, self.layout.entity
-        text = [
-            *filter(None, (device, entity)),
-            *(self._time_column.text_columns if self._time_column else ()),
-        ]
+        entity, value, time = self.layout.entity, self.layout.value, self._time_column
         start = 0
-        for chunk in table.chunks(text):
-            count = columnar.size(chunk)
-            wanted = filter(self._holds_values, chunk)
-            columns = {name: self._typed(name, chunk[name]) for name in wanted if with_values}
-            if entity and self.layout.value:
-                columns.setdefault(self.layout.value, np.full(count, np.nan))
-                columns[entity] = _names(chunk, entity, "")
+        for chunk in table.chunks([*self.series.columns, *(time.text_columns if time else ())]):
+            count, columns = columnar.size(chunk), {}
+            if with_values:
+                chunk = self.quality.applied(self._with_stand_ins(chunk))
+                wanted = filter(self._holds_values, chunk)
+                columns = {name: self._typed(name, chunk[name]) for name in wanted}
+            if entity and value and with_values:
+                columns.setdefault(value, np.full(count, np.nan))
+                columns[entity] = self.series.fields_of(chunk)
             yield TypedChunk(
                 np.arange(start, start + count),
-                _names(chunk, device, DEFAULT_DEVICE) if device else None,
-                self._time_column.read(chunk, start, self._strict) if self._time_column else None,
+                self.series.devices_of(chunk),
+                time.read(chunk, start, self._strict) if time else None,
                 columns,
             )
             start += count
+
+    def _with_stand_ins(self, chunk: Chunk) -> Chunk:
+        value = self.layout.value
+        for name in self.layout.stand_ins:
+            if value in chunk and name in chunk:
+                own = chunk[value]
+                chunk = chunk | {value: np.where(present(own), own.astype(object), chunk[name])}
+        return chunk
 
     def _recorded(self) -> Iterator[TypedChunk]:
         assert self._recording is not None
@@ -239,14 +264,8 @@ def read_messages(
             yield None if chunk.devices is None else reading.device, reading.time, reading.values
 
 
-def _names(chunk: Chunk, name: str, blank: str) -> Cells:
-    values, codes = distinct(chunk.get(name, np.full(columnar.size(chunk), None)))
-    spelled = (value if isinstance(value, str | int) else cells.state(value) for value in values)
-    texts = [blank if cells.is_missing(text) else cells.tidy(str(text)) for text in spelled]
-    return np.array(texts, object)[codes]
-
-
 def _listed(column: Cells) -> list[Any]:
     values = column.astype(object)
-    values[~present(column)] = None
+    blank = np.flatnonzero(~present(column))
+    values[blank] = [value if cells.is_none(value) else None for value in values[blank]]
     return list(values)

@@ -29,6 +29,7 @@ from edgead.tables.alignment import (
     whole_moments,
 )
 from edgead.tables.chunk import TypedChunk
+from edgead.tables.clashes import warn_of_clash
 from edgead.tables.formats.frames import as_array, check_array_width
 from edgead.tables.labels import read_labels
 from edgead.tables.reader import BATCH_ROWS, Reader
@@ -59,11 +60,20 @@ def place_rows(source: object, groups: Sequence[Group], options: ReadOptions) ->
     reader = Reader(source, options, schemas, clock=any(schema.timing for schema in schemas))
     routes = _Routes(groups, reader.name)
     chunks = reader.ordered_chunks()
+    if all(schema.timing and not schema.timing.is_subsecond for schema in schemas):
+        chunks = _watched(chunks, reader)
     first = next(chunks)
     is_paced = first.times is not None and any(schema.holds_or_merges for schema in schemas)
     place = _aligned_rows if is_paced or not reader.is_wide else _whole_rows
     yield from place(chain([first], chunks), schemas, routes, reader)
     routes.report()
+
+
+def _watched(chunks: Iterable[TypedChunk], reader: Reader) -> Iterator[TypedChunk]:
+    has_warned = False
+    for chunk in chunks:
+        has_warned = has_warned or warn_of_clash(reader, chunk)
+        yield chunk
 
 
 class _Routes:
@@ -138,7 +148,7 @@ def _whole_rows(
 
 def _split(chunk: TypedChunk, routes: _Routes) -> list[tuple[int | None, TypedChunk]]:
     shares: dict[int | None, list[Indices]] = {}
-    for device, rows in chunk.by_device().items():
+    for device, rows in chunk.by_device.items():
         shares.setdefault(routes.of_rows(device, chunk.columns, rows), []).append(rows)
     return [(group, chunk.take(np.sort(np.concatenate(rows)))) for group, rows in shares.items()]
 

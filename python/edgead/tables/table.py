@@ -141,10 +141,15 @@ def positions_of(column: Cells) -> dict[Any, Indices]:
 
 
 def present(column: Cells) -> Mask:
+    """Which cells hold a value. The word None does, in a column without numbers."""
     if is_numeric(column):
         return np.asarray(np.isfinite(column))
     values, codes = distinct(column)
-    return np.array([not cells.is_missing(value) for value in values], bool)[codes]
+    marks = [not cells.is_missing(value) for value in values]
+    filled = (value for value, mark in zip(values, marks, strict=True) if mark)
+    if any(map(cells.is_none, values)) and all(cells.number(value) is None for value in filled):
+        marks = [mark or cells.is_none(value) for value, mark in zip(values, marks, strict=True)]
+    return np.array(marks, bool)[codes]
 
 
 def concatenate(chunks: Sequence[Chunk], sizes: Sequence[int]) -> Chunk:

@@ -2,31 +2,37 @@
 
 import logging
 import os
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from edgead.align.rhythm import learn_rhythm, learn_timing
+from edgead.align.rhythm import Reports, learn_rhythm, learn_timing
 from edgead.data import cells
 from edgead.data.errors import ConfigError, DataError
-from edgead.data.marks import commonest, thousands_of
+from edgead.data.marks import commonest
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.data.readings import Reading
-from edgead.data.rows import Mask, Rows
+from edgead.data.rows import Floats, Mask, Rows
 from edgead.data.schema import Column, Role, Schema
 from edgead.tables.alignment import Alignment, Placed, arrivals
 from edgead.tables.chunk import TypedChunk, carried_forward
+from edgead.tables.clashes import warn_of_clash
+from edgead.tables.infer.columns import read_column
+from edgead.tables.infer.names import is_time
 from edgead.tables.infer.numerals import Numerals
-from edgead.tables.infer.roles import Profile, given_roles, ignored_by_name, infer_column
+from edgead.tables.infer.roles import given_roles, ignored_by_name
 from edgead.tables.labels import labels_of
-from edgead.tables.reader import Reader
+from edgead.tables.reader import BATCH_ROWS, Reader
 from edgead.tables.table import Cells, Chunk, as_cells, check_width, from_records, present
 
 _SPARSE = 0.7
 """A wide table with a smaller share of its cells filled is a log of partial messages."""
+ErrorValues = dict[str, list[float]]
 
 logger = logging.getLogger(__name__)
 
@@ -67,15 +73,19 @@ def read_streams(
         for reader, flags in zip(readers, _labels(readers, labels), strict=True)
         for log in _device_logs(reader, flags, options)
     ]
-    if (device := readers[0].layout.device) and options.device is None:
-        logger.info("devices are named by the column %r", device)
+    keys = readers[0].series.devices if readers[0].table else []
+    if len(keys) > (options.device is not None):
+        logger.info(
+            "devices are named by the column%s %s", "s" * (len(keys) > 1), cells.listing(keys)
+        )
     given = _given_roles(roles, logs)
     groups, notes = [], dict[str, None]()
     for name, members in _grouped(logs, given).items():
-        schema = _schema(members, options, given, ordered=True)
+        schema, errors = _schema(members, options, given, ordered=True)
         notes.update(dict.fromkeys(_left_out(schema)))
         if schema.inputs:
-            groups.append(_device_group(name, schema, members))
+            groups.append(group := _device_group(name, schema, members))
+            group.series[:] = [_without_errors(rows, schema, errors) for rows in group.series]
     _report(notes, bool(groups), readers)
     return groups
 
@@ -94,15 +104,17 @@ def read_records(
         logs.append(replace(log, chunk=replace(chunk, columns=log.columns)))
     keys = tuple(filter(None, (options.time, options.device)))
     given = _given_roles(replace(roles, ignore=(*roles.ignore, *keys)), logs)
+    schema, errors = _schema(logs, options, given, ordered=False)
     schema = msgspec.structs.replace(
-        _schema(logs, options, given, ordered=False),
+        schema,
         time=(options.time,) if options.time else (),
         device=options.device,
     )
     _report(_left_out(schema), bool(schema.inputs), readers)
     parts = [_encoded(log, schema).values for log in logs]
     known = [log.labels for log in logs if log.labels is not None]
-    return schema, Rows(np.concatenate(parts), labels=np.concatenate(known) if known else None)
+    rows = Rows(np.concatenate(parts), labels=np.concatenate(known) if known else None)
+    return schema, _without_errors(rows, schema, errors)
 
 
 def _aside(labels: LabelOptions) -> list[str]:
@@ -131,11 +143,24 @@ def _device_logs(reader: Reader, labels: Mask | None, options: ReadOptions) -> I
     whole = TypedChunk.concatenate(list(reader.ordered_chunks()))
     if reader.is_wide and whole.is_shuffled():
         whole = whole.take(whole.in_time_order())
-    for device, rows in whole.by_device().items():
+    warn_of_clash(reader, whole)
+    if whole.times is None:
+        _warn_of_unread_time(reader.name, whole.columns)
+    for device, rows in whole.by_device.items():
         chunk = whole if len(rows) == len(whole) else whole.take(rows)
-        columns = chunk.columns if reader.is_wide else _by_name(reader.readings(chunk))
+        columns = chunk.columns if reader.is_wide else _by_name(reader, chunk)
         check_width(len(columns), reader.name)
         yield _typed_log(device, reader, chunk, labels, columns, options)
+
+
+def _warn_of_unread_time(source: str, columns: Chunk) -> None:
+    for name in filter(is_time, columns):
+        if isinstance(cell := columns[name][0], str):
+            logger.warning(
+                "%s has no clock, as %.60r in column %r is not read as a time; "
+                "write it like 2026-03-14 10:00:00+01:00",
+                *(source, cell, name),
+            )
 
 
 def _typed_log(
@@ -153,11 +178,19 @@ def _typed_log(
     return _Log(device, reader, chunk, labels, columns, numerals)
 
 
-def _by_name(readings: Iterable[Reading]) -> Chunk:
+def _in_batches(reader: Reader, chunk: TypedChunk) -> Iterator[tuple[TypedChunk, list[Reading]]]:
+    """A reading takes many times the memory of its row, so few are kept at a time."""
+    for start in range(0, len(chunk), BATCH_ROWS):
+        batch = chunk.take(slice(start, start + BATCH_ROWS))
+        yield batch, reader.readings(batch)
+
+
+def _by_name(reader: Reader, chunk: TypedChunk) -> Chunk:
     values: dict[str, list[object]] = {}
-    for reading in sorted(readings, key=lambda reading: reading.time or 0.0):
-        for name, value in reading.values.items():
-            values.setdefault(name, []).append(value)
+    for _, readings in _in_batches(reader, chunk.take(chunk.in_time_order())):
+        for reading in readings:
+            for name, value in reading.values.items():
+                values.setdefault(name, []).append(value)
     return {name: as_cells(column) for name, column in values.items()}
 
 
@@ -218,32 +251,47 @@ def _group_name(logs: Sequence[_Log], groups: int) -> str:
 
 def _schema(
     logs: Sequence[_Log], options: ReadOptions, given: dict[str, Role], *, ordered: bool
-) -> Schema:
+) -> tuple[Schema, ErrorValues]:
     series: dict[str, list[Cells]] = {}
     for log in logs:
         for name, column in log.columns.items():
             series.setdefault(_same_name(name, log, series), []).append(column)
     check_width(len(series), logs[0].reader.name)
     columns: list[Column] = []
+    errors: ErrorValues = {}
+    strict = all(log.reader.is_wide for log in logs)
     for name, parts in series.items():
-        profile = Profile(name, parts, options.missing)
-        role, strict = given.get(cells.fold(name)), all(log.reader.is_wide for log in logs)
+        mark = commonest(log.numerals.mark_of(name) for log in logs)
+        found = read_column(
+            name, parts, given.get(cells.fold(name)), options, mark, ordered=ordered, strict=strict
+        )
         # A table of several kinds of device has blank columns that belong to the other kinds.
-        if profile.cells or logs[0].chunk.devices is None:
-            inferred = infer_column(profile, role, ordered=ordered, strict=strict)
-            mark = commonest(log.numerals.mark_of(name) for log in logs)
-            thousands = thousands_of(mark, np.abs(profile.numbers).max(initial=0))
-            columns.append(msgspec.structs.replace(inferred, thousands=thousands))
+        if found.has_values or logs[0].chunk.devices is None:
+            columns.append(found.column)
+            errors[name] = found.errors
     first = logs[0].reader
-    return Schema(
+    keys = first.series.devices if first.table else []
+    schema = Schema(
         tuple(columns),
         time=first.layout.time,
-        device=first.layout.device,
+        device=next(iter(keys), None),
         missing=tuple(options.missing),
         dates=first.dates,
         entity=first.layout.entity,
         value=first.layout.value,
+        tags=tuple(keys[1:]),
+        quality=tuple(first.quality.marks) if first.table else (),
     )
+    return schema, errors
+
+
+def _without_errors(rows: Rows, schema: Schema, errors: ErrorValues) -> Rows:
+    """The model is not told of them, so they alert when they come again."""
+    is_normal = True if rows.labels is None else ~rows.labels
+    for index, name in enumerate(schema.names):
+        if errors[name]:
+            rows.values[np.isin(rows.values[:, index], errors[name]) & is_normal, index] = np.nan
+    return rows
 
 
 def _same_name(name: str, log: _Log, known: dict[str, list[Cells]]) -> str:
@@ -280,11 +328,9 @@ def _device_group(name: str, schema: Schema, logs: Sequence[_Log]) -> DeviceGrou
     if not times or all(_has_whole_rows(log, schema) for log in logs):
         schema = msgspec.structs.replace(schema, timing=learn_timing(times) if times else None)
         return DeviceGroup(name, schema, [_encoded(log, schema) for log in logs])
-    messages = [log.reader.readings(log.chunk) for log in logs]
-    carried = [_carried(readings, schema) for readings in messages]
-    schema = learn_rhythm(schema, list(zip(times, carried, strict=True)))
-    series = [_aligned(log, readings, schema) for log, readings in zip(logs, messages, strict=True)]
-    return DeviceGroup(name, schema, [rows for each in series for rows in each])
+    reports = [_reports(log, own, schema) for log, own in zip(logs, times, strict=True)]
+    schema = learn_rhythm(schema, reports)
+    return DeviceGroup(name, schema, [rows for log in logs for rows in _aligned(log, schema)])
 
 
 def _has_whole_rows(log: _Log, schema: Schema) -> bool:
@@ -301,19 +347,22 @@ def _encoded(log: _Log, schema: Schema) -> Rows:
     return _series(log, next(placed))
 
 
-def _carried(readings: Sequence[Reading], schema: Schema) -> Mask:
-    carried = np.zeros((len(readings), len(schema.inputs)), bool)
-    for row, reading in enumerate(readings):
-        for name in reading.values:
-            if (index := schema.position(name)) is not None:
-                carried[row, index] = True
-    return carried
+def _reports(log: _Log, times: Floats, schema: Schema) -> Reports:
+    readings, inputs = array("q"), array("q")
+    batches = (batch for _, batch in _in_batches(log.reader, log.chunk))
+    for row, reading in enumerate(chain.from_iterable(batches)):
+        for index in set(map(schema.position, reading.values)):
+            if index is not None:
+                readings.append(row)
+                inputs.append(index)
+    return Reports(times, np.array(readings, np.intp), np.array(inputs, np.intp))
 
 
-def _aligned(log: _Log, readings: Sequence[Reading], schema: Schema) -> Iterator[Rows]:
+def _aligned(log: _Log, schema: Schema) -> Iterator[Rows]:
     alignment = Alignment(0, schema, log.reader)
-    for arrival in arrivals(log.chunk, readings):
-        alignment.push(*arrival)
+    for batch, readings in _in_batches(log.reader, log.chunk):
+        for arrival in arrivals(batch, readings):
+            alignment.push(*arrival)
     return (_series(log, placed) for placed in alignment.drain())
 
 

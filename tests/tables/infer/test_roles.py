@@ -104,7 +104,7 @@ def test_a_sentinel_is_suggested_and_then_remembered(caplog):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ({"power": [f"{value:.1f} kW" for value in NOISE]}, "numbers with text"),
+        ({"power": [f"<{value:.1f} kW" for value in NOISE]}, "numbers with text"),
         ({"power": np.where(np.arange(N) < 150, "ERR", NOISE.astype(str))}, "but also 'ERR'"),
         ({"kind": [f"k{i % 1001}" for i in range(4000)]}, "the limit is 1,000"),
         ({"id": np.arange(N), "label": BITS}, "no column to learn from"),

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgead.data import cells
+from edgead.data.date_parts import joined
 from edgead.data.errors import DataError
 from edgead.data.rows import DEFAULT_DEVICE, Floats, Rows
 from edgead.data.schema import Schema
-from edgead.data.times import LATEST_SECONDS, join, read, since_1970
+from edgead.data.times import LATEST_SECONDS, read, since_1970
 
 # The years 1 to 5138. Greater numbers are milliseconds or finer.
 _PLAIN_SECONDS = (-6.2e10, LATEST_SECONDS)
@@ -44,9 +45,7 @@ def seconds(time: object) -> float:
 
 def time_within(values: Mapping[str, object], schema: Schema) -> float:
     """The time that a sample carries in the model's time columns, or NaN."""
-    stamp = values.get(schema.time[0])
-    if len(schema.time) == 2:
-        stamp = join(stamp, values.get(schema.time[1]))
+    stamp = joined(schema.time, [values.get(name) for name in schema.time])
     parsed = None if stamp is None else read(stamp, schema.dates)[0]
     return math.nan if parsed is None else parsed
 

@@ -36,7 +36,7 @@ _SEPARATORS = "\t;|,"
 _HEAD_CHARS = 1 << 15
 _MIN_HEAD_LINES = 120
 _WORTH_DUCKDB = 1 << 18
-_USUAL_BLANKS = ["", "?", "NA", "N/A", "null", "NULL", "None", "unavailable", "unknown"]
+_USUAL_BLANKS = ["", "?", "NA", "N/A", "null", "NULL", "unavailable", "unknown"]
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ class Delimited(Table):
                         escapechar='"',
                         header=False,
                         hive_partitioning=False,
-                        na_values=_USUAL_BLANKS,
+                        na_values=self._blanks,
                         quotechar='"',
                         sep=self._separator,
                     )
@@ -136,6 +136,12 @@ class Delimited(Table):
     @cached_property
     def _mark(self) -> str:
         return Numerals(self.head, self.name, self._options).mark or "."
+
+    @cached_property
+    def _blanks(self) -> list[str]:
+        """DuckDB has one list for all columns, and among words None is a state."""
+        having = {name for name, column in self.head.items() if "None" in column}
+        return _USUAL_BLANKS + ["None"] * bool(having and having <= set(self._numeric))
 
     @cached_property
     def _numeric(self) -> list[str]:

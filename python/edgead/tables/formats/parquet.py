@@ -1,11 +1,14 @@
 """Parquet."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 
 from edgead.data.errors import DataError
 from edgead.tables.formats import database
 from edgead.tables.table import HEAD_ROWS, Chunk, Table, chunk_rows, column_names, size
+
+_ROW_NUMBER = "file_row_number"
 
 
 class Parquet(Table):
@@ -28,11 +31,15 @@ class Parquet(Table):
         import duckdb
 
         try:
-            rows = self._connection.read_parquet(
-                self._path, file_row_number=True, hive_partitioning=False
-            )
-            names = column_names(rows.columns[:-1], self.name)
-            rows = rows.filter(f"file_row_number between {start} and {start + count - 1}")
+            read = partial(self._connection.read_parquet, self._path, hive_partitioning=False)
+            names = column_names(read().columns, self.name)
+            if _ROW_NUMBER in map(str.lower, names):  # slower, as no row group can be skipped
+                rows = read().limit(count, start)
+            else:
+                last = start + count - 1
+                rows = read(file_row_number=True).filter(
+                    f"{_ROW_NUMBER} between {start} and {last}"
+                )
             return dict(zip(names, database.fetch(rows), strict=False))
         except duckdb.Error as error:
             cause = str(error).splitlines()[0]

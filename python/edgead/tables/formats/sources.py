@@ -14,6 +14,7 @@ from edgead.data.options import ReadOptions
 from edgead.tables.formats.delimited import Delimited
 from edgead.tables.formats.excel import read_workbook
 from edgead.tables.formats.frames import Frame, open_frame
+from edgead.tables.formats.influx import InfluxCsv, separator_of
 from edgead.tables.formats.jsonl import JsonLines
 from edgead.tables.formats.parquet import Parquet
 from edgead.tables.formats.text import open_text, starts_with
@@ -48,9 +49,12 @@ def open_table(source: object, options: ReadOptions, names: Sequence[str] | None
     if starts_with(path, _WORKBOOKS):
         return Frame(read_workbook(path, name, options), name)
     with open_text(path, name, options.encoding) as file:
-        is_json = file.read(256).lstrip().startswith("{")
+        start = file.read(4096)
+    is_json = start.lstrip().startswith("{")
     if is_json or {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}:
         return JsonLines(path, name, options)
+    if separator := separator_of(start):
+        return InfluxCsv(path, name, options, separator)
     return Delimited(path, name, options)
 
 

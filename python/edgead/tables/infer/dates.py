@@ -1,5 +1,6 @@
 """Reads a table's time column, however its dates are spelled."""
 
+import logging
 import math
 import operator
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from edgead.data import cells, times
+from edgead.data import cells, date_parts, times, zones
 from edgead.data.errors import DataError
 from edgead.data.rows import Floats
 from edgead.data.times import ORDERS, DateParts, Order
@@ -21,6 +22,8 @@ _SERIAL_1970 = 25569
 _SERIALS = (32874, 73051)  # a spreadsheet's days from 1990 to 2100
 _EPOCHS_FROM = 3e8
 _EARLIEST = -2e9
+
+logger = logging.getLogger(__name__)
 
 
 def holds_dates(column: Cells) -> bool:
@@ -34,7 +37,8 @@ def holds_clock_times(column: Cells) -> bool:
     """Whether most of a column's values are times of day, such as 18:00 or 18.00.00."""
     texts = (cells.fold(str(value)) for value in _some(column) if cells.number(value) is None)
     return not is_numeric(column) and _mostly(
-        (times.time_of_day(text)[0] is not None for text in texts), len(_some(column)) // 2
+        (times.time_of_day(_zoneless(text))[0] is not None for text in texts),
+        len(_some(column)) // 2,
     )
 
 
@@ -42,7 +46,7 @@ def holds_whole_days(column: Cells) -> bool:
     if column.dtype.kind == "M":
         return bool((column == column.astype("datetime64[D]")).all())
     dates = filter(None, (times.split(str(value)) for value in _some(column)))
-    return not any(times.time_of_day(clock)[0] for _, clock in dates)
+    return all(times.time_of_day(clock)[0] == 0 for _, clock in dates)
 
 
 def counts_dates(name: str, column: Cells) -> bool:
@@ -51,7 +55,7 @@ def counts_dates(name: str, column: Cells) -> bool:
 
 
 class TimeColumn:
-    """Seconds since 1970 from a time column, or from a date and a time column."""
+    """Seconds since 1970 from a time column, or from those that hold its parts."""
 
     def __init__(
         self, table: Table, columns: tuple[str, ...], order: Order | None, usual: Order | None
@@ -63,6 +67,17 @@ class TimeColumn:
         self._scale = _numeric_scale(columns[0], first) if len(columns) == 1 else None
         self.order = order or self._settle_order(usual)
         self.text_columns = columns if self._scale in (None, "compact") else ()
+        self._warn_of_zone()
+
+    def _warn_of_zone(self) -> None:
+        for cell in _some(self._cells(self._table.head))[:1]:
+            named = zones.split(cell.strip()) if isinstance(cell, str) else None
+            if named and times.read(cell, self.order)[1]:
+                logger.warning(
+                    "%s: the name %r does not settle a time zone, so times are read as they stand, "
+                    "as UTC; to place them, write an offset such as -06:00",
+                    *(self._table.name, named[1]),
+                )
 
     def read(self, chunk: Chunk, first_row: int, strict: bool = True) -> Floats:
         """NaN for a blank cell and, unless `strict`, for one that is not a time."""
@@ -91,7 +106,8 @@ class TimeColumn:
         if not rest:
             return first
         days = first.astype("datetime64[D]") if first.dtype.kind == "M" else first
-        return np.array(list(map(times.join, days.tolist(), rest[0].tolist())), object)
+        rows = zip(days.tolist(), *(part.tolist() for part in rest), strict=True)
+        return np.array([date_parts.joined(self._columns, row) for row in rows], object)
 
     def _scaled(self, counts: Floats) -> Floats:
         if self._scale == "serial":
@@ -157,6 +173,10 @@ def _steadiest_years(orders: list[Order], dates: list[DateParts]) -> list[Order]
     if last < max(first, middle):
         return [order for order in orders if order != "ymd"]
     return ["ymd"] if last > max(first, middle) else orders
+
+
+def _zoneless(text: str) -> str:
+    return (zones.split(text) or (text,))[0]
 
 
 def _is_date(value: object) -> bool:

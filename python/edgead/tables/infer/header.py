@@ -13,6 +13,7 @@ Row = Sequence[object]
 
 _MAX_PREAMBLE = 100
 _DATE_OR_CLOCK = re.compile(r"\d+[-/. ]\w+[-/. ]\d|\d:\d\d|\w{3} \d+, \d{4}")
+_DASHES = re.compile(r"[-\s]+")
 
 logger = logging.getLogger(__name__)
 
@@ -103,6 +104,8 @@ class _Body:
         return sum(not is_value(cell) and not cells.is_missing(cell) for cell in over)
 
     def is_units(self, row: Row) -> bool:
+        if self._width > 1 and not _is_empty(row) and _DASHES.fullmatch("".join(map(str, row))):
+            return True
         return (
             len(self._valued) > 1 and self.words_over_values(row) > 0 and not self.has_values(row)
         )

@@ -4,6 +4,11 @@ import re
 
 _PANDAS_INDEX = ("column1", "unnamed0", "indexlevel0")
 _DEVICES = ("device", "machine", "host", "hostname", "asset", "node", "station", "equipment")
+_QUALITY = re.compile(
+    r"(?:(.*?) ?)(?:(?:opc ?|data ?)?(?:quality|qual)(?: ?(?:code|detail|flag|string))?"
+    r"|status ?code|is ?good|is ?valid|\b(status|q|flag))|quality (.+)"
+)
+INFLUX_BOOKKEEPING = ("result", "table", "_start", "_stop")
 
 
 def words(name: str) -> list[str]:
@@ -37,6 +42,46 @@ def is_entity(name: str) -> bool:
 
 def is_value(name: str) -> bool:
     return _is(name, "value", "state", "val", "reading")
+
+
+def without_value(name: str) -> str:
+    """What `flow`, `Flow.Value` and `flow_val` have in common."""
+    parts = words(name)
+    return "".join(parts[:-1] if parts and is_value(parts[-1]) else parts)
+
+
+def quality_of(name: str) -> tuple[str | None, bool]:
+    """What a column of quality marks would be about, and whether its name can mean nothing else."""
+    match = _QUALITY.fullmatch(" ".join(words(name)))
+    if match is None:
+        return None, False
+    return without_value(match[1] or match[3] or ""), not match[2]
+
+
+def is_measurement(name: str) -> bool:
+    return _is(name, "measurement", "domain")
+
+
+def is_unit(name: str) -> bool:
+    return _is(name, "unit", "units", "uom", "unitofmeasurement", "engunit", "engunits")
+
+
+def is_place(name: str) -> bool:
+    places = ("location", "site", "room", "area", "plant", "building", "floor", "zone", "line")
+    others = ("measurement", "unit", "region", "rack", "slot", "well")
+    named = (kind + end for kind in (*places, *others) for end in ("", "id", "name"))
+    return _is(name, *named) or is_device(name) or is_entity(name)
+
+
+def is_passing(name: str) -> bool:
+    """Whether a column says how things stand with a device, rather than which device it is."""
+    states = ("status", "state", "mode", "action", "comment", "note", "flag", "batch", "source")
+    return _has(name, *states, "firmware", "version", "ip", "friendly", "icon")
+
+
+def is_entity_setting(name: str) -> bool:
+    """An attribute in Home Assistant that describes an entity and measures nothing."""
+    return is_identifier(name) or _has(name, "name", "icon", "class", "supported", "attribution")
 
 
 def is_label(name: str) -> bool:
@@ -78,6 +123,10 @@ def is_switch(name: str) -> bool:
     return is_status_tag or _has(
         name, "state", "status", "on", "open", "running", "switch", "relay"
     )
+
+
+def is_alarm(name: str) -> bool:
+    return _has(name, "alarm", "alarms", "alert", "fault", "error", "warning", "trip", "code")
 
 
 def is_count(name: str) -> bool:

@@ -65,7 +65,7 @@ class Numerals:
             )
         amount = cells.number(value)
         is_boolean = amount in (0, 1) and str(value).strip().isalpha()
-        return value if amount is None or is_boolean else amount
+        return value if amount is None or is_boolean or cells.is_none(value) else amount
 
 
 def _are_plain(values: Iterable[object]) -> bool:

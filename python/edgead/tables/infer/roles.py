@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -21,7 +21,6 @@ MAX_STATES = 1000
 
 _FEW = 20
 """Up to this many different words are categories, however short the table."""
-_USUAL_SENTINELS = (-200, -999, -9999, -99.9, -999.9, -127, -32768, 32767, 65535, 9999)
 _NUMBER_WITH_TEXT = re.compile(r"(\D{0,3}?)[-+]?\d[\d.,]*(\D{0,8}\d?)")
 
 logger = logging.getLogger(__name__)
@@ -62,12 +61,24 @@ class Profile:
         self.words_vary = False
         """Whether any one series has more than one."""
         self.is_boolean = False
+        self._nones: Counter[str] = Counter()
         self._sentinels = {cells.state_key(word) for word in missing}
-        self.series = [self._numbers(part) for part in series]
-        self.numbers, self.counts = np.unique(np.concatenate(self.series), return_counts=True)
-        self.number_cells = int(self.counts.sum())
+        self._count([self._numbers(part) for part in series])
+        # Among numbers None is a failed read, but an alarm that is None is in a state.
+        is_coded = self.is_whole and len(self.numbers) <= _FEW / 2 and names.is_alarm(name)
+        if self._nones and (is_coded or self.words.total() >= self.number_cells):
+            self.words += self._nones
+            self.cells += self._nones.total()
+
+    def _count(self, series: list[Floats]) -> None:
+        self.series = series
+        self.numbers = np.unique(np.concatenate(series))
+        self.number_cells = sum(map(len, series))
         self.cells = self.number_cells + self.words.total()
         self.is_whole = bool((self.numbers % 1 == 0).all())
+
+    def leave_out(self, values: Collection[float]) -> None:
+        self._count([part[~np.isin(part, list(values))] for part in self.series])
 
     def states(self) -> tuple[str, ...]:
         if not self.words and set(self.numbers[:3]) <= {0, 1}:
@@ -96,6 +107,8 @@ class Profile:
         return numbers[np.isfinite(numbers) & ~np.isin(numbers, sentinels)]
 
     def _number(self, value: object, count: int) -> float:
+        if cells.is_none(value) and None not in self._sentinels:
+            self._nones[str(value).strip()] += count
         if (number := cells.number(value)) is not None:
             self.is_boolean |= number in (0, 1) and cells.state(value) in ("true", "false")
             return number
@@ -162,8 +175,8 @@ def _role_of_words(profile: Profile) -> tuple[Role, str]:
         if all(matches) and len(units) <= 3 and not any(before.isalpha() for before, _ in units):
             raise DataError(
                 f"column {profile.name!r} holds numbers with text, such as "
-                f"{cells.listing(profile.words, 2)}; remove the text to have them read as "
-                "numbers, or name the column with --state or --ignore"
+                f"{cells.listing(profile.words, 2)}; give them one unit or none to have them "
+                "read as numbers, or name the column with --state or --ignore"
             )
         if different > profile.cells / 2:
             return Role.IGNORED, "an identifier or free text: most values differ"
@@ -203,12 +216,3 @@ def _check_numbers(profile: Profile, strict: bool) -> None:
                 "or name the column with --state or --ignore"
             )
         logger.warning("%s, which is read as missing", found)
-    if len(profile.numbers) > _FEW:
-        for end, inner in ((0, 1), (-1, -2)):
-            value, leap = profile.numbers[end], abs(profile.numbers[end] - profile.numbers[inner])
-            is_apart = leap > 10 * np.median(np.diff(profile.numbers))
-            if value in _USUAL_SENTINELS and profile.counts[end] > 1 and is_apart:
-                logger.warning(
-                    "%r is %g in %d rows; if that means no value, pass --missing %g",
-                    *(name, value, profile.counts[end], value),
-                )
