@@ -1,12 +1,14 @@
 """Building what the interpreter knows: M with its support, and what faulty cells show."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 
 from edgead._core import KNEE
 from edgead.data.rows import Floats
 from edgead.detect.records.encoder import EncoderSession
-from edgead.explain.associations import accumulate
+from edgead.explain.associations import Counts, accumulate
 from edgead.explain.knowledge import Associations, Expectations
 from edgead.explain.tokenizer import Tokenizer
 from edgead_export.records.encoder import RecordEncoder
@@ -29,17 +31,21 @@ def build_associations(
     sums, support = np.zeros((size, size)), np.zeros((size, size), np.uint16)
     for _, found in session.run(normal, ["attention"]):
         accumulate(sums, support, found["tokens"], found["attention"])
-    matrix = (sums / np.maximum(support, 1)).astype(np.float16)
-    return Associations(matrix, support, _dependence(support / len(normal), tokenizer, len(normal)))
+    matrix = np.divide(sums, np.maximum(support, 1), out=sums).astype(np.float16)
+    return Associations(matrix, support, _dependence(support, tokenizer, len(normal)))
 
 
-def _dependence(joint: Floats, tokenizer: Tokenizer, rows: int) -> Floats:
+def _dependence(support: Counts, tokenizer: Tokenizer, rows: int) -> Floats:
     """Mutual information, less what chance gives, as the correlation that would carry as much."""
-    starts, single = tokenizer.offsets[:-1], joint.diagonal()
-    lift = np.divide(joint, np.outer(single, single), out=np.ones_like(joint), where=joint > 0)
-    information = np.add.reduceat(np.add.reduceat(joint * np.log(lift), starts), starts, axis=1)
+    starts, single = tokenizer.offsets[:-1], support.diagonal() / rows
+    information, cells = np.zeros((2, len(starts), len(starts)))
+    # A column at a time, as all pairs of tokens at once would take several times M's memory.
+    for column, (first, end) in enumerate(pairwise(tokenizer.offsets)):
+        joint, by_chance = support[first:end] / rows, np.outer(single[first:end], single)
+        lift = np.divide(joint, by_chance, out=np.ones_like(joint), where=joint > 0)
+        information[column] = np.add.reduceat((joint * np.log(lift)).sum(axis=0), starts)
+        cells[column] = np.add.reduceat((joint > 0).sum(axis=0), starts)
     choices = np.add.reduceat(single > 0, starts) - 1
-    cells = np.add.reduceat(np.add.reduceat(joint > 0, starts), starts, axis=1)
     # Between independent columns, 2 * rows * information is about chi-squared.
     freedom = np.minimum(np.outer(choices, choices), 1.5 * cells)
     information -= (freedom + 3 * np.sqrt(2 * freedom)) / (2 * rows)
