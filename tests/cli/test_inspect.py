@@ -2,6 +2,7 @@ import re
 
 import edgead
 from edgead_export.evaluation.summary import as_text
+from tests.support.commands import running
 from tests.support.tables import HEADER, csv_text, pump_rows
 
 
@@ -27,10 +28,12 @@ def test_a_name_cannot_command_the_terminal(cli, tmp_path):
     (path := tmp_path / f"{name}.csv").write_text(
         f"title\n{csv_text(pump_rows(), ['time', name, 'a', 'b'])}"
     )
-    shown, refused = cli("inspect", path), cli("inspect", path, "--time", "absent")
-    printed = shown.out + shown.err + refused.err + as_text({"rmse_by_column": {name: 1.0}})
+    with running("inspect", path, "--time", "absent") as command:
+        command.wait_for("has no column")
+    assert "above the header" in command.output
+    printed = command.output + cli("inspect", path).out + as_text({"rmse_by_column": {name: 1.0}})
     assert "\x1b" not in printed
-    assert "\\x1b[2Jflow" in refused.err
+    assert "\\x1b[2Jflow" in printed
 
 
 def test_a_model_is_known_by_its_contents(cli, stream_model, tmp_path):

@@ -342,6 +342,12 @@ def test_a_row_of_dashes_below_the_header_is_its_units(saved, caplog):
     assert "passed over the units" in caplog.text
 
 
+def test_a_recording_with_a_column_added_keeps_its_names(saved):
+    rows = [[time, "'=hall", "door", "'-shut", 1, ""] for time in TIMES]
+    header = ["time", "device", "field", "value", "recording", "note"]
+    assert means(saved(csv_text(rows, header))) == {"=hall": {"door": "-shut"}}
+
+
 def test_a_recording_has_no_labels(saved):
     path = saved("time,device,field,value,recording\n2026-03-14T10:00:00Z,a,x,1,1\n")
     with pytest.raises(DataError, match="is a recording, which has no labels"):

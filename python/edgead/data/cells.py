@@ -105,6 +105,11 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else text
 
 
+def plain_text(cell: str) -> str:
+    """Undo `spreadsheet_text`."""
+    return cell[1:] if cell.startswith("'") and spreadsheet_text(cell[1:]) == cell else cell
+
+
 def _finite(value: SupportsFloat) -> float:
     try:
         amount = float(value)

@@ -19,7 +19,12 @@ from edgead.data.schema import Schema
 from edgead.data.times import Order
 from edgead.tables import table as columnar
 from edgead.tables.chunk import TypedChunk, are_shuffled, carried_forward
-from edgead.tables.formats.recording import is_csv_recording, is_recording, read_recording
+from edgead.tables.formats.recording import (
+    CSV_HEADER,
+    is_csv_recording,
+    is_recording,
+    read_recording,
+)
 from edgead.tables.formats.sources import locate, open_table
 from edgead.tables.infer.dates import TimeColumn
 from edgead.tables.infer.layout import Layout, find_layout
@@ -200,7 +205,10 @@ class Reader:
     def _tabled(self, table: columnar.Table, with_values: bool = True) -> Iterator[TypedChunk]:
         entity, value, time = self.layout.entity, self.layout.value, self._time_column
         start = 0
-        for chunk in table.chunks([*self.series.columns, *(time.text_columns if time else ())]):
+        chunks = table.chunks([*self.series.columns, *(time.text_columns if time else ())])
+        if set(CSV_HEADER.split(",")) <= table.head.keys():  # a recording that someone has edited
+            chunks = ({name: _plain(column) for name, column in each.items()} for each in chunks)
+        for chunk in chunks:
             count, columns = columnar.size(chunk), {}
             if with_values:
                 chunk = self.quality.applied(self._with_stand_ins(chunk))
@@ -262,6 +270,12 @@ def read_messages(
         columns = {name: column for name, column in chunk.columns.items() if not is_label(name)}
         for reading in reader.readings(replace(chunk, columns=columns)):
             yield None if chunk.devices is None else reading.device, reading.time, reading.values
+
+
+def _plain(column: Cells) -> Cells:
+    return columnar.as_cells(
+        [cells.plain_text(c) if type(c) is str else c for c in column.tolist()]
+    )
 
 
 def _listed(column: Cells) -> list[Any]:

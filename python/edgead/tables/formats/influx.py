@@ -1,7 +1,6 @@
 """InfluxDB's annotated CSV: blocks of rows, each under annotations and a header of its own."""
 
 import csv
-import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -13,12 +12,17 @@ from edgead.tables.formats.text import lines, open_text
 from edgead.tables.infer.header import Header
 from edgead.tables.table import Chunk, Table, chunk_rows, column_names
 
-_HEADER = re.compile(r'(?m)^[ \t",;|]*result[" ]*([,;|\t])[" ]*table\b.*_time\b')
+_ANNOTATIONS = frozenset({"#group", "#datatype", "#default"})
+_IN_EVERY_HEADER = frozenset({"result", "table"})
 
 
 def separator_of(start: str) -> str | None:
     """None unless the text begins as such a file does."""
-    return match[1] if (match := _HEADER.search(start)) else None
+    for line in (line for line in start.split("\n") if "_time" in line):
+        for separator in ",;\t|":
+            if _IN_EVERY_HEADER.issubset(cell.strip(' "') for cell in line.split(separator)):
+                return separator
+    return None
 
 
 class InfluxCsv(Table):
@@ -37,9 +41,8 @@ class InfluxCsv(Table):
     def chunks(self, text: Collection[str] = ()) -> Iterator[Chunk]:
         header, rows = None, list[list[str]]()
         for line, row in self._rows():
-            is_header = "table" in (start := [cell.strip().lower() for cell in row[:4]]) and (
-                "result" in start
-            )
+            words = set(map(str.strip, row))
+            is_header = words >= _IN_EVERY_HEADER
             if header and rows and (is_header or len(rows) >= chunk_rows(header.width)):
                 yield _columns(header, rows)
                 rows = []
@@ -47,7 +50,7 @@ class InfluxCsv(Table):
                 names = column_names(row, self.name)
                 places = {names[i]: i for i, cell in enumerate(row) if cell.strip()}
                 header = Header(self.name, row, places, max(places.values()) + 1, line)
-            elif header and not "".join(start).startswith("#") and header.holds_data(row, line):
+            elif header and words.isdisjoint(_ANNOTATIONS) and header.holds_data(row, line):
                 rows.append(row)
         if header and rows:
             yield _columns(header, rows)

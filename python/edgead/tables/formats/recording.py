@@ -219,15 +219,11 @@ def _parse(text: str, separator: str | None) -> _Line:
     version = cells.number(row[4]) if len(row) > 4 else None
     if version is None or not version >= 1:
         raise ValueError(f"it should hold {CSV_HEADER}")
-    return _Line(row[0], _text(row[1]), {_text(row[2]): _text(row[3]) or None}, version)
+    device, field, value = map(cells.plain_text, row[1:4])
+    return _Line(row[0], device, {field: value or None}, version)
 
 
 def _cell(value: FieldValue) -> str:
     if isinstance(value, str):
         return cells.spreadsheet_text(_LINE_BREAKS.sub(" ", value[:_LONGEST_TEXT]))
     return "" if value is None else str(value).lower()
-
-
-def _text(cell: str) -> str:
-    """Undo `spreadsheet_text`."""
-    return cell[1:] if cell.startswith("'") and cells.spreadsheet_text(cell[1:]) == cell else cell

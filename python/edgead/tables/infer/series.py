@@ -103,9 +103,10 @@ class Series:
                 found[devices[row], _short(first, kinds)].append(kinds)
             for (_, short), rivals in found.items():
                 for name, texts in zip(self._kinds, zip(*rivals, strict=True), strict=True):
-                    # A blank unit is that of a reading that failed.
+                    # A blank is that of a failed reading. Case counts only in a unit: mW, MW.
                     known = self._clashing.setdefault(short, [])
-                    if len(set(texts) - {""}) > 1 and name not in known:
+                    keys = set(texts if names.is_unit(name) else map(cells.state_key, texts))
+                    if len(keys - {"", None}) > 1 and name not in known:
                         known.append(name)
 
     def _is_tag(self, name: str, column: _Coded, series: Indices, times: Floats) -> bool:
