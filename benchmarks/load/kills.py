@@ -1,23 +1,49 @@
-"""kill -9 and broker restarts at random moments: does each fault have one raised and cleared id?"""
+"""kill -9 of gateway and broker, and changes of model, at random: is all that was told true?"""
 
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 
-from benchmarks.load.rig import arguments, report, rig
-from tests.support.gateways import ordeal
+from benchmarks.load.forked import ForkedGateway
+from benchmarks.load.rig import FALSE_ALARMS, arguments, flags_for, report, trained
+from tests.support.brokers import Mosquitto
+from tests.support.ordeal import ordeal
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
 def main() -> None:
-    options = arguments(__doc__, kills=50, restarts=10, seed=0)
-    with rig(options) as (_, broker, gateway, _):
-        outcome = ordeal(gateway, broker, options.kills, options.restarts, options.seed)
-    report("kills, broker restarts", f"{options.kills}, {options.restarts}")
-    report("faults of 20 to 40 samples", outcome.faults)
-    report("without their raised and cleared", len(outcome.missed), "0", not outcome.missed)
-    report("under more than one id", len(outcome.split), "0", not outcome.split)
-    report("anomalies raised outside a fault", len(outcome.stray))
-    report("alerts repeated under the same id", outcome.repeats)
-    if outcome.missed or outcome.split:
-        sys.exit(f"missed: {outcome.missed}\nsplit: {outcome.split}")
+    options = arguments(__doc__, kills=1000, broker=50, models=50, seed=0)
+    blows = ["kill"] * options.kills + ["kill broker"] * options.broker
+    blows += ["change model"] * options.models
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        first = trained(options.model or folder / "plant.edgead")
+        models = [first, trained(first.with_stem(f"{first.stem}-next"), seed=9)]
+        in_use = Path(shutil.copy(first, folder / "in-use.edgead"))
+        with (
+            Mosquitto(folder / "broker", f"include_dir {DEPLOY}") as broker,
+            ForkedGateway(folder, in_use, broker, *flags_for(options)) as gateway,
+        ):
+            found = ordeal(gateway, broker, blows, models, options.seed, false_alarms=FALSE_ALARMS)
+    live, allowed = found.live, [len(each.stray) for each in found.backtests]
+    report("kills of the gateway, and of the broker", f"{options.kills}, {options.broker}")
+    report("changes of model", options.models)
+    report("alerts committed", found.committed)
+    report("of them lost", len(found.lost), "0", not found.lost)
+    report("repeated under the same id", found.repeats)
+    report("faults of 20 to 40 samples", live.faults)
+    report("without their raised and cleared", len(live.missed), "0", not live.missed)
+    report("under more than one id", len(live.split), "0", not live.split)
+    report("retained states that are wrong at the end", len(found.untrue), "0", not found.untrue)
+    report("false incidents in a backtest of each model", allowed)
+    is_quiet = len(live.stray) <= max(allowed)
+    report("false incidents", len(live.stray), "no more than in a backtest", is_quiet)
+    if found.lost or found.untrue or live.missed or live.split or not is_quiet:
+        strays = [f"{a['device']} {a['time']} {a['kind']}: {a['summary']}" for a in live.stray]
+        details = (found.lost, found.untrue, live.missed, live.split, *strays[:20])
+        sys.exit("\n".join(map(str, details)))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from tests.support.gateways import GatewayProcess, plant_rows
 DEVICES = 1000
 MEGABYTE = 1e6
 SETTLING_ROUNDS = 40
+FALSE_ALARMS = "0.01%"
 
 
 def arguments(description: str, **defaults: int) -> argparse.Namespace:
@@ -34,6 +35,19 @@ def arguments(description: str, **defaults: int) -> argparse.Namespace:
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"Default: {default}.")
     return parser.parse_args()
+
+
+def trained(model: Path, seed: int = 0) -> Path:
+    if not model.exists():
+        from edgead_export import fit_stream
+
+        # Without a clock, since the runs send the station's minutes at any pace.
+        fit_stream(pd.DataFrame(simulate(WEEK, seed=seed).table).drop(columns="time")).save(model)
+    return model
+
+
+def flags_for(options: argparse.Namespace) -> tuple[str, ...]:
+    return "--protocol", options.protocol, "--false-alarms", FALSE_ALARMS
 
 
 class Rig(NamedTuple):
@@ -50,17 +64,11 @@ def rig(options: argparse.Namespace, *broker_settings: str) -> Iterator[Rig]:
         sys.exit("the load runs need Mosquitto 2.0.20 or later on the PATH")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        model = options.model or folder / "plant.edgead"
-        if not model.exists():
-            from edgead_export import fit_stream
-
-            # Without a clock, since the runs send the station's minutes at any pace.
-            fit_stream(pd.DataFrame(simulate(WEEK).table).drop(columns="time")).save(model)
+        model = trained(options.model or folder / "plant.edgead")
         warm_up()  # as the service does, so that the gateway has nothing to compile
-        flags = ("--protocol", options.protocol, "--false-alarms", "0.01%")
         with (
             Mosquitto(folder / "broker", *broker_settings) as broker,
-            GatewayProcess(folder, model, broker, *flags) as gateway,
+            GatewayProcess(folder, model, broker, *flags_for(options)) as gateway,
         ):
             yield Rig(folder, broker, gateway, model)
 

@@ -11,18 +11,20 @@ from tests.support.gateways import (
     GatewayProcess,
     alerts,
     on_topic,
-    ordeal,
     plant_rows,
     strand_alerts,
 )
+from tests.support.ordeal import ordeal
 
 
 def test_every_fault_has_one_incident_through_kills_and_restarts(mosquitto, stream_model, tmp_path):
-    broker = mosquitto()
+    broker = mosquitto("queue_qos0_messages true", "upgrade_outgoing_qos true")
+    blows = ["kill"] * 3 + ["restart broker", "restart broker", "kill broker"]
     with GatewayProcess(tmp_path, stream_model, broker) as gateway:
-        outcome = ordeal(gateway, broker, kills=3, restarts=2, seed=0, devices=3)
-    assert outcome.faults >= 6
-    assert (outcome.missed, outcome.split) == ([], [])
+        outcome = ordeal(gateway, broker, blows, [stream_model], seed=0, devices=3, rate=100)
+    assert outcome.live.faults >= 6
+    assert (outcome.live.missed, outcome.live.split) == ([], [])
+    assert (outcome.lost, outcome.untrue) == (set(), {})
 
 
 def test_alerts_pending_in_an_outage_outlive_a_kill(mosquitto, stream_model, tmp_path):
