@@ -3,10 +3,13 @@
 import shutil
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from msgspec import structs
 
 from edgead.model.bundle import Bundle
+from edgead_export import fit_stream
+from tests.support.gateways import on_topic, plant_rows
 from tests.support.plant import ROWS
 
 
@@ -31,7 +34,7 @@ def test_a_model_for_other_columns_is_refused(plant, model, changes, restarts):
     site.run(30, ["a"])
     site = plant(feed) if restarts else site
     rename_columns(model, **changes)
-    site.site.follow_models(asked=True)
+    site.follow_models()
     before = site.view.status().rows
     site.run(30, ["a"])
     status = site.view.status()
@@ -43,10 +46,53 @@ def test_a_refused_model_takes_over_once_the_devices_send_its_columns(plant, mod
     site = plant({"model": str(model), "device_name": "{2}"})
     site.run(30, ["a"])
     rename_columns(model)
-    site.site.follow_models(asked=True)
+    site.follow_models()
     renamed = [("plant/a/data", {f"fan_{k}": v for k, v in row.items()}) for row in ROWS[30:40]]
     site.send(renamed[0])
-    site.site.follow_models(asked=False)
+    site.follow_models(asked=False)
     site.send(*renamed[1:])
     assert site.view.status().rows == 39
     assert "refused" not in "".join(site.view.health().warnings)
+
+
+@pytest.fixture(scope="module")
+def models():
+    """All of a device `known`. The last reads one more column."""
+
+    def fit(seed, **columns):
+        table = pd.DataFrame(plant_rows(3000, seed, stamped=False))
+        return fit_stream(table.assign(device="known", **columns), device="device", steps=100)
+
+    return {"first": fit(0), "same": fit(5), "wider": fit(5, ph=lambda t: t.level / 10)}
+
+
+def told(site):
+    return [
+        [each.raised for each in f()] for f in (site.view.open_incidents, site.view.past_incidents)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("successor", "stopped"), [("same", False), ("same", True), ("wider", False)]
+)
+def test_a_new_model_neither_clears_a_fault_nor_learns_it(
+    plant, models, tmp_path, successor, stopped
+):
+    """The device is one that training did not name, so it learns its own levels."""
+    rows = [row | {"ph": row["level"] / 10} for row in plant_rows(2480, 2, stamped=False)]
+    for row in rows[1500:1900]:
+        row["temperature"] += 100
+    models["first"].save(path := tmp_path / "plant.edgead")
+    site = plant(feed := {"model": str(path), "device_name": "{2}"})
+    site.send(*on_topic("a", rows[:1560]))
+    (fault, *_), _ = told(site)
+    models[successor].save(path)
+    site = plant(feed) if stopped else site
+    for start in range(1560, 2480, 40):
+        site.follow_models(asked=start == 1560)
+        site.send(*on_topic("a", rows[start : start + 40]))
+        assert start >= 1880 or fault in told(site)[0]
+    still_open, past = told(site)
+    assert fault in past
+    assert [each for each in still_open + past if 1900 <= each.row < 1940] == []
+    assert site.site.devices["a"].model == models[successor].id

@@ -82,7 +82,7 @@ def test_the_devices_expected_follow_the_model(plant, naming):
     site = plant(naming("a", "b"))
     site.run(600, ["a"], step=60)
     naming("a", "c")
-    site.site.follow_models(asked=True)
+    site.follow_models()
     site.run(600, ["a"], step=60)
     assert missed(site) == ["c"]
 

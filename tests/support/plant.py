@@ -3,6 +3,7 @@
 import json
 
 from edgead.gateway.service import Gateway
+from edgead.gateway.succession import follow_models
 from edgead.mqtt.client import Message
 from tests.support.gateways import plant_rows
 
@@ -34,6 +35,9 @@ class Plant:
             self.site.silence.advance(step, connected, behind=False)
             self.send(*((topic.format(name), ROWS[self.turn]) for name in names))
             self.site.sweep()
+
+    def follow_models(self, asked=True):
+        follow_models(self.site, asked)
 
     def silences(self):
         """The open ones, then those that have cleared."""

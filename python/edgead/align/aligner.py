@@ -194,6 +194,8 @@ class Aligner:
             raise DataError(f"the saved readings of {device!r} are of another version or model")
         self.forget(device)
         state = self._admit(device, in_pieces=held is not None)
+        # The limits are those of this model, which may be another than the snapshot's.
+        saved.clock.tolerance, saved.clock.gap = state.clock.tolerance, state.clock.gap
         state.clock, state.time, state.marks = saved.clock, saved.time, saved.marks
         if state.merger and held:
             state.merger.held, state.merger.time = held, saved.time

@@ -52,6 +52,10 @@ class Detector(ABC):
     def restore(self, device: str, snapshot: bytes) -> None:
         """Raises DataError if the snapshot does not fit. The device then begins afresh."""
 
+    def inherit(self, device: str, former: "Detector") -> None:
+        """Go on with a device where another model's detector left it. Raises as `restore` does."""
+        self.restore(device, former.snapshot(device))
+
     @abstractmethod
     def accept(self, device: str) -> None:
         """Take what a device does from now on as normal, as far as the detector can learn."""

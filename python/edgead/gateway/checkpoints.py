@@ -10,10 +10,11 @@ from contextlib import suppress
 
 from msgspec.structs import astuple
 
+from edgead.align.routing import match_group
 from edgead.data.errors import DataError
 from edgead.data.results import WARMING
 from edgead.gateway.devices import Device
-from edgead.gateway.feed import Feed
+from edgead.gateway.feed import Feed, Model
 from edgead.gateway.site import Site
 from edgead.mqtt.redelivery import Redeliveries
 from edgead.mqtt.topics import overlap
@@ -106,7 +107,7 @@ class Checkpoints:
         saved = StoredDevice(
             name,
             feed.name,
-            feed.model.id,
+            device.model,
             device.group,
             device.established,
             device.readings,
@@ -116,6 +117,7 @@ class Checkpoints:
             device.seen_at,
             *(device.lane.snapshot(name) if device.lane else (b"", b"")),
             device.nap,
+            list(device.inputs),
         )
         self._store.put(saved)
         self._site.ledger.save(name)
@@ -143,8 +145,16 @@ def _restored(saved: StoredDevice, feed: Feed) -> Device:
     device.readings = device.saved_readings = saved.readings
     device.seen_at, device.rows, device.counted_from = saved.seen_at, saved.rows, (0.0, saved.rows)
     device.nap, device.woke_at = saved.nap, 0.0 if saved.nap else -math.inf
-    group = saved.model_group if saved.model == feed.model.id else None
-    device.assign(group if group in range(len(feed.model.lanes)) else None)
+    device.assign(_group_of(saved, feed.model))
     if device.lane and device.lane.restore(saved.name, (saved.aligner, saved.detector)):
         device.status = device.saved_status = saved.status
     return device
+
+
+def _group_of(saved: StoredDevice, model: Model) -> int | None:
+    """The group under which its checkpoint holds. The model may have been replaced meanwhile."""
+    if saved.model == model.id and saved.model_group in range(len(model.lanes)):
+        return saved.model_group
+    group = match_group(model.groups, saved.name, saved.inputs) if saved.inputs else None
+    is_same = group is not None and model.schemas[group].names == tuple(saved.inputs)
+    return group if is_same else None

@@ -27,6 +27,8 @@ class Device(Watched):
     feed: Feed
     group: int | None = None
     """Its group in the feed's model, once that is known."""
+    lane: Lane | None = None
+    """That group's, unless it has stayed with a former model."""
     counted_from: tuple[float, int] = (0.0, 0)
     """The clock and `rows` when this process met it, from which its pace is reckoned."""
     seen_at: float = 0.0
@@ -40,14 +42,13 @@ class Device(Watched):
     """The furthest status that a checkpoint has held."""
 
     @property
-    def lane(self) -> Lane | None:
-        return None if self.group is None else self.feed.model.lanes[self.group]
+    def inputs(self) -> tuple[str, ...]:
+        return self.lane.detector.schema.names if self.lane else ()
 
     def group_in(self, model: Model) -> int | None:
         """The group of another model that can score what this device sends."""
-        if self.lane is None:
+        if not (before := self.inputs):
             return None
-        before = self.lane.detector.schema.names
         sent = {*before, *self.fields}
         if (group := match_group(model.groups, self.name, sent)) is None:
             return None
@@ -59,6 +60,7 @@ class Device(Watched):
     def assign(self, group: int | None) -> None:
         """Give it its group in the feed's present model."""
         self.group, self.model = group, self.feed.model.id
+        self.lane = None if group is None else self.feed.model.lanes[group]
         own = self.lane.detector.group if self.lane else self.feed.model.trained.get(self.name)
         self.timing = own.schema.timing if own else None
         self.silent_after = self.feed.config.silent_after

@@ -39,12 +39,25 @@ class Lane(NamedTuple):
         return self.aligner.snapshot(device), self.detector.snapshot(device)
 
     def restore(self, device: str, snapshot: Snapshot) -> bool:
-        """Under a model of the same id. False if the device must warm up again after all."""
+        """False if the device must warm up again after all."""
         try:
             self.aligner.restore(device, snapshot[0])
             self.detector.restore(device, snapshot[1])
         except DataError as error:
             log.warning("%s; it warms up again", one_line(str(error)))
+            self.forget(device)
+            return False
+        return True
+
+    def inherit(self, device: str, former: "Lane") -> bool:
+        """False if the device cannot go on from where it was under another model."""
+        if self.detector.schema.names != former.detector.schema.names:
+            return False
+        try:
+            self.detector.inherit(device, former.detector)
+            self.aligner.restore(device, former.aligner.snapshot(device))
+        except DataError:
+            self.forget(device)
             return False
         return True
 
@@ -92,12 +105,18 @@ class Feed:
         """Why the model file as it now stands is not the one in use."""
         self.successor: Model | None = None
         """The model in that file, if it loads."""
+        self.former_lanes: dict[str, Lane] = {}
+        """By device, for those that have stayed with a former model."""
         self.heard = 0.0
         """When a reading was last accepted, on the clock of `Silence`."""
         self._tried = self._last_seen = _stamp(config.model)
         self._retired_drops: Counter[str] = Counter()
         self.model = Model(config)
         self.decoders = site.decoders(config, self.model.schemas, offer)
+
+    @property
+    def lanes(self) -> list[Lane]:
+        return [*self.model.lanes, *{*self.former_lanes.values()}]
 
     def drops(self) -> Counter[str]:
         """What was passed over without an error, by reason."""
@@ -106,7 +125,7 @@ class Feed:
         return drops + self._retired_drops
 
     def due(self, now: float) -> Iterator[tuple[Detector, Rows]]:
-        for aligner, detector in self.model.lanes:
+        for aligner, detector in self.lanes:
             if len(rows := aligner.drain(now)):
                 yield detector, rows
 

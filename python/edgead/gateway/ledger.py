@@ -49,7 +49,10 @@ class Ledger:
         self.retired = {each.device for each in store.read(StoredRetirement)}
         """Devices that training named, and that are not to be missed."""
         self.counts: Counter[tuple[Kind, Change]] = Counter()
+        self.withdrawn: deque[str] = deque(maxlen=HISTORY)
+        """The latest devices whose state was deleted."""
         self._shown: set[str] = set()
+        self._devices = devices
         self._gateway = gateway
         self._store = store
         self._outbox = outbox
@@ -108,10 +111,10 @@ class Ledger:
         """Whether states may be retained of which nothing is known here."""
         return self._store.damage is not None
 
-    def stated(self) -> dict[str, bool]:
-        """The names whose state was published, and for each whether it is that of a device."""
-        closed = {each.device: each.raised.model is not None for each in self.past}
-        return dict.fromkeys(self._shown, True) | closed | dict.fromkeys(self.book.open, False)
+    def stated(self) -> set[str]:
+        """The names that have a state. A device that has left may be another gateway's by now."""
+        past = (e.device for e in self.past if e.device in self._devices or not e.raised.model)
+        return {*self._shown, *past, *self.book.open, *self.mutes}
 
     def audit(self, retained: bytes, now: float) -> None:
         """Put right a state that the broker retains, if it shows an incident of ours that is over.
@@ -144,6 +147,8 @@ class Ledger:
 
     def withdraw_state(self, device: str) -> None:
         self._shown.discard(device)
+        if device not in self.withdrawn:
+            self.withdrawn.append(device)
         self._outbox.add(state_topic(device, self._prefix), b"", retain=True)
 
     def _row(self, raised: Alert, at: float) -> StoredIncident:

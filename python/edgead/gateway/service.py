@@ -25,6 +25,7 @@ from edgead.gateway.ledger import Ledger
 from edgead.gateway.lookout import Lookout
 from edgead.gateway.notices import Notices
 from edgead.gateway.site import Site
+from edgead.gateway.succession import follow_models
 from edgead.gateway.view import GatewayView, Progress
 from edgead.incidents.alerts import VERSION
 from edgead.incidents.silence import SWEEP_EVERY
@@ -239,7 +240,7 @@ class Gateway:
     def _do_chores(self, now: float) -> None:
         site = self._site
         asked, self._reloading = self._reloading, False
-        site.follow_models(asked)
+        follow_models(site, asked)
         obey(self._store, site)
         site.sweep()
         self._checkpoints.save_some(now - self._progress.started)

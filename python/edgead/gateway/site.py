@@ -9,9 +9,9 @@ from functools import lru_cache
 from edgead.data.cells import listing
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
-from edgead.data.results import WARMING, Results
+from edgead.data.results import Results
 from edgead.gateway.devices import Device, Registry
-from edgead.gateway.feed import Feed, Model
+from edgead.gateway.feed import Feed, Lane
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
 from edgead.gateway.lookout import Lookout
@@ -92,7 +92,7 @@ class Site:
         self.record_events()
         self.ledger.end_mutes(self.now)
         if self.skew.is_stale:
-            self._review_clocks()
+            self.review_clocks()
         oldest = self.silence.clock - FORGET_AFTER
         if oldest > 0:
             for device in [each for each in self.devices.values() if each.heard < oldest]:
@@ -105,7 +105,7 @@ class Site:
             if feed.model.kind == "stream":
                 for name in filter(feed.config.may_name, feed.model.trained):
                     expected.setdefault(name, feed)
-        for device in [d for d in self.devices.values() if not d.readings and d.group is None]:
+        for device in [d for d in self.devices.values() if not d.readings and not d.lane]:
             if device.name not in expected:
                 self.forget(device, "the model no longer names this device")
         for name in sorted(expected.keys() - self.devices.keys() - self.ledger.retired):
@@ -114,36 +114,13 @@ class Site:
             self.registry.add(device)
             self._introduce(device)
 
-    def follow_models(self, asked: bool) -> None:
-        """Change to a feed's new model, as soon as it can score the devices that are reporting."""
+    def review_clocks(self) -> None:
+        for name in self.lookout.review_clocks(self.now):
+            if lane := self.devices[name].lane:
+                lane.aligner.doubt_clock(name)
         for feed in self.feeds:
-            feed.look_for_successor(asked)
-            if (model := feed.successor) is None:
-                continue
-            scored = [each for each in self.devices.values() if each.feed is feed and each.lane]
-            live = [each for each in scored if each.established and not each.silence] or scored
-            if misfit := next((each for each in live if each.group_in(model) is None), None):
-                assert misfit.lane
-                columns = listing(misfit.lane.detector.schema.names)
-                feed.refuse(f"it cannot score {misfit.name}, which sends {columns}")
-            else:
-                self._swap(feed, model)
-
-    def _swap(self, feed: Feed, model: Model) -> None:
-        """Devices keep their incidents and rhythm. They warm up again unless the id is the same."""
-        self.score(feed)
-        former = feed.model
-        own = [(d, d.lane, d.group_in(model)) for d in self.devices.values() if d.feed is feed]
-        feed.adopt(model)
-        for device, lane, group in own:
-            name = device.name
-            device.assign(group)
-            heir = device.lane if model.id == former.id else None
-            if not (lane and heir and heir.restore(name, lane.snapshot(name))):
-                device.status = device.saved_status = WARMING
-        self.lookout.follow_model(self.devices.values())
-        self._review_clocks()
-        self.expect_trained()
+            for lane in feed.lanes:
+                lane.aligner.correction = self.skew.correction
 
     def accept(self, name: str) -> bool:
         """Make the present state of a device its normal one. False if the name is unknown."""
@@ -163,26 +140,21 @@ class Site:
         self.record_events()
         if device.lane:
             device.lane.forget(name)
+        device.feed.former_lanes.pop(name, None)
         self.registry.remove(device)
         self.skew.forget(name)
         if name in device.feed.model.trained:
             self.ledger.retire(name)
         if device.established or device.saved_readings or name in self.changed:
             self.changed.add(name)
-            self.ledger.withdraw_state(name)
-            if self._discovery:
-                self._discovery.withdraw(name)
+            self._withdraw(name)
 
     def republish(self) -> None:
         """Put right what is retained. A broker may have lost it, or gone back to an old save."""
-        ledger, discovery = self.ledger, self._discovery
-        for name, is_device in (ledger.stated() | dict.fromkeys(ledger.mutes, False)).items():
-            if name in self.devices or not is_device:
-                ledger.publish_state(name)
-                continue
-            ledger.withdraw_state(name)
-            if discovery:
-                discovery.withdraw(name)
+        for name in self.ledger.stated():
+            self.ledger.publish_state(name)
+        for name in [name for name in self.ledger.withdrawn if name not in self.devices]:
+            self._withdraw(name)
         for device in self.devices.values():
             self._introduce(device)
 
@@ -198,8 +170,8 @@ class Site:
 
     def _take_reading(self, feed: Feed, reading: Reading, size: int) -> None:
         device = self.devices.get(reading.device)
-        if device and device.group is not None and device.feed is feed:
-            self._push(device, device.group, reading, self.now)
+        if device and device.lane and device.feed is feed:
+            self._push(device, device.lane, reading, self.now)
             return
         try:
             self._take_stranger(feed, device, reading, size)
@@ -218,7 +190,7 @@ class Site:
             raise PayloadError(
                 "no_model", f"the model has no group for the columns {listing(reading.values)}"
             )
-        if device and not device.readings and device.group is None:  # it was only expected
+        if device and not device.readings and not device.lane:  # it was only expected
             device.feed, device.counted_from = feed, (self.silence.clock, 0)
         elif device and device.feed is not feed:
             raise PayloadError(
@@ -235,16 +207,16 @@ class Site:
         device.assign(group)
         self.lookout.admitted(name)
         for each, arrival in arrivals:
-            self._push(device, group, each, arrival)
+            self._push(device, feed.model.lanes[group], each, arrival)
 
-    def _push(self, device: Device, group: int, reading: Reading, arrival: float) -> None:
+    def _push(self, device: Device, lane: Lane, reading: Reading, arrival: float) -> None:
         feed, stamp = device.feed, reading.time
         if not device.fields.issuperset(reading.values):
             self.lookout.see_fields(device, reading.values)
         is_vote = stamp is not None and not (reading.local or reading.retained)
         if is_vote and self.skew.hear(device.name, stamp or 0.0, arrival):
-            self._review_clocks()
-        if feed.model.lanes[group].aligner.push(reading, arrival):
+            self.review_clocks()
+        if lane.aligner.push(reading, arrival):
             device.seen_at, is_on_trial = arrival, not device.established
             self.silence.hear(device, stamp)
             feed.heard = device.heard
@@ -252,13 +224,10 @@ class Site:
                 self.registry.vouch(device)
                 self._introduce(device)
 
-    def _review_clocks(self) -> None:
-        for name in self.lookout.review_clocks(self.now):
-            if lane := self.devices[name].lane:
-                lane.aligner.doubt_clock(name)
-        for feed in self.feeds:
-            for lane in feed.model.lanes:
-                lane.aligner.correction = self.skew.correction
+    def _withdraw(self, name: str) -> None:
+        self.ledger.withdraw_state(name)
+        if self._discovery:
+            self._discovery.withdraw(name)
 
     def _introduce(self, device: Device) -> None:
         if device.established and self._discovery:

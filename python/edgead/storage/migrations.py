@@ -25,7 +25,7 @@ _COLUMNS_2 = {
     "mutes": "device TEXT PRIMARY KEY, until REAL",
     "devices": """name TEXT PRIMARY KEY, feed TEXT, model TEXT, model_group INTEGER,
         established INTEGER, readings INTEGER, rows INTEGER, usual REAL, status INTEGER,
-        seen_at REAL, aligner BLOB, detector BLOB, nap REAL""",
+        seen_at REAL, aligner BLOB, detector BLOB, nap REAL, inputs TEXT""",
     "decoders": "topic_filter TEXT PRIMARY KEY, snapshot BLOB",
     "deliveries": "span TEXT PRIMARY KEY, fingerprints BLOB, contents BLOB, from_one INTEGER",
     "commands": """id TEXT PRIMARY KEY, action TEXT, device TEXT, until REAL, known INTEGER,
@@ -35,7 +35,7 @@ _NEW_TABLES_2 = {
     "retirements": "device TEXT PRIMARY KEY",
     "notices": "subject TEXT PRIMARY KEY, told_at REAL",
 }
-_NEW_FIELDS_2: dict[str, list[object]] = {"devices": [0.0], "deliveries": [b"", True]}
+_NEW_FIELDS_2: dict[str, list[object]] = {"devices": [0.0, []], "deliveries": [b"", True]}
 _NAMES_1 = {name: name for name in _COLUMNS_2} | {"decoders": "births", "deliveries": "repeats"}
 _DAMAGED_ENTRY = (
     *(msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, OverflowError),

@@ -64,6 +64,7 @@ class StoredMute(Stored):
 
 class StoredDevice(Stored):
     table = "devices"
+    as_json = ("inputs",)
     is_mirrored = False  # they are large, and come back with the next checkpoint
 
     name: str
@@ -78,7 +79,9 @@ class StoredDevice(Stored):
     seen_at: float
     aligner: bytes
     detector: bytes
-    nap: float = 0.0
+    nap: float
+    inputs: list[str]
+    """The columns that it was scored on."""
 
 
 class StoredRetirement(Stored):
