@@ -181,7 +181,9 @@ def test_home_assistants_attributes_are_columns_of_their_entity(saved):
         (["StatusCode"], ["0x00000000"], ["0x40000000"], ["0x80310000"]),
         (["Quality", "QualityDetail"], [0, 192], [16, 64], [1, 65536]),
         (["Quality", "QualityDetail"], [0, 192], [133, 44], [0, 24]),
-        (["IsGood"], [True], [True], [False]),
+        (["Status"], ["OK"], ["High alarm"], ["Failed"]),
+        (["Status"], [0], [2], [2**31]),
+        (["Good"], [True], [True], [False]),
         (["Quality"], [100], [100], [0]),
     ],
 )
@@ -202,6 +204,19 @@ def test_a_historians_text_tag_is_in_its_other_value_column(saved):
     assert found == {"default": {"x": 3, "mode": "run"}}
 
 
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("water quality", ["Good", "Fair"]),
+        ("water_quality", [0, 3]),
+        ("water status", ["OK", "fault"]),
+    ],
+)
+def test_a_quality_that_is_measured_is_no_mark(name, values):
+    (group,) = streams({"time": TIMES, "water": NOISE, name: values * (N // 2)})
+    assert group.schema.names == ("water", name)
+
+
 def test_a_wide_tables_marks_count_in_files_and_messages_alike():
     marks = np.where(np.arange(N) == 5, "Bad", "Good")
     table = {"time": TIMES, "flow": NOISE, "flow_quality": marks, "air_quality": NOISE}
@@ -220,6 +235,7 @@ def test_a_wide_tables_marks_count_in_files_and_messages_alike():
         (["950 W", "1.2 kW", "3 W"], [950, 1200, 3]),
         (["1,5 m³/h", "1.200,5 m³/h", "1,200 m³/h"], [1.5, 1200.5, 1.2]),
         (["$1,200.50", "$3", "$1,200"], [1200.5, 3, 1200]),
+        (["7 gpm", "8 gpm", "9 gpm"], [7, 8, 9]),
         (["3A", "4G", "3A"], ["3A", "4G", "3A"]),
     ],
 )

@@ -58,8 +58,10 @@ def unit_of(words: Mapping[str, int]) -> str | None:
         return None
     unit = units.most_common(1)[0][0]
     has_symbol = not unit.isalnum() or not unit.isascii()
+    is_apart = " " in next(iter(quantities)) and len(units) == 1 and len(quantities) > 2
     is_measured = (
         has_symbol
+        or is_apart
         or (len(quantities) > _FEW and len(units) <= 3)
         or any(math.fmod(cells.number(text) or 0, 1) for text, _ in quantities.values())
         or (is_unit(unit) and (len(unit) > 1 or len(units) == 1))

@@ -13,7 +13,7 @@ from edgead.data.options import ReadOptions
 from edgead.data.schema import Schema
 from edgead.tables.infer import names
 from edgead.tables.infer.dates import counts_dates, holds_clock_times, holds_dates, holds_whole_days
-from edgead.tables.infer.quality import quality_columns
+from edgead.tables.infer.quality import long_quality, wide_quality
 from edgead.tables.table import Cells, Chunk, Table, distinct, is_numeric, present
 
 _LARGEST = {"year": 2200, "month": 12, "day": 366, "yearday": 366}
@@ -70,9 +70,10 @@ def find_layout(
     is_wide = any(schema.position(name) is not None for schema in schemas for name in head)
     may_be_long = bool(times) and not is_wide
     entity, value = _long_columns(table, options, schemas, free if may_be_long else {})
-    quality = quality_columns(free, [value] if value else list(head))
-    if value:  # whatever its name, the value column is the one that a plain mark judges
-        quality |= dict.fromkeys(quality_columns(free, ["value"]), value)
+    if value:
+        quality = dict.fromkeys(long_quality(free), value)
+    else:
+        quality = wide_quality(free, _without(head, *times, device, *bookkeeping))
     for mark in (mark for schema in schemas for mark in schema.quality):
         if (marks := table.find(mark.column)) and (judged := table.find(mark.judges)):
             quality[marks] = judged
@@ -211,7 +212,13 @@ def _long_columns(
             return schema.entity, schema.value
     entities = [name for name in free if names.is_entity(name)]
     values = sorted(filter(names.is_value, free), key=lambda name: "state" in cells.fold(name))
-    entities.sort(key=lambda name: (names.is_measurement(name), -len(distinct(free[name])[0])))
+    entities.sort(
+        key=lambda name: (
+            names.is_measurement(name),
+            -len(distinct(free[name])[0]),
+            names.is_instrument(name),
+        )
+    )
     if is_influx := {"_field", "_value"} <= free.keys():
         # A tag names the sensor where the field does not, as in what Home Assistant writes.
         tags = [name for name in entities if not name.startswith("_")]
@@ -226,7 +233,7 @@ def _long_columns(
         return entity, value
     if not (entity and value):
         return None, None
-    others = _without(free, entity, value, *quality_columns(free, ["value"]))
+    others = _without(free, entity, value, *long_quality(free))
     others = _without(others, *_stand_ins(others, free[value]))
     is_known = is_influx or _is_home_assistant(entity, value)
     if is_known or not any(_varies_as_a_reading(name, free) for name in others):

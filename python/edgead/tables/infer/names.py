@@ -6,7 +6,7 @@ _PANDAS_INDEX = ("column1", "unnamed0", "indexlevel0")
 _DEVICES = ("device", "machine", "host", "hostname", "asset", "node", "station", "equipment")
 _QUALITY = re.compile(
     r"(?:(.*?) ?)(?:(?:opc ?|data ?)?(?:quality|qual)(?: ?(?:code|detail|flag|string))?"
-    r"|status ?code|is ?good|is ?valid|\b(status|q|flag))|quality (.+)"
+    r"|status ?code|(?:is ?|\b)(?:good|valid)|data ?integrity|\b(status|q|flag))|quality (.+)"
 )
 INFLUX_BOOKKEEPING = ("result", "table", "_start", "_stop")
 
@@ -27,7 +27,7 @@ def _is(name: str, *hints: str) -> bool:
 def is_time(name: str) -> bool:
     plain = [word for word in words(name) if word not in ("utc", "s", "ms", "us", "ns", "sec")]
     hints = ("time", "timestamp", "date", "datetime", "ts", "t", "epoch", "unix", "unixtime")
-    return _is(" ".join(plain), *hints, "lastchanged", "lastupdated", "createdat")
+    return _is(" ".join(plain), *hints, "tstamp", "lastchanged", "lastupdated", "createdat")
 
 
 def is_device(name: str) -> bool:
@@ -37,11 +37,16 @@ def is_device(name: str) -> bool:
 def is_entity(name: str) -> bool:
     kinds = ("entity", "sensor", "tag", "metric", "variable", "parameter", "signal", "channel")
     named = (kind + end for kind in kinds for end in ("", "id", "name"))
-    return _is(name, *named, "field", "measurement", "name", "key", "topic")
+    return _is(name, *named, "field", "measurement", "name", "key", "topic", "tagpath", "pointname")
+
+
+def is_instrument(name: str) -> bool:
+    """Beside a `metric` or a `field`, such a column names the device."""
+    return _has(name, "sensor", "name", "topic")
 
 
 def is_value(name: str) -> bool:
-    return _is(name, "value", "state", "val", "reading")
+    return _is(name, "value", "state", "val", "reading", "floatvalue")
 
 
 def without_value(name: str) -> str:
@@ -68,7 +73,7 @@ def is_unit(name: str) -> bool:
 
 def is_place(name: str) -> bool:
     places = ("location", "site", "room", "area", "plant", "building", "floor", "zone", "line")
-    others = ("measurement", "unit", "region", "rack", "slot", "well")
+    others = ("measurement", "unit", "region", "rack", "slot", "well", "tags")
     named = (kind + end for kind in (*places, *others) for end in ("", "id", "name"))
     return _is(name, *named) or is_device(name) or is_entity(name)
 
@@ -103,7 +108,8 @@ def is_identifier(name: str) -> bool:
 
 def is_description(name: str) -> bool:
     places = ("location", "site", "room", "area", "topic", "ip", "address")
-    return _has(name, *places, "name", "model", "type", "vendor", "firmware", "version", "unit")
+    others = ("name", "model", "type", "vendor", "firmware", "version", "unit")
+    return _has(name, *places, *others) or name == "_measurement"
 
 
 def is_link_quality(name: str) -> bool:

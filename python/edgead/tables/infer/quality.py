@@ -3,41 +3,61 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from edgead.data import cells
-from edgead.data.quality import bad_marks, code, has_opc_codes
+from edgead.data.quality import bad_marks, code, has_opc_codes, is_known
 from edgead.data.schema import QualityMark, Schema
 from edgead.tables.infer import names
 from edgead.tables.table import Cells, Chunk, Table, distinct, is_numeric, size
 
 _MOST_CODES = 8
+_PLAIN_MARK = re.compile(r"good|bad|uncertain|192$|0x")
 
 logger = logging.getLogger(__name__)
 
 
-def quality_columns(free: Chunk, values: Iterable[str]) -> dict[str, str]:
-    """For each of the `free` columns that holds marks, the one of `values` that it judges.
-
-    `flow quality` judges `flow` or `flow value`, and a plain `quality` judges `value`.
-    """
-    stems = {names.without_value(name): name for name in values}
-    found = {}
+def long_quality(free: Chunk) -> list[str]:
+    """The columns of a long table that hold marks."""
+    found = []
     for name, column in free.items():
         stem, is_sure = names.quality_of(name)
-        judged = None if stem is None else stems.get(stem)
-        if judged not in (None, name) and _holds_marks(column, is_sure):
-            found[name] = str(judged)
+        marks = _marks(column) if stem == "" else set()
+        has_marks = any(is_known(mark) or code(mark) is not None for mark in marks)
+        if stem == "" and (is_sure or has_marks) and _are_few(marks):
+            found.append(name)
     return found
 
 
-def _holds_marks(column: Cells, is_sure: bool) -> bool:
-    """Under a name like `status`, only the words of quality tell it from a state."""
-    marks = [mark for mark in distinct(column)[0] if not cells.is_missing(mark)]
-    if not is_sure:
-        return any(re.match(r"good|bad|uncertain|192$", str(cells.state_key(m))) for m in marks)
+def wide_quality(free: Chunk, columns: Collection[str]) -> dict[str, str]:
+    """For each of the `free` columns that holds marks, the one of `columns` that it judges.
+
+    `flow quality` judges `flow` or `flow value`, and a plain `quality` the only other column.
+    """
+    stems = {names.without_value(name): name for name in columns}
+    found = {}
+    for name, column in free.items():
+        stem, _ = names.quality_of(name)
+        if stem is None:
+            continue
+        others = [other for other in columns if other != name]
+        judged = others[0] if stem == "" and len(others) == 1 else stems.get(stem)
+        # Here a quality or a status is as likely to be measured, so its values must show it.
+        marks = _marks(column)
+        has_marks = any(_PLAIN_MARK.match(mark) for mark in marks)
+        are_known = all(is_known(mark) or code(mark) is not None for mark in marks)
+        if judged and has_marks and are_known and _are_few(marks):
+            found[name] = judged
+    return found
+
+
+def _marks(column: Cells) -> set[str]:
+    return set(filter(None, map(cells.state_key, distinct(column)[0])))
+
+
+def _are_few(marks: Collection[str]) -> bool:
     codes = [number for mark in marks if (number := code(mark)) is not None]
     return all(number % 1 == 0 for number in codes) and len(codes) <= _MOST_CODES
 
