@@ -158,6 +158,11 @@ def test_two_values_at_one_time_are_reported(saved, caplog, header):
         assert "--device" in caplog.text
 
 
+def test_a_reading_without_a_time_is_named(saved, caplog):
+    streams(saved(csv_text([*long_rows(1, "x"), ["", "Total", 200]], ["time", "sensor", "value"])))
+    assert "row 201, of 'Total', has no time" in caplog.text
+
+
 def test_home_assistants_attributes_are_columns_of_their_entity(saved):
     header = ["entity_id", "state", "last_changed", "temperature", "hvac_action", "friendly_name"]
     rows = [["sensor.amps", 4, time, "", "", "Amps"] for time in TIMES] * 3
@@ -259,6 +264,7 @@ def test_another_unit_is_never_read_as_the_same():
     "stamp",
     [
         "2026-03-11 23:00:00 CET",
+        "2026-03-11 23:00:00\N{NO-BREAK SPACE}CET",
         "12.03.2026 00:00 MESZ",
         "3/11/2026 5:00 PM EST",
         "2026-03-11 23:00:00 +0100 CET",

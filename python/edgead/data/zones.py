@@ -41,7 +41,7 @@ _NAMED = re.compile(
 
 def split(text: str) -> tuple[str, str] | None:
     """A time without the name of its zone, and that name."""
-    match = _NAMED.fullmatch(text)
+    match = _NAMED.fullmatch(" ".join(text.split()))
     return (match[1], match[2]) if match else None
 
 

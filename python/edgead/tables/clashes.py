@@ -25,7 +25,8 @@ def warn_of_clash(reader: Reader, chunk: TypedChunk) -> bool:
                     "%s: %r is both %.20r and %.20r at %s, in rows %d and %d. %s",
                     *(reader.name, name, value, other, format_time(chunk.claims[pair[0]])),
                     *(chunk.rows[pair] + 1),
-                    "Several series may be merged: if a column tells them apart, pass --device"
+                    "Unless a clock was set back, several series may be merged: "
+                    "if a column tells them apart, pass --device"
                     if reader.table
                     else "Several devices may share one name: check the filter and --device-name",
                 )

@@ -217,12 +217,15 @@ class Reader:
             if entity and value and with_values:
                 columns.setdefault(value, np.full(count, np.nan))
                 columns[entity] = self.series.fields_of(chunk)
-            yield TypedChunk(
-                np.arange(start, start + count),
-                self.series.devices_of(chunk),
-                time.read(chunk, start, self._strict) if time else None,
-                columns,
-            )
+            times = time.read(chunk, start, self._strict) if time else None
+            if entity and with_values and times is not None and np.isnan(times).any():
+                row = int(np.isnan(times).argmax())
+                logger.warning(
+                    "%s: row %d, of %r, has no time and takes that of the row before",
+                    *(self.name, start + row + 1, columns[entity][row]),
+                )
+            rows = np.arange(start, start + count)
+            yield TypedChunk(rows, self.series.devices_of(chunk), times, columns)
             start += count
 
     def _with_stand_ins(self, chunk: Chunk) -> Chunk:

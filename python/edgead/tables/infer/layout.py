@@ -1,10 +1,9 @@
 """Which columns say when, where and what, as opposed to holding values."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse, islice, takewhile
-
-import numpy as np
 
 from edgead.data import cells, units
 from edgead.data.date_parts import part_of
@@ -103,12 +102,12 @@ def find_layout(
         device,
         entity,
         value,
-        stand_ins,
-        (*attributes,),
-        quality,
-        (*spare,),
-        kinds,
-        bookkeeping,
+        stand_ins=stand_ins,
+        attributes=tuple(attributes),
+        quality=quality,
+        spare=tuple(spare),
+        kinds=kinds,
+        bookkeeping=bookkeeping,
     )
 
 
@@ -133,7 +132,7 @@ def _may_vary(name: str, column: Cells) -> bool:
 
 def _may_be_tag(name: str, column: Cells, is_long: bool, is_influx: bool) -> bool:
     """Most of a wide table's words are states, and not worth reading it twice for."""
-    if not (is_long or is_influx or names.is_place(name)) or not _may_vary(name, column):
+    if not (is_long or is_influx or names.is_place(name)):
         return False
     numbers = [cells.number(value) for value in distinct(column)[0]]
     is_number_a_name = names.is_place(name) or (is_long and names.is_identifier(name))
@@ -146,11 +145,16 @@ def _stand_ins(free: Chunk, values: Cells) -> Iterator[str]:
     for name, column in free.items():
         if name.lower().endswith("value") or "value" in names.words(name):
             both = present(column) & present(values)
-            own, other = (
-                np.array(list(map(cells.number, c[both])), float) for c in (column, values)
-            )
-            if np.allclose(own, other, rtol=1e-4, equal_nan=True):
+            if all(map(_agree, column[both].tolist(), values[both].tolist())):
                 yield name
+
+
+def _agree(first: object, second: object) -> bool:
+    """A number that is kept as text may be rounded."""
+    one, other = cells.number(first), cells.number(second)
+    return (
+        first == second if one is None or other is None else math.isclose(one, other, rel_tol=1e-4)
+    )
 
 
 def _named(table: Table, given: str | None, flag: str, usual: Iterable[str | None]) -> str | None:
@@ -171,7 +175,9 @@ def _time_columns(chosen: str | None, free: Chunk) -> tuple[str, ...]:
         if dated:
             chosen = min(dated, key=lambda n: (holds_whole_days(free[n]), not names.is_time(n)))
     hours = tuple(takewhile(bool, (parts.get(part, "") for part in ("hour", "minute", "second"))))
-    for form in ("year", "month", "day"), ("year", "yearday"), ("year", "day"):
+    if "day" in parts and any((cells.number(day) or 0) > 31 for day in free[parts["day"]]):
+        parts.setdefault("yearday", parts["day"])
+    for form in ("year", "month", "day"), ("year", "yearday"):
         date = tuple(parts.get(part, "") for part in form)
         if all(date) and chosen in (None, *date):
             return (*date, *(hours or islice(clocks, 1)))
