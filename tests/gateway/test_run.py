@@ -5,8 +5,10 @@ import math
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -110,6 +112,21 @@ def test_a_restart_mid_incident_neither_raises_again_nor_warms_up(start, broker,
     assert not any(map(math.isnan, device.scores))
     raised, cleared = anomalies(peer)
     assert raised["id"] == cleared["id"]
+
+
+def test_an_incident_outlasts_damage_to_the_state_in_use(start, broker, peer, tmp_path):
+    peer.subscribe(ALERTS)
+    with start(broker) as gateway:
+        send(peer, gateway, "a", INTO_FAULT)
+        peer.wait_for(ALERTS)
+        wait_until(lambda: not gateway.view.status().outbox)
+        with closing(sqlite3.connect(tmp_path / "state/state.db")) as other:
+            other.execute("DROP TABLE commands")
+        wait_until(lambda: "was damaged" in "".join(gateway.view.health().warnings))
+    with start(broker) as gateway:
+        assert gateway.view.open_incidents()
+        send(peer, gateway, "a", REST)
+        peer.wait_for(ALERTS, event="cleared", kind="anomaly", summary="back to normal")
 
 
 def test_a_silence_outlasts_a_restart(start, broker, peer, monkeypatch):

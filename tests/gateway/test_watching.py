@@ -216,6 +216,12 @@ def test_where_the_gateway_is_behind_the_times_of_devices_are_kept(plant, names,
     assert not warned(site)
 
 
+def test_a_clock_that_was_set_at_a_restart_is_news_when_it_is_wrong_again(plant):
+    for lead in (9 * HOUR, 9 * HOUR, 0, 9 * HOUR):
+        stamped_run(site := plant(BY_NAME), {"a": lead}, 2)
+    assert len(notices(site)) == 2
+
+
 def test_a_gateway_that_is_ahead_is_named(plant):
     site, leads = plant(BY_NAME), dict.fromkeys("abc", -9 * HOUR)
     assert stamped_run(site, leads) == leads

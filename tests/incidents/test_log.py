@@ -57,6 +57,14 @@ def test_a_file_that_lists_one_device_after_another_is_heard_in_time_order():
     ]
 
 
+def test_a_trained_device_that_begins_late_is_missed_until_then():
+    alerts = log_of(results_of(np.zeros(22), ["a"] * 20 + ["b"] * 2, [*range(20), 18, 19])).alerts
+    assert [(a.event, a.kind, a.device, a.time.timestamp() // 3600) for a in alerts] == [
+        ("raised", "silent", "b", 5),
+        ("cleared", "silent", "b", 18),
+    ]
+
+
 def test_lines_that_were_aligned_into_one_row_count_once():
     log = log_of(results_of([2, 0, 0, 0, 0, 2, 0]), np.append(np.repeat(range(7), 3), -1))
     assert log.row_labels(np.arange(22) >= 19).tolist() == [False] * 6 + [True]

@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -10,6 +11,7 @@ from paho.mqtt.properties import Properties
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.mqtt.connection import HUNG_UP, TOO_LARGE, Connection
 from edgead.mqtt.endpoint import BrokerError
+from edgead.mqtt.subscriptions import Subscriptions
 from edgead_export.embedded_broker import EmbeddedBroker, free_port
 from tests.support.brokers import Peer, receive, wait_until
 from tests.support.manual import ROOT
@@ -109,6 +111,14 @@ def test_filters_are_asked_for_one_at_a_time(mosquitto):
         connection.publish("a/11", "last")
         assert receive(connection, 1)
     assert broker.log.read_text().count("Received SUBSCRIBE") == 12
+
+
+def test_a_wildcard_is_refused_where_the_broker_has_none(mosquitto):
+    endpoint = BrokerOptions(broker=mosquitto().url).endpoint()
+    link = replace(endpoint.dial("", False, None), wildcards=False)  # none of ours lacks them
+    with pytest.raises(BrokerError, match=r"'a/\+' \(it has no wildcards\)"):
+        Subscriptions(endpoint.name, ["b", "a/+"], [], None).begin(link)
+    link.client.disconnect()
 
 
 def test_an_absent_broker_is_named():

@@ -2,10 +2,14 @@ import signal
 
 import pytest
 
-from edgead.tables.formats.recording import read_recording
+from edgead.gateway.config import Config
+from edgead.gateway.mqtt import BrokerOptions
+from edgead.mqtt.client import Message
+from edgead.tables.formats.recording import RecordingWriter, read_recording
+from edgead.tools.recorder import Recorder
 from tests.support.brokers import Peer, wait_until
 from tests.support.commands import running
-from tests.support.payloads import sample_messages
+from tests.support.payloads import T, sample_messages
 
 
 def lines(path):
@@ -52,6 +56,16 @@ def test_a_kill_loses_nothing_written_and_recording_goes_on_through_a_broker_res
             wait_until(lambda start=start: lines(path) == start + 20)
             recorder.stop(signal.SIGKILL)
     assert [reading.values["n"] for reading in read_recording(path)] == list(range(40))
+
+
+def test_devices_keep_their_times_on_a_machine_whose_clock_is_behind(tmp_path, caplog):
+    times = [T + 60 * minute for minute in range(10)]
+    with RecordingWriter(tmp_path / "feed.jsonl") as writer:
+        recorder = Recorder(Config.single("", BrokerOptions(broker="127.0.0.1"), "+"), writer, [])
+        for time in times:
+            recorder.take(Message("a", b'{"time": %d, "x": 1}' % time, False), time - 9 * 3600)
+    assert [reading.time for reading in read_recording(writer.path)] == times
+    assert "this machine's clock is 9 h behind" in caplog.text
 
 
 def test_a_gateways_configuration_gives_presets_and_limits(broker, peer, tmp_path):

@@ -35,7 +35,8 @@ class Skew:
         self.is_stale = False
         """Whether a vote has changed since the last `review`."""
         self._voters: dict[str, _Voter] = {}
-        self._is_vouched_for = False
+        self.is_vouched_for = False
+        """Whether some device has agreed with the gateway's clock."""
 
     @property
     def correction(self) -> float:
@@ -54,7 +55,7 @@ class Skew:
         elif voter.is_settled or now - voter.since < max(_STEADY_FOR, 5 * abs(lead - voter.lead)):
             return False
         vote = lead if abs(lead) > MOST_SKEW else 0.0
-        self._is_vouched_for |= not vote
+        self.is_vouched_for |= not vote
         self.is_stale |= vote != voter.vote
         voter.is_settled, voter.vote = True, vote
         return self.is_stale and len(self._voters) <= _FEW
@@ -66,7 +67,7 @@ class Skew:
         middle = votes[len(votes) // 2] if votes else 0.0
         agreeing = sum(abs(vote - middle) <= MOST_SKEW for vote in votes)
         is_credible = 0 < middle < _FURTHEST_ALONE or now < EARLIEST
-        is_enough = agreeing > 1 or (is_credible and not self._is_vouched_for)
+        is_enough = agreeing > 1 or (is_credible and not self.is_vouched_for)
         before, self.is_stale = self.correction, False
         self.behind = middle if is_enough and 2 * agreeing > len(votes) else 0.0
         leads = {name: vote - self.behind for name, (vote, _) in voters.items()}
@@ -74,10 +75,13 @@ class Skew:
         has_fallen = self.correction < before - MOST_SKEW
         return [name for name, lead in self.wrong.items() if has_fallen and lead > 0]
 
+    def has_voted(self, device: str) -> bool:
+        return device in self._voters and self._voters[device].vote is not None
+
     def forget(self, device: str) -> None:
         self.is_stale |= self._voters.pop(device, None) is not None
 
     def begin_again(self) -> None:
         """The gateway's clock has been set, so the votes were about another."""
         self._voters.clear()
-        self._is_vouched_for, self.is_stale = False, True
+        self.is_vouched_for, self.is_stale = False, True

@@ -69,11 +69,7 @@ class Checkpoints:
     def save_some(self, uptime: float) -> None:
         """Go on with the regular round. Call it about once a second."""
         devices = self._site.devices
-        if self._renewals != self._store.renewals:  # the checkpoints went with a damaged file
-            self._renewals, self._next_round, self._due = self._store.renewals, uptime, []
-            self._site.changed.update(self._site.book.open)
-            for device in devices.values():
-                device.saved_readings = 0
+        self._follow_renewal()
         if not self._due:
             whole_round = uptime >= self._next_round
             if whole_round:
@@ -93,6 +89,7 @@ class Checkpoints:
 
     def save_all(self, deadline: float) -> None:
         """Devices that are not reached by `deadline` keep their last checkpoint."""
+        self._follow_renewal()
         self.save_changed()
         self._save_births()
         due = list(filter(_has_news, self._site.devices.values()))
@@ -101,6 +98,14 @@ class Checkpoints:
                 self._save(device)
             del due[-_PER_CALL:]
             self._store.commit(durable=False)
+
+    def _follow_renewal(self) -> None:
+        """The checkpoints go with a damaged file, and are then all due."""
+        if self._renewals != self._store.renewals:
+            self._renewals, self._next_round, self._due = self._store.renewals, 0.0, []
+            self._site.changed.update(self._site.book.open)
+            for device in self._site.devices.values():
+                device.saved_readings = 0
 
     def _save(self, device: Device) -> None:
         feed, name = device.feed, device.name

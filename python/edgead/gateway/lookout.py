@@ -64,7 +64,12 @@ class Lookout:
         """Returns the devices whose clocks were believed, and no longer are."""
         doubted, skew, notices = self.skew.review(now), self.skew, self.notices
         wrong = {*skew.wrong, *[_OWN_CLOCK] * bool(skew.behind)}
-        for subject in notices.current["wrong_clock"].keys() - wrong:
+        judged = (
+            each
+            for each in notices.told("wrong_clock")
+            if (skew.is_vouched_for if each == _OWN_CLOCK else skew.has_voted(each))
+        )
+        for subject in {*notices.current["wrong_clock"], *judged} - wrong:
             notices.end("wrong_clock", subject)
         if skew.behind:
             summary = (

@@ -65,6 +65,10 @@ class Notices:
         self.current[kind].pop(subject, None)
         self._forget(f"{kind} {subject}")
 
+    def told(self, kind: Concern) -> list[str]:
+        """The subjects, those of earlier runs too."""
+        return [key.partition(" ")[2] for key in self._told if key.startswith(f"{kind} ")]
+
     def warnings(self) -> list[str]:
         """For any thread."""
         lines = []

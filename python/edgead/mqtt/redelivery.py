@@ -50,7 +50,7 @@ class Redeliveries:
                 topic, payload = message.topic.encode(), message.payload
                 self._prints.append(crc32(payload, crc32(topic, packet_id)))
                 self._contents.append(crc32(payload, crc32(topic)))
-                self._from_one |= packet_id == 1
+        self._from_one = self._from_one or any(each.packet_id == 1 for each in messages)
         return messages
 
     def _find_run(self, resends: list[Message]) -> deque[int]:

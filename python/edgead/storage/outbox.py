@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 CAPACITY = 20_000
 RETRY_AFTER = 30.0
-AT_RISK_FOR = 60.0
-"""Seconds for which a broker may hold an accepted message in memory alone."""
+AT_RISK_FOR = 120.0
+"""Seconds that a broker may take to save a message, and we to find that it has lost its power."""
 _HANDED_OVER = 100
 
 
