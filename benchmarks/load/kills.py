@@ -6,11 +6,24 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.load.forked import ForkedGateway
-from benchmarks.load.rig import FALSE_ALARMS, arguments, flags_for, report, trained
+from benchmarks.load.rig import FALSE_ALARMS, arguments, report, trained
 from tests.support.brokers import Mosquitto
+from tests.support.gateways import TOPIC
 from tests.support.ordeal import ordeal
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+SETTINGS = """
+checkpoint_every = 0.15  # 15 rows, as the default is for a station that reports each minute
+
+[broker]
+url = "{url}"
+protocol = "{protocol}"
+
+[[feed]]
+topic = "{topic}"
+model = "{model}"
+false_alarms = "{false_alarms}"
+"""
 
 
 def main() -> None:
@@ -22,10 +35,12 @@ def main() -> None:
         first = trained(options.model or folder / "plant.edgead")
         models = [first, trained(first.with_stem(f"{first.stem}-next"), seed=9)]
         in_use = Path(shutil.copy(first, folder / "in-use.edgead"))
-        with (
-            Mosquitto(folder / "broker", f"include_dir {DEPLOY}") as broker,
-            ForkedGateway(folder, in_use, broker, *flags_for(options)) as gateway,
-        ):
+        broker, config = Mosquitto(folder / "broker", f"include_dir {DEPLOY}"), folder / "e.toml"
+        feed = {"topic": TOPIC, "model": in_use, "false_alarms": FALSE_ALARMS}
+        config.write_text(SETTINGS.format(url=broker.url, protocol=options.protocol, **feed))
+        gateway = ForkedGateway(folder, in_use, broker)
+        gateway.arguments = ["run", "--config", config, "--state", gateway.state, "--http", "0"]
+        with broker, gateway:
             found = ordeal(gateway, broker, blows, models, options.seed, false_alarms=FALSE_ALARMS)
     live, allowed = found.live, [len(each.stray) for each in found.backtests]
     report("kills of the gateway, and of the broker", f"{options.kills}, {options.broker}")

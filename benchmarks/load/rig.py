@@ -46,10 +46,6 @@ def trained(model: Path, seed: int = 0) -> Path:
     return model
 
 
-def flags_for(options: argparse.Namespace) -> tuple[str, ...]:
-    return "--protocol", options.protocol, "--false-alarms", FALSE_ALARMS
-
-
 class Rig(NamedTuple):
     folder: Path
     broker: Mosquitto
@@ -66,9 +62,10 @@ def rig(options: argparse.Namespace, *broker_settings: str) -> Iterator[Rig]:
         folder = Path(scratch)
         model = trained(options.model or folder / "plant.edgead")
         warm_up()  # as the service does, so that the gateway has nothing to compile
+        flags = ("--protocol", options.protocol, "--false-alarms", FALSE_ALARMS)
         with (
             Mosquitto(folder / "broker", *broker_settings) as broker,
-            GatewayProcess(folder, model, broker, *flags_for(options)) as gateway,
+            GatewayProcess(folder, model, broker, *flags) as gateway,
         ):
             yield Rig(folder, broker, gateway, model)
 

@@ -20,7 +20,8 @@ import edgead
 from tests.support.brokers import Peer, wait_until
 from tests.support.gateways import ALERTS, alerts, on_topic, plant_rows
 
-_CALM = 160
+_CALM = 600
+"""Rows from one fault to the next, so that none is taken for the last one come back."""
 _STATES = "edgead/state/+"
 
 
@@ -46,18 +47,18 @@ class Ordeal(NamedTuple):
     repeats: int
 
 
-def ordeal(gateway, broker, blows, models, seed, devices=4, rate=50, **scoring):
+def ordeal(gateway, broker, blows, models, seed, devices=4, rate=100, **scoring):
     """Deal `blows` in random order, while each device sends `rate` Hz at QoS 0 and 1 by turns.
 
     They are "kill", "restart broker", "kill broker" and "change model". The gateway has the first
     of `models`, in a copy that is overwritten. `scoring` is what it was told about false alarms.
     """
     chance = random.Random(seed)
-    length = rate * (3 * len(blows) + 120)
+    length = rate * (2 * len(blows) + 120)
     faults = {
         f"pump{number + 1}": [
             range(start, start + chance.randint(20, 40))
-            for start in range(_CALM + 31 * number, length - _CALM, _CALM)
+            for start in range(_CALM + 131 * number, length - _CALM, _CALM)
         ]
         for number in range(devices)
     }
@@ -69,7 +70,7 @@ def ordeal(gateway, broker, blows, models, seed, devices=4, rate=50, **scoring):
         try:
             time.sleep(_CALM / rate)
             for blow in chance.sample(blows, len(blows)):
-                time.sleep(chance.uniform(0, 0.6))
+                time.sleep(chance.uniform(0, 1))
                 if blow == "kill":
                     gateway.stop(signal.SIGKILL)
                     committed |= _stored(gateway)[0]
@@ -185,7 +186,7 @@ def _judge(seen, logs, faults, by_row=False):
             }
             explained |= {key for key in ids if spans[key].get("raised", 0) >= fault.start}
             anomalies = [key for key in ids if raised[key]["kind"] == "anomaly"]
-            if fault.stop + _CALM // 2 <= len(rows):  # it has had time to clear
+            if fault.start + _CALM <= len(rows):  # it has had time to clear
                 count += 1
                 if not any("cleared" in spans[key] for key in anomalies):
                     missed.append((device, fault))
