@@ -13,7 +13,7 @@ from tests.support.ordeal import ordeal
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SETTINGS = """
-checkpoint_every = 0.15  # 15 rows, as the default is for a station that reports each minute
+checkpoint_every = 0.075  # 15 rows, as the default is for a station that reports each minute
 
 [broker]
 url = "{url}"
@@ -49,6 +49,7 @@ def main() -> None:
     report("of them lost", len(found.lost), "0", not found.lost)
     report("repeated under the same id", found.repeats)
     report("faults of 20 to 40 samples", live.faults)
+    report("still under the id of the fault before", live.merged)
     report("without their raised and cleared", len(live.missed), "0", not live.missed)
     report("under more than one id", len(live.split), "0", not live.split)
     report("retained states that are wrong at the end", len(found.untrue), "0", not found.untrue)

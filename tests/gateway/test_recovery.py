@@ -21,7 +21,7 @@ def test_every_fault_has_one_incident_through_kills_and_restarts(mosquitto, stre
     broker = mosquitto("queue_qos0_messages true", "upgrade_outgoing_qos true")
     blows = ["kill"] * 3 + ["restart broker", "restart broker", "kill broker"]
     with GatewayProcess(tmp_path, stream_model, broker) as gateway:
-        outcome = ordeal(gateway, broker, blows, [stream_model], seed=0, devices=3, rate=300)
+        outcome = ordeal(gateway, broker, blows, [stream_model], seed=0, devices=3, rate=500)
     assert outcome.live.faults >= 6
     assert (outcome.live.missed, outcome.live.split) == ([], [])
     assert (outcome.lost, outcome.untrue) == (set(), {})

@@ -20,13 +20,15 @@ import edgead
 from tests.support.brokers import Peer, wait_until
 from tests.support.gateways import ALERTS, alerts, on_topic, plant_rows
 
-_CALM = 600
+_CALM = 1000
 """Rows from one fault to the next, so that none is taken for the last one come back."""
 _STATES = "edgead/state/+"
 
 
 class Verdict(NamedTuple):
     faults: int
+    merged: int
+    """Faults that came while the incident of the last was still open."""
     missed: list
     """Faults without a raised and cleared incident."""
     split: list
@@ -47,18 +49,18 @@ class Ordeal(NamedTuple):
     repeats: int
 
 
-def ordeal(gateway, broker, blows, models, seed, devices=4, rate=100, **scoring):
+def ordeal(gateway, broker, blows, models, seed, devices=4, rate=200, **scoring):
     """Deal `blows` in random order, while each device sends `rate` Hz at QoS 0 and 1 by turns.
 
     They are "kill", "restart broker", "kill broker" and "change model". The gateway has the first
     of `models`, in a copy that is overwritten. `scoring` is what it was told about false alarms.
     """
     chance = random.Random(seed)
-    length = rate * (2 * len(blows) + 120)
+    length = rate * (len(blows) + 60)
     faults = {
         f"pump{number + 1}": [
             range(start, start + chance.randint(20, 40))
-            for start in range(_CALM + 131 * number, length - _CALM, _CALM)
+            for start in range(_CALM + 231 * number, length - _CALM, _CALM)
         ]
         for number in range(devices)
     }
@@ -167,7 +169,7 @@ def _judge(seen, logs, faults, by_row=False):
     def moment(text):
         return datetime.fromisoformat(text).replace(tzinfo=None)
 
-    missed, split, stray, count = [], [], [], 0
+    missed, split, stray, count, merged = [], [], [], 0, 0
     for device, rows in logs.items():
         row_at = {moment(row["time"]): number for number, row in enumerate(rows)}
         raised, spans = {}, defaultdict(dict)
@@ -188,9 +190,10 @@ def _judge(seen, logs, faults, by_row=False):
             anomalies = [key for key in ids if raised[key]["kind"] == "anomaly"]
             if fault.start + _CALM <= len(rows):  # it has had time to clear
                 count += 1
+                merged += any(spans[key].get("raised", 0) < fault.start for key in anomalies)
                 if not any("cleared" in spans[key] for key in anomalies):
                     missed.append((device, fault))
                 if len(anomalies) > 1:
                     split.append((device, fault))
         stray += [alert for key, alert in raised.items() if key not in explained]
-    return Verdict(count, missed, split, stray)
+    return Verdict(count, merged, missed, split, stray)
