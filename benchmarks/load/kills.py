@@ -50,6 +50,7 @@ def main() -> None:
     report("repeated under the same id", found.repeats)
     report("faults of 20 to 40 samples", live.faults)
     report("still under the id of the fault before", live.merged)
+    report("lost with the queue of a killed broker", live.dropped)
     report("without their raised and cleared", len(live.missed), "0", not live.missed)
     report("under more than one id", len(live.split), "0", not live.split)
     report("retained states that are wrong at the end", len(found.untrue), "0", not found.untrue)

@@ -29,8 +29,10 @@ class Verdict(NamedTuple):
     faults: int
     merged: int
     """Faults that came while the incident of the last was still open."""
+    dropped: int
+    """Faults whose readings still waited in a broker when it was killed, and went with it."""
     missed: list
-    """Faults without a raised and cleared incident."""
+    """Other faults without a raised and cleared incident."""
     split: list
     """Faults under more than one id."""
     stray: list
@@ -66,6 +68,7 @@ def ordeal(gateway, broker, blows, models, seed, devices=4, rate=200, **scoring)
     }
     logs = {name: plant_rows(length, seed + n, faults[name]) for n, name in enumerate(faults)}
     successors, committed = cycle([*models[1:], models[0]]), set()
+    taken, at_risk = 0, []
     with Peer(broker, ALERTS) as listener, Peer(broker, window=0) as sender:
         broker.save()
         traffic = _Traffic(sender, logs, rate)
@@ -73,6 +76,8 @@ def ordeal(gateway, broker, blows, models, seed, devices=4, rate=200, **scoring)
             time.sleep(_CALM / rate)
             for blow in chance.sample(blows, len(blows)):
                 time.sleep(chance.uniform(0, 1))
+                sent = traffic.sent
+                taken = sent - rate // 2 if _has_caught_up(gateway) else taken
                 if blow == "kill":
                     gateway.stop(signal.SIGKILL)
                     committed |= _stored(gateway)[0]
@@ -85,6 +90,7 @@ def ordeal(gateway, broker, blows, models, seed, devices=4, rate=200, **scoring)
                     time.sleep(chance.uniform(0.1, 0.3))
                     broker.start()
                     wait_until(lambda: all(p.client.is_connected() for p in (listener, sender)))
+                    at_risk += [range(taken, traffic.sent)] * (blow == "kill broker")
         finally:
             sent = traffic.finish()
         # Alerts keep their order, so the last device's incident comes after all others.
@@ -103,13 +109,21 @@ def ordeal(gateway, broker, blows, models, seed, devices=4, rate=200, **scoring)
     backtests = (edgead.backtest(model, table, device="device", **scoring) for model in models)
     pairs = {name: (still_open[name], shown[name]) for name in {*still_open, *shown}}
     return Ordeal(
-        _judge(seen, logs, faults),
-        [_judge(msgspec.to_builtins(each.alerts), logs, faults, True) for each in backtests],
+        _judge(seen, logs, faults, at_risk),
+        [_judge(msgspec.to_builtins(each.alerts), logs, faults, by_row=True) for each in backtests],
         len(committed),
         committed - {(alert["id"], alert["event"]) for alert in seen},
         {name: pair for name, pair in pairs.items() if pair[0] != pair[1]},
         len(listener.json(ALERTS)) - len(seen),
     )
+
+
+def _has_caught_up(gateway):
+    if "listens to" not in gateway.log:
+        return False
+    status = gateway.status()
+    age = status["last_message_age"]
+    return status["connected"] and age is not None and status["lag"] + age < 0.2
 
 
 def _replace(path, source):
@@ -144,32 +158,32 @@ class _Traffic(threading.Thread):
         super().__init__(daemon=True)
         self._peer, self._logs, self._rate = peer, logs, rate
         self._last_row = len(next(iter(logs.values())))
-        self._sent = 0
+        self.sent = 0
         self.start()
 
     def run(self):
         client = self._peer.client
-        while self._sent < self._last_row:
+        while self.sent < self._last_row:
             time.sleep(1 / self._rate)
             if client.is_connected():
-                for number, (device, rows) in enumerate(self._logs.items(), self._sent):
-                    client.publish(f"plant/{device}/data", json.dumps(rows[self._sent]), number % 2)
-                self._sent += 1
+                for number, (device, rows) in enumerate(self._logs.items(), self.sent):
+                    client.publish(f"plant/{device}/data", json.dumps(rows[self.sent]), number % 2)
+                self.sent += 1
 
     def finish(self):
         """Returns how many rows each device has sent."""
-        self._last_row = min(self._last_row, self._sent + _CALM)
+        self._last_row = min(self._last_row, self.sent + _CALM)
         self.join()
-        return self._sent
+        return self.sent
 
 
-def _judge(seen, logs, faults, by_row=False):
+def _judge(seen, logs, faults, at_risk=(), by_row=False):
     """A log without a clock gives alerts without times, but its rows are counted exactly."""
 
     def moment(text):
         return datetime.fromisoformat(text).replace(tzinfo=None)
 
-    missed, split, stray, count, merged = [], [], [], 0, 0
+    missed, split, stray, count, merged, dropped = [], [], [], 0, 0, 0
     for device, rows in logs.items():
         row_at = {moment(row["time"]): number for number, row in enumerate(rows)}
         raised, spans = {}, defaultdict(dict)
@@ -191,9 +205,11 @@ def _judge(seen, logs, faults, by_row=False):
             if fault.start + _CALM <= len(rows):  # it has had time to clear
                 count += 1
                 merged += any(spans[key].get("raised", 0) < fault.start for key in anomalies)
-                if not any("cleared" in spans[key] for key in anomalies):
+                if not anomalies and any(fault.start in each for each in at_risk):
+                    dropped += 1
+                elif not any("cleared" in spans[key] for key in anomalies):
                     missed.append((device, fault))
                 if len(anomalies) > 1:
                     split.append((device, fault))
         stray += [alert for key, alert in raised.items() if key not in explained]
-    return Verdict(count, merged, missed, split, stray)
+    return Verdict(count, merged, dropped, missed, split, stray)
