@@ -192,6 +192,7 @@ class Gateway:
         if connection.absences != self._absences or (link and is_new and not link.resumed):
             self._absences, self._may_be_stale = connection.absences, True
             self._outbox.take_back()
+            self._status_pending = False  # it may have been recalled with the rest
         if link and connection.connections != self._greeted:
             self._greet(link)
         glanced, connection.glanced = connection.glanced, []

@@ -186,6 +186,10 @@ class Connection:
         self._waiting.append(_Outgoing(topic, payload, retain, outcome, brief))
         self._send()
 
+    def recall(self) -> None:
+        """Drop what waits to be sent, which between two connections is all that is unconfirmed."""
+        self._waiting.clear()
+
     def offer(self, topic: str, payload: bytes) -> None:
         """Send at QoS 0 if connected, and otherwise not at all."""
         if self.link and not self._hangups.is_banned(topic, 0, now := time.monotonic()):

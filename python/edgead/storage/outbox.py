@@ -30,6 +30,7 @@ class Publisher(Protocol):
 
     @property
     def backlog(self) -> int: ...
+    def recall(self) -> None: ...
     def publish(
         self,
         topic: str,
@@ -83,14 +84,20 @@ class Outbox:
             self.overflowed += 1
 
     def take_back(self) -> None:
-        """The broker may have died with the latest alerts unsaved, so they are sent again."""
+        """Call it between connections if the broker may have died with the latest alerts unsaved.
+
+        They are sent again, ahead of all that came after them.
+        """
+        if not self._accepted:
+            return
         for _, entry in self._accepted:
-            self._entries[entry.number], self._unsent[entry.number] = entry, None
+            self._entries[entry.number] = entry
             self._store.put(entry)
-        if self._accepted:
-            self._accepted.clear()
-            self.has_news = True
-            self._unsent = OrderedDict.fromkeys(sorted(self._unsent))
+        self._accepted.clear()
+        self._connection.recall()
+        self._entries = OrderedDict(sorted(self._entries.items()))
+        self._unsent = OrderedDict.fromkeys(self._entries)
+        self._held, self._held_topics, self.has_news = [], set(), True
 
     def deliver(self) -> None:
         self.has_news = False
