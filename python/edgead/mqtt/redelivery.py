@@ -15,6 +15,7 @@ from edgead.mqtt.client import Message
 from edgead.mqtt.endpoint import RECEIVE_MAXIMUM
 
 REMEMBERED = 2 * RECEIVE_MAXIMUM
+_LARGEST_KEPT = 1024
 
 
 class Redeliveries:
@@ -24,16 +25,20 @@ class Redeliveries:
         """The same messages without their packet ids."""
         self._from_one = from_one
         """Whether the id 1 has been seen, as it always is where the lowest free one is taken."""
+        self._latest: deque[Message] = deque(maxlen=REMEMBERED)
+        """Kept whole, since most are overtaken before anything asks for their fingerprints."""
         self._expected: set[int] = set()
         self._renumbered: deque[int] | None = None
 
     def saved(self) -> tuple[bytes, bytes, bool]:
         """The arguments that bring it back."""
+        self._take_prints()
         prints, contents = array("I", self._prints), array("I", self._contents)
         return prints.tobytes(), contents.tobytes(), self._from_one
 
     def expect(self, resumed: bool) -> None:
         """A connection is new. If it resumed a session, its first messages may be repeats."""
+        self._take_prints()
         if not resumed:
             self._prints.clear()
             self._contents.clear()
@@ -45,13 +50,16 @@ class Redeliveries:
             if self._renumbered is None and any(each.packet_id for each in messages):
                 self._renumbered = self._find_run([each for each in messages if each.duplicate])
             messages = [each for each in messages if not self._is_repeat(each)]
-        for message in messages:
-            if packet_id := message.packet_id:
-                topic, payload = message.topic.encode(), message.payload
-                self._prints.append(crc32(payload, crc32(topic, packet_id)))
-                self._contents.append(crc32(payload, crc32(topic)))
-        self._from_one = self._from_one or any(each.packet_id == 1 for each in messages)
+        self._latest.extend([each for each in messages if each.packet_id])
+        self._from_one = self._from_one or 1 in [each.packet_id for each in messages]
+        if max([len(each.payload) for each in messages], default=0) > _LARGEST_KEPT:
+            self._take_prints()
         return messages
+
+    def _take_prints(self) -> None:
+        self._prints.extend([_fingerprint(each, each.packet_id) for each in self._latest])
+        self._contents.extend([_fingerprint(each, 0) for each in self._latest])
+        self._latest.clear()
 
     def _find_run(self, resends: list[Message]) -> deque[int]:
         """If they are numbered anew, what we received from the first of them on."""
