@@ -60,7 +60,7 @@ class BrokerProcess:
             self.process = subprocess.Popen(
                 self.command(), stdout=log, stderr=log, env=self.environment
             )
-        wait_until(self._listens, what=type(self).__name__)
+        wait_until(self.is_ready, what=type(self).__name__)
 
     def stop(self, how=signal.SIGTERM):
         if self.process:
@@ -72,7 +72,7 @@ class BrokerProcess:
         self.stop()
         self.start()
 
-    def _listens(self):
+    def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
         with socket.socket() as probe:
             return probe.connect_ex((HOST, self.port)) == 0

@@ -5,10 +5,14 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from edgead.gateway.mqtt import BrokerOptions
+from edgead.mqtt.connection import Connection
+from edgead.mqtt.endpoint import BrokerError
 from edgead_export.embedded_broker import HOST, free_port
 from tests.support.brokers import PATIENCE, BrokerProcess
 
@@ -69,6 +73,14 @@ class RabbitMQ(BrokerProcess):
         self.stop(signal.SIGKILL)
         self._names.kill()
         self._names.wait(PATIENCE)
+
+    def is_ready(self):
+        """It listens before it has read its users."""
+        with suppress(BrokerError):
+            if super().is_ready():
+                with Connection(BrokerOptions(broker=self.url).endpoint(), ["ready"]):
+                    return True
+        return False
 
     def command(self):
         guest = {"user": "guest", "vhost": "/", "read": ".*"}
