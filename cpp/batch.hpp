@@ -8,9 +8,8 @@ namespace edgead {
 constexpr std::size_t kClockFeatures = 4;
 constexpr int kWarmUpRows = 8;
 
-// These two mirror edgead.data.results.
+// This mirrors edgead.data.results.
 enum Status : std::uint8_t { kWarming, kCalibrating, kReady };
-enum Flag : std::uint8_t { kDrift = 1, kStuck = 2, kChanged = 4 };
 
 template <typename Cell>
 struct Table {
@@ -23,7 +22,7 @@ struct Table {
 
 // A channel is a measurement, a counter's rate, or one value of a state column.
 struct Batch {
-  Batch(std::size_t rows, std::size_t columns, std::size_t channels, std::size_t views)
+  Batch(std::size_t rows, std::size_t columns, std::size_t channels)
       : capacity(rows),
         values(rows, columns),
         times(rows),
@@ -33,18 +32,10 @@ struct Batch {
         origins(rows, channels),
         units(rows, channels),
         features(rows, 2 * channels + kClockFeatures),
-        stuck(rows, channels),
+        runs(rows, channels),
         ages(rows),
-        lessons(rows),
         statuses(rows),
-        flags(rows),
-        forecasts(rows, features.width),
-        residuals(rows, views * channels),
-        scales(rows, views * channels),
-        means(rows, channels),
-        drifting(rows, channels),
-        parts(rows, 2),
-        scores(rows) {}
+        forecasts(rows, features.width) {}
 
   std::size_t capacity;
 
@@ -54,25 +45,16 @@ struct Batch {
   std::vector<Slot> slots;
 
   // From the normaliser.
-  Table<float> z;                // NaN where missing
-  Table<float> rounding;         // in z, the step to which a value is rounded if training's was not
-  Table<double> origins, units;  // origin + unit * z is the value in the user's units
-  Table<float> features;         // clipped z, missing marks, clock
-  Table<std::uint8_t> stuck;
-  std::vector<std::int32_t> ages;     // rows since the series began or broke, up to kWarmUpRows
-  std::vector<std::int32_t> lessons;  // the row's number within a calibration, else 0
-  std::vector<std::uint8_t> statuses, flags;
+  Table<float> z;                  // NaN where missing
+  Table<float> rounding;           // in z, the step to which a value is rounded
+  Table<double> origins, units;    // origin + unit * z is the value in the user's units
+  Table<float> features;           // clipped z, missing marks, clock
+  Table<float> runs;               // the rows since the value changed, or that it has been missing
+  std::vector<std::int32_t> ages;  // rows since the series began or broke, up to kWarmUpRows
+  std::vector<std::uint8_t> statuses;
 
   // From the encoder: the next row's centres, then the logarithms of their spreads.
   Table<float> forecasts;
-
-  // From the tracker, view by view.
-  Table<float> residuals;  // in standard deviations; 0 where there is none
-  Table<float> scales;     // one standard deviation, in z
-  Table<float> means;      // in z, what a smoothing view judges in place of the sample
-  Table<float> drifting;   // 0, or the strain on a channel when it began to drift
-  Table<float> parts;      // pooled and lingering evidence, before thresholds
-  std::vector<double> scores;
 };
 
 }  // namespace edgead

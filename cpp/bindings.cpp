@@ -9,7 +9,6 @@
 #include "normaliser.hpp"
 #include "record_bindings.hpp"
 #include "ring.hpp"
-#include "tracker.hpp"
 #include "vocabulary.hpp"
 
 namespace py = pybind11;
@@ -20,7 +19,6 @@ namespace {
 
 template <typename Cell>
 using Array = py::array_t<Cell, py::array::c_style>;
-using Floats = std::vector<float>;
 
 std::size_t extent(const py::array& array, int axis) {
   return static_cast<std::size_t>(array.shape(axis));
@@ -49,12 +47,11 @@ Array<Cell> view_of(Table<Cell>& table, py::handle owner) {
 
 void bind_batch(py::module_& module) {
   py::class_<Batch> batch(module, "Batch");
-  batch.def(
-      py::init([](std::size_t rows, std::size_t columns, std::size_t channels, std::size_t views) {
-        require(rows && columns && channels && views, "positive sizes");
-        return Batch(rows, columns, channels, views);
-      }),
-      "rows"_a, "columns"_a, "channels"_a, "views"_a);
+  batch.def(py::init([](std::size_t rows, std::size_t columns, std::size_t channels) {
+              require(rows && columns && channels, "positive sizes");
+              return Batch(rows, columns, channels);
+            }),
+            "rows"_a, "columns"_a, "channels"_a);
   const auto expose = [&](const char* name, auto member) {
     batch.def_property_readonly(
         name, [member](py::object self) { return view_of(self.cast<Batch&>().*member, self); });
@@ -67,81 +64,46 @@ void bind_batch(py::module_& module) {
   expose("origins", &Batch::origins);
   expose("units", &Batch::units);
   expose("features", &Batch::features);
-  expose("stuck", &Batch::stuck);
+  expose("runs", &Batch::runs);
   expose("ages", &Batch::ages);
-  expose("lessons", &Batch::lessons);
   expose("statuses", &Batch::statuses);
-  expose("flags", &Batch::flags);
   expose("forecasts", &Batch::forecasts);
-  expose("residuals", &Batch::residuals);
-  expose("scales", &Batch::scales);
-  expose("means", &Batch::means);
-  expose("drifting", &Batch::drifting);
-  expose("parts", &Batch::parts);
-  expose("scores", &Batch::scores);
-  batch.def(
-      "verdict",
-      [](const Batch& self, std::size_t row) {
-        return std::tuple{self.scores.at(row), self.statuses.at(row), self.flags.at(row)};
-      },
-      "row"_a);
 }
 
-// What the normaliser and the tracker share: they run over a batch and keep state per device.
-template <typename Stage>
-py::class_<Stage> bind_stage(py::module_& module, const char* name) {
-  using Cell = std::remove_pointer_t<decltype(std::declval<Stage>().state[0])>;
-  return py::class_<Stage>(module, name)
+void bind_normaliser(py::module_& module) {
+  py::class_<ColumnRule>(module, "ColumnRule")
+      .def(py::init<std::size_t, bool, bool, double, double, double, bool>(), py::kw_only(),
+           "states"_a, "counter"_a, "speaks_on_change"_a, "resolution"_a, "step"_a, "rest"_a,
+           "varies"_a);
+  py::class_<Clock>(module, "Clock")
+      .def(py::init<double, double, bool, bool>(), "period"_a, "gap"_a, "daily"_a, "weekly"_a);
+  py::class_<Normaliser>(module, "Normaliser")
+      .def(py::init<std::vector<ColumnRule>, Clock, int>(), "rules"_a, "clock"_a,
+           "calibration_rows"_a)
+      .def("start", &Normaliser::start, "slot"_a, "centre"_a, "scale"_a, "calibrate"_a)
+      .def("accept", &Normaliser::accept, "slot"_a)
       .def(
           "run",
-          [](Stage& self, Batch& batch, std::size_t rows) {
+          [](Normaliser& self, Batch& batch, std::size_t rows) {
             const Unlocked unlocked(rows);
             self.run(batch, rows);
           },
           "batch"_a, "rows"_a)
       .def(
           "state",
-          [](Stage& self, Slot slot) {
-            return Array<Cell>(static_cast<py::ssize_t>(self.state.cells()), self.state[slot]);
+          [](Normaliser& self, Slot slot) {
+            return Array<double>(static_cast<py::ssize_t>(self.state.cells()), self.state[slot]);
           },
           "slot"_a)
       .def(
           "resume",
-          [](Stage& self, Slot slot, const Array<Cell>& state) {
+          [](Normaliser& self, Slot slot, const Array<double>& state) {
             require(state.ndim() == 1 && extent(state, 0) == self.state.cells(),
                     "a state of this model's size");
             std::copy_n(state.data(), self.state.cells(), self.state[slot]);
             self.resume(slot);
           },
           "slot"_a, "state"_a);
-}
-
-void bind_normaliser(py::module_& module) {
-  py::class_<ColumnRule>(module, "ColumnRule")
-      .def(py::init<std::size_t, bool, bool, double, double, double, double, double>(),
-           py::kw_only(), "states"_a, "counter"_a, "speaks_on_change"_a, "resolution"_a, "step"_a,
-           "rest"_a, "flat_limit"_a, "missing_limit"_a);
-  py::class_<Clock>(module, "Clock")
-      .def(py::init<double, double, bool, bool>(), "period"_a, "gap"_a, "daily"_a, "weekly"_a);
-  bind_stage<Normaliser>(module, "Normaliser")
-      .def(py::init<std::vector<ColumnRule>, Clock, int>(), "rules"_a, "clock"_a,
-           "calibration_rows"_a)
-      .def("start", &Normaliser::start, "slot"_a, "centre"_a, "scale"_a, "calibrate"_a)
-      .def("accept", &Normaliser::accept, "slot"_a);
-}
-
-void bind_tracker(py::module_& module) {
-  py::class_<View>(module, "View")
-      .def(py::init<bool, Floats, float, float, float, Floats, Floats, Floats, Floats, Floats>(),
-           py::kw_only(), "forecast"_a, "matrix"_a, "smoothing"_a, "weight"_a, "haste"_a,
-           "centre"_a, "scale"_a, "extreme"_a, "mean_limit"_a, "size_limit"_a);
-  py::class_<Pace>(module, "Pace")
-      .def(py::init<Floats, float, float>(), "level"_a, "habit"_a, "drift"_a);
-  py::class_<Thresholds>(module, "Thresholds")
-      .def(py::init<float, float>(), "pooled"_a, "lingering"_a);
-  bind_stage<Tracker>(module, "Tracker")
-      .def(py::init<std::vector<View>, Pace, Thresholds>(), "views"_a, "pace"_a, "thresholds"_a)
-      .def("start", &Tracker::start, "slot"_a);
 }
 
 void check_entries(const Ring& ring, const Array<Slot>& slots, const Array<float>& entries) {
@@ -214,7 +176,6 @@ PYBIND11_MODULE(_core, module) {
   edgead::bind_batch(module);
   edgead::bind_normaliser(module);
   edgead::bind_ring(module);
-  edgead::bind_tracker(module);
   edgead::bind_vocabulary(module);
   bind_records(module);
   bind_frames(module);

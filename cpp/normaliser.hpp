@@ -13,11 +13,11 @@ namespace edgead {
 struct ColumnRule {
   std::size_t states;  // 0 for a number
   bool counter;
-  bool speaks_on_change;             // so it may be missing until its first change
-  double resolution;                 // the finest difference between values in training
-  double step;                       // the usual change between rows
-  double rest;                       // a value on which it may stay for ever, or NaN
-  double flat_limit, missing_limit;  // rows, beyond which it is stuck
+  bool speaks_on_change;  // so it may be missing until its first change
+  double resolution;      // the finest difference between values in training
+  double step;            // the usual change between rows
+  double rest;            // a value on which it may stay for ever, or NaN
+  bool varies;            // else any value is one
 };
 
 struct Clock {
@@ -51,14 +51,11 @@ class Normaliser {
               std::copy(centre.begin(), centre.end(), column_state(device, rules_.size())));
   }
 
-  // What the device does now is normal: its residuals calibrate anew and flat lines are excused.
+  // What the device does now is normal: it calibrates, and its flat lines are excused.
   void accept(Slot slot) {
     double* device = state[slot];
     device[kLesson] = 1;
-    for (std::size_t c = 0; c < rules_.size(); ++c) {
-      double* column = column_state(device, c);
-      if (column[kWasStuck] != 0) column[kExcused] = 1;
-    }
+    for (std::size_t c = 0; c < rules_.size(); ++c) column_state(device, c)[kExcused] = 1;
   }
 
   // After a restart the rows since the checkpoint are unknown, which is not the device's gap.
@@ -82,10 +79,11 @@ class Normaliser {
   }
 
  private:
-  enum { kTime, kElapsed, kAge, kLesson, kLearnsScale, kDeviceCells };
-  enum { kLast, kRun, kExcused, kWasStuck, kGrid, kTotal, kTotalAt, kColumnCells };
+  enum { kTime, kElapsed, kAge, kLesson, kLearnsScale, kCameAtOnce, kDeviceCells };
+  enum { kLast, kRun, kExcused, kGrid, kTotal, kTotalAt, kColumnCells };
 
   static constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  static constexpr double kUnknownState = -100;  // far from both off and on
   static constexpr double kFeatureLimit = 6;
   static constexpr double kZLimit = 1e6;  // keeps squares within a float
   static constexpr double kTrainedScaleWeight = 32;
@@ -105,14 +103,17 @@ class Normaliser {
     if (std::abs(interval) > clock_.gap) device[kAge] = 0;
     device[kTime] = batch.times[row];
     // Undated rows from a backlog arrive all at once, though they were measured a period apart.
-    device[kElapsed] += std::abs(interval) > 0.05 * clock_.period ? interval / clock_.period : 1;
+    // The last of them was measured before it arrived, so the next is a whole period later too.
+    const double periods = interval / clock_.period;
+    const bool at_once = !(std::abs(periods) > 0.05);
+    device[kElapsed] += at_once || (device[kCameAtOnce] != 0 && periods < 1) ? 1 : periods;
+    device[kCameAtOnce] = std::abs(periods) <= 0.05;
     if (device[kLesson] > calibration_rows_) device[kLesson] = device[kLearnsScale] = 0;
 
     const bool warm = device[kAge] >= kWarmUpRows, learning = device[kLesson] > 0;
     batch.ages[row] = warm ? kWarmUpRows : static_cast<int>(std::max(device[kAge]++, 0.0));
-    batch.lessons[row] = learning ? static_cast<int>(device[kLesson]++) : 0;
+    device[kLesson] += learning;
     batch.statuses[row] = !warm ? kWarming : learning ? kCalibrating : kReady;
-    batch.flags[row] = 0;
   }
 
   // Leaves each channel's raw value in `readings_`, with its origin and unit before scaling.
@@ -131,6 +132,7 @@ class Normaliser {
         for (std::size_t s = 0; s < rule.states; ++s) {
           readings_[channel++] = std::isnan(value) ? kNan : value == static_cast<double>(s);
         }
+        if (value < 0) readings_[first] = kUnknownState;
       } else if (rule.counter) {
         if (batch.ages[row] == 0) column[kTotal] = kNan;
         // Over a short interval, one tick of the counter would look like a surge.
@@ -148,10 +150,8 @@ class Normaliser {
         batch.rounding[row][channel] = static_cast<float>(grid);
         readings_[channel++] = value;
       }
-      const bool stuck = is_stuck(value, grid, rule, column);
-      std::fill(batch.stuck[row] + first, batch.stuck[row] + channel, stuck);
-      batch.flags[row] |= (stuck ? kStuck : 0) | (stuck != (column[kWasStuck] != 0) ? kChanged : 0);
-      column[kWasStuck] = stuck;
+      std::fill(batch.runs[row] + first, batch.runs[row] + channel,
+                run_of(value, grid, rule, column));
     }
   }
 
@@ -163,23 +163,23 @@ class Normaliser {
     return grid > finest ? grid : 0;
   }
 
-  static bool is_stuck(double value, double grid, const ColumnRule& rule, double* column) {
+  static float run_of(double value, double grid, const ColumnRule& rule, double* column) {
     const bool missing = std::isnan(value);
     if (missing ? !std::isnan(column[kLast]) : value != column[kLast]) {
       column[kLast] = value;
       column[kRun] = column[kExcused] = 0;
     }
     ++column[kRun];
-    if (column[kExcused] != 0 || value == rule.rest) return false;
-    if (missing) return column[kRun] > rule.missing_limit;
+    if (column[kExcused] != 0 || (!missing && (value == rule.rest || !rule.varies))) return 0;
     // Coarser rounding makes honest flat lines longer.
-    return column[kRun] > rule.flat_limit * (grid > 0 ? 1 + 10 * grid / rule.step : 1);
+    return static_cast<float>(missing ? column[kRun]
+                                      : (column[kRun] - 1) / (1 + 10 * grid / rule.step));
   }
 
   void standardise(double* device, Batch& batch, std::size_t row) const {
     double* centre = column_state(device, rules_.size());
     double* scale = centre + channels_;
-    if (device[kLearnsScale] != 0) learn_scale(batch.lessons[row], centre, scale);
+    if (device[kLearnsScale] != 0) learn_scale(device[kLesson] - 1, centre, scale);
     float *z = batch.z[row], *features = batch.features[row], *rounding = batch.rounding[row];
     double *origins = batch.origins[row], *units = batch.units[row];
     for (std::size_t j = 0; j < channels_; ++j) {

@@ -42,9 +42,9 @@ def test_help_loads_nothing_heavy():
     assert not loaded & {"numpy", "onnxruntime", "duckdb", "paho", "rich"}
 
 
-def test_unexplained_scoring_loads_neither_numba_nor_torch(stream_model, plant_log):
+def test_scoring_loads_nothing_of_training(stream_model, plant_log):
     loaded = set(
         python(LOADED, "score", stream_model, plant_log, "--explain", "none").stderr.split()
     )
     assert "onnxruntime" in loaded
-    assert not loaded & {"numba", "torch", "pandas", "scipy"}
+    assert not loaded & {"torch", "pandas", "edgead_export"}

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import pandas as pd
 import psutil
 
-from edgead.explain import warm_up
+from edgead import warm_up
 from edgead_export.embedded_broker import HOST
 from edgead_export.simulation import WEEK, simulate
 from tests.support.brokers import MOSQUITTO, Mosquitto

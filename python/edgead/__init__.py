@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from edgead.data.results import Cause, Condition, Result, Results, Violation
     from edgead.detect import load
     from edgead.detect.records import RecordDetector
-    from edgead.detect.stream import StreamDetector
+    from edgead.detect.stream import StreamDetector, warm_up
     from edgead.tools.backtest import backtest
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "Violation",
     "backtest",
     "load",
+    "warm_up",
 ]
 
 __version__ = "0.1.0"
@@ -38,7 +39,7 @@ _HOMES = {
     "backtest": "tools.backtest",
     "load": "detect",
     "RecordDetector": "detect.records",
-    "StreamDetector": "detect.stream",
+    **dict.fromkeys(("StreamDetector", "warm_up"), "detect.stream"),
     **dict.fromkeys(("ConfigError", "DataError", "EdgeadError", "ModelError"), "data.errors"),
     **dict.fromkeys(("Cause", "Condition", "Result", "Results", "Violation"), "data.results"),
 }

@@ -121,7 +121,7 @@ def test_several_tables_need_a_file_each(cli, stream_model, data, tmp_path):
 def test_a_small_file_on_standard_input_loads_no_large_library(stream_model, data):
     program = """
 import sys
-sys.modules.update(dict.fromkeys(["pandas", "pyarrow", "polars", "duckdb", "numba", "torch"]))
+sys.modules.update(dict.fromkeys(["pandas", "pyarrow", "polars", "duckdb", "torch"]))
 from edgead.cli import main
 main()
 """

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgead import _core
-from edgead.data.results import CALIBRATING, CHANGED, READY, STUCK, WARMING
+from edgead.data.results import CALIBRATING, READY, WARMING
 
 PERIOD, GAP, DAY = 60.0, 300.0, 86_400
 CENTRE, SCALE = np.array([10, 0.5, 0.5, 3.0]), np.array([2, 0.5, 0.5, 1.0])
@@ -10,7 +10,7 @@ CENTRE, SCALE = np.array([10, 0.5, 0.5, 3.0]), np.array([2, 0.5, 0.5, 1.0])
 
 def rule(**given):
     plain = {"states": 0, "counter": False, "speaks_on_change": False, "resolution": 0.01}
-    limits = {"step": 1, "rest": np.nan, "flat_limit": np.inf, "missing_limit": np.inf}
+    limits = {"step": 1, "rest": np.nan, "varies": True}
     return _core.ColumnRule(**plain | limits | given)
 
 
@@ -19,7 +19,7 @@ def run(rules, values, times=None, calibrate=False, centre=None, scale=None):
     centre = np.zeros(len(rules)) if centre is None else centre
     normaliser = _core.Normaliser(rules, _core.Clock(PERIOD, GAP, True, False), 50)
     normaliser.start(0, centre, np.ones(len(rules)) if scale is None else scale, calibrate)
-    batch = _core.Batch(len(values), len(rules), len(centre), 1)
+    batch = _core.Batch(len(values), len(rules), len(centre))
     batch.values[:] = values
     batch.times[:] = PERIOD * np.arange(len(values)) if times is None else times
     normaliser.run(batch, len(values))
@@ -30,7 +30,9 @@ def twin(values, times):
     """A measurement, a two-valued state and a counter, one row at a time."""
     z, ages, age, total = [], [], 0, None
     intervals = np.diff(times, prepend=times[0]) / PERIOD
-    elapsed = np.cumsum(np.where(intervals > 0.05, intervals, 1))
+    at_once = intervals <= 0.05
+    follows = np.append([False, False], at_once[1:-1]) & (intervals < 1)
+    elapsed = np.cumsum(np.where(at_once | follows, 1, intervals))
     for row, (measured, state, count) in enumerate(np.where(np.isfinite(values), values, np.nan)):
         if row and abs(times[row] - times[row - 1]) > GAP:
             age, total = 0, None
@@ -39,7 +41,9 @@ def twin(values, times):
             rate = (count - total[0]) / max(elapsed[row] - total[1], 0.5)
         if not np.isnan(count):
             total = count, elapsed[row]
-        states = [np.nan] * 2 if np.isnan(state) else [state == 0, state == 1]
+        states = (
+            [np.nan] * 2 if np.isnan(state) else [-100 if state < 0 else state == 0, state == 1]
+        )
         z.append(np.clip((np.array([measured, *states, rate]) - CENTRE) / SCALE, -1e6, 1e6))
         ages.append(min(age, _core.WARM_UP_ROWS))
         age += 1
@@ -67,19 +71,15 @@ def test_normaliser_agrees_with_its_twin(seed):
     np.testing.assert_allclose(restored[:, [0, 3]][known], values[:, [0, 2]][known], atol=1e-4)
 
 
-def test_a_flat_line_is_stuck_but_a_known_rest_is_not():
-    values = [1.01, *[0] * 20, *[2.01] * 6, 3.01]
-    batch = run([rule(rest=0, flat_limit=4)], values)
-    assert np.flatnonzero(batch.stuck).tolist() == [25, 26]
-    assert batch.flags[24:].tolist() == [0, STUCK | CHANGED, STUCK, CHANGED]
+def test_a_flat_line_is_a_run_but_a_known_rest_is_not():
+    values = [1.01, *[0] * 20, *[2.01] * 4, 3.01]
+    assert run([rule(rest=0)], values).runs.ravel().tolist() == [0] * 22 + [1, 2, 3, 0]
 
 
-def test_a_sensor_that_speaks_on_change_is_not_stuck_before_its_first_word():
-    values = [*[np.nan] * 9, 1.01, *[np.nan] * 5]
-    assert np.flatnonzero(
-        run([rule(missing_limit=3, speaks_on_change=True)], values).stuck
-    ).tolist() == [13, 14]
-    assert run([rule(missing_limit=3)], values).stuck[3]
+def test_a_sensor_that_speaks_on_change_is_not_missing_before_its_first_word():
+    values = [np.nan, np.nan, 1.01, np.nan, np.nan]
+    assert run([rule(speaks_on_change=True)], values).runs.ravel().tolist() == [0, 0, 0, 1, 2]
+    assert run([rule()], values).runs.ravel().tolist() == [1, 2, 0, 1, 2]
 
 
 def test_rounding_counts_only_where_it_is_coarser_than_in_training():
@@ -95,9 +95,7 @@ def test_an_unknown_device_learns_its_own_centre_and_scale():
     assert 0.8 < batch.z[50:].std() < 2
 
 
-@pytest.mark.parametrize(
-    ("shape", "rows"), [((4, 2, 1, 1), 4), ((4, 1, 2, 1), 4), ((4, 1, 1, 1), 5)]
-)
+@pytest.mark.parametrize(("shape", "rows"), [((4, 2, 1), 4), ((4, 1, 2), 4), ((4, 1, 1), 5)])
 def test_a_batch_of_another_shape_is_refused(shape, rows):
     normaliser = _core.Normaliser([rule()], _core.Clock(1, np.inf, False, False), 50)
     with pytest.raises(ValueError, match="shape"):

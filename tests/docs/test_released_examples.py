@@ -55,7 +55,7 @@ def test_the_python_reference(follow):
 
 
 def test_the_names_that_its_prose_gave(stream_model):
-    from edgead.explain import warm_up
+    from edgead import warm_up
     from edgead_export.simulation import simulate_boiler
 
     warm_up()

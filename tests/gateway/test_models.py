@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from msgspec import structs
@@ -96,3 +97,36 @@ def test_a_new_model_neither_clears_a_fault_nor_learns_it(
     assert fault in past
     assert [each for each in still_open + past if 1900 <= each.row < 1940] == []
     assert site.site.devices["a"].model == models[successor].id
+
+
+@pytest.fixture(scope="module")
+def meter():
+    """A model of a meter that reports every 10 s, and more of its readings."""
+    noise = np.random.default_rng(0)
+    rises, room = noise.normal(0.4, 0.002, 3300), noise.normal(20, 1, 3300)
+    table = pd.DataFrame({"energy": 1000 + rises.cumsum(), "room": room})
+    times = pd.date_range("2027-01-01", periods=3000, freq="10s")
+    return fit_stream(table[:3000].assign(time=times), steps=100), table[3000:].to_dict("records")
+
+
+@pytest.mark.parametrize("lost", [0, 30])
+@pytest.mark.parametrize("next_due_in", [1, 4, 9])
+def test_a_counter_without_times_is_quiet_after_a_restart(
+    plant, meter, tmp_path, lost, next_due_in
+):
+    """What waited at the broker comes at once, and the next reading less than a period later."""
+
+    def live(site, rows):
+        for row in rows:
+            site.send(("plant/a/data", row))
+            site.now += 10
+
+    (model, rows), feed = meter, {"model": str(tmp_path / "meter.edgead")}
+    model.save(feed["model"])
+    live(before := plant(feed), rows[:150])
+    site = plant(feed)
+    site.now = before.now + 10 * (lost + 6) - next_due_in
+    site.send(*on_topic("a", rows[150 + lost : 156 + lost]))
+    site.now += next_due_in
+    live(site, rows[156 + lost :])
+    assert told(site) == [[], []]

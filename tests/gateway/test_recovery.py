@@ -30,20 +30,20 @@ def test_every_fault_has_one_incident_through_kills_and_restarts(mosquitto, stre
 def test_alerts_pending_in_an_outage_outlive_a_kill(mosquitto, stream_model, tmp_path):
     """The readings come again as well, without times, and must not be raised a second time."""
     broker = mosquitto()
-    rows = plant_rows(90, faults=[range(40, 43)], stamped=False)
+    rows = plant_rows(140, faults=[range(40, 43)], stamped=False)
     with (
         Peer(broker, "edgead/#") as peer,
         GatewayProcess(tmp_path, stream_model, broker) as gateway,
     ):
         strand_alerts(gateway, broker, [each for name in "abc" for each in on_topic(name, rows)])
-        wait_until(lambda: gateway.status()["rows"] == 270 and gateway.status()["outbox"])
+        wait_until(lambda: gateway.status()["rows"] == 420 and gateway.status()["outbox"])
         gateway.stop(signal.SIGKILL)
         pending = re.findall(r"^(raised|cleared) (\w+): (\w):", gateway.log, re.MULTILINE)
         broker.start()
         gateway.start()
         peer.publish_all(on_topic("last", rows[:43]))
         peer.wait_for("edgead/alerts/last")
-        assert gateway.status()["dropped"] == {"redelivered": 270}
+        assert gateway.status()["dropped"] == {"redelivered": 420}
         gateway.stop(signal.SIGKILL)
         peer.wait_for("edgead/status/+", status="offline")  # the last will
     told = [(each["event"], each["kind"], each["device"]) for each in alerts(peer)]

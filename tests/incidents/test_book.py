@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from edgead.data.results import CHANGED, DRIFT, READY, WARMING, Condition, Results
+from edgead.data.results import READY, WARMING, Alarm, Condition, Results
 from edgead.incidents.book import CLEAR_AFTER, JOIN_WITHIN, Book
 from edgead.incidents.register import Watched
 
@@ -11,11 +11,10 @@ from edgead.incidents.register import Watched
 def results(scores, devices=None, drifting=None, status=READY):
     """`drifting` holds, for each row of one device, the names of its drifting sensors."""
     count = len(scores)
+    alarms = np.full(count, None)
+    for row, columns in enumerate(drifting or ()):
+        alarms[row] = tuple(Alarm("drift", column, None) for column in columns)
     drifting = drifting or [""] * count
-    flags = [
-        DRIFT * bool(now) | CHANGED * (now != before)
-        for before, now in zip(["", *drifting], drifting, strict=False)
-    ]
 
     def explain(index, result):
         result.conditions = [Condition("drift", column) for column in drifting[index]]
@@ -23,7 +22,7 @@ def results(scores, devices=None, drifting=None, status=READY):
     return Results(
         np.array(scores, float),
         np.full(count, status, np.uint8),
-        np.array(flags, np.uint8),
+        alarms,
         np.arange(count),
         np.full(count, np.nan),
         devices or ["a"] * count,

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from edgead.data.results import CHANGED, DRIFT, READY, Condition, Results
+from edgead.data.results import READY, Alarm, Condition, Results
 from edgead.data.schema import Schema, Timing
 from edgead.incidents.log import ScoredLog
 from edgead.model.bundle import Group
@@ -14,13 +14,17 @@ def results_of(scores, devices=None, hours=None, drifting=()):
     rows = np.arange(len(scores))
     drift = np.isin(rows, drifting)
 
+    alarms = np.full(len(rows), None)
+    for row in drifting:
+        alarms[row] = (Alarm("drift", "flow", None),)
+
     def explain(index, result):
         result.conditions = [Condition("drift", "flow")] * int(drift[index])
 
     return Results(
         scores=np.array(scores, float),
         statuses=np.full(len(rows), READY, np.uint8),
-        flags=(DRIFT * drift + CHANGED * np.diff(drift, prepend=False)).astype(np.uint8),
+        alarms=alarms,
         rows=rows,
         times=3_600.0 * np.array(rows if hours is None else hours),
         devices=devices or ["pump"] * len(rows),

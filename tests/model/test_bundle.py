@@ -107,10 +107,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_a_stored_stream_model_gives_its_stored_scores():
+def test_a_stream_model_of_format_1_finds_the_fault_that_it_found():
     log = pd.read_csv(SAMPLES / "stream-v1.csv")
     results = edgead.load(SAMPLES / "stream-v1.edgead").score(log)
-    np.testing.assert_allclose(results.scores, log.score, atol=0.02, rtol=0.02)
+    assert results.anomalies.argmax() == (log.score >= 1).argmax() == 50
+    assert not results.anomalies[52:].any()
     assert results[50].causes[0].column == "level"
 
 
@@ -120,4 +121,16 @@ def test_a_stored_snapshot_still_restores():
     rows = pd.read_csv(SAMPLES / "stream-v1.csv")[30:].to_dict("records")
     results = [detector.update(row, "pump1") for row in rows]
     assert results[0].status == "ready"
-    assert [result.anomaly for result in results].index(True) == 20
+    assert np.argmax([result.score for result in results]) == 20
+
+
+def test_a_stored_model_and_snapshot_of_format_2_give_their_stored_scores():
+    detector, log = (
+        edgead.load(SAMPLES / "stream-v2.edgead"),
+        pd.read_csv(SAMPLES / "stream-v2.csv"),
+    )
+    np.testing.assert_allclose(detector.score(log).scores, log.score, atol=0.02, rtol=0.02)
+    detector.restore("a", (SAMPLES / "stream-v2.snapshot").read_bytes())
+    scores = [detector.update(row, "a").score for row in log[60:].to_dict("records")]
+    np.testing.assert_allclose(scores, log.score[60:], atol=0.02, rtol=0.02)
+    assert max(scores) > 1

@@ -1,7 +1,7 @@
-"""The incidents that a gateway would have raised for a series, at its threshold or at another."""
+"""The incidents that a gateway would have raised for a series."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
 
@@ -10,7 +10,6 @@ import numpy as np
 from edgead.data.results import Results
 from edgead.explain.words import summarise
 from edgead.incidents.alerts import ROW_KINDS, Alert, Kind
-from edgead.incidents.book import CLEAR_AFTER, CLEAR_BELOW
 from edgead.incidents.log import ScoredLog, Span
 from edgead_export.report.series import Series
 
@@ -45,7 +44,11 @@ class Episode:
     def headline(self) -> str:
         """The alert's summary, less what other incidents of the same row account for."""
         alert = self.alert
-        return alert.summary if alert.columns else summarise(alert.causes, alert.violations)
+        return (
+            alert.summary
+            if alert.kind != "anomaly" or not alert.conditions
+            else summarise(alert.causes, alert.violations)
+        )
 
     @cached_property
     def peak_at(self) -> int:
@@ -92,20 +95,3 @@ def strongest_first(episodes: Iterable[Episode]) -> list[Episode]:
     ranked = sorted(episodes, key=lambda e: -e.peak if e.kind == "anomaly" else e.start - e.end)
     by_kind = [[episode for episode in ranked if episode.kind == kind] for kind in ROW_KINDS]
     return [episode for episode in chain.from_iterable(zip_longest(*by_kind)) if episode]
-
-
-def anomalies_at(series: Series, threshold: float) -> tuple[int, int]:
-    """The anomaly incidents of the same scores at another threshold: all, and those on labels."""
-    scored = np.flatnonzero(~np.isnan(series.results.scores))
-    scores = series.results.scores[scored] / threshold
-    if not (scores >= 1).any():
-        return 0, 0
-    # The book goes row by row, so it is shown only the rows at which an incident can be open.
-    places = np.arange(len(scores))
-    restless = np.maximum.accumulate(np.where(scores >= CLEAR_BELOW, places, -np.inf))
-    kept = places - restless <= CLEAR_AFTER
-    part = series.results.take(scored[kept])
-    nothing = np.zeros_like(part.flags)
-    part = replace(part, scores=scores[kept], flags=nothing, detailed=nothing > 0)
-    starts = scored[kept][[span.start for span in _spans(series, part)]]
-    return len(starts), int(series.labels[starts].sum())

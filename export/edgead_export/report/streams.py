@@ -2,19 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from edgead.data.errors import DataError
-from edgead.data.options import ReadOptions
-from edgead.data.results import THRESHOLD
+from edgead.data.options import ReadOptions, ScoreOptions
 from edgead.data.rows import Mask
 from edgead.detect.stream import StreamDetector
-from edgead.incidents.book import CLEAR_BELOW
-from edgead_export.report import charts
 from edgead_export.report.close_ups import close_ups
-from edgead_export.report.episodes import Episode, anomalies_at, episodes_of, strongest_first
+from edgead_export.report.episodes import Episode, episodes_of, strongest_first
 from edgead_export.report.series import Series, score_series
 from edgead_export.report.state_map import state_map
 from edgead_export.report.timelines import timelines
@@ -48,9 +46,6 @@ def content(
         "timelines": timelines(episodes, ranked),
         "close_ups": close_ups(detailed),
         "alerts": _in_time_order(ranked[:ALERTS_LISTED]),
-        "curve": charts.threshold_curve(
-            "anomaly incidents", _by_threshold(series), labels is not None
-        ),
         "rates": _by_rate(series),
         "map": None if labels is None else state_map(series),
     }
@@ -60,28 +55,13 @@ def _in_time_order(episodes: list[Episode]) -> list[Episode]:
     return sorted(episodes, key=lambda episode: episode.began)
 
 
-def _anomalies(series: list[Series], thresholds: list[float]) -> tuple[int, int]:
-    counts = list(map(anomalies_at, series, thresholds))
-    return sum(count for count, _ in counts), sum(labelled for _, labelled in counts)
-
-
-def _by_threshold(series: list[Series]) -> dict[float, tuple[int, int]]:
-    """Not at thresholds so low that an incident never clears, where a low count would mislead."""
-    usual = np.median(np.nan_to_num(np.concatenate([each.results.scores for each in series])))
-    usable = charts.THRESHOLDS[min(THRESHOLD, usual / CLEAR_BELOW) <= charts.THRESHOLDS]
-    return {threshold: _anomalies(series, [threshold] * len(series)) for threshold in usable}
-
-
 def _by_rate(series: list[Series]) -> dict[str, tuple[int, int]]:
-    """The same counts for `--false-alarms`, which is how users move the threshold."""
-    models = {each.detector: each.detector.model for each in series}
+    """The incidents of a run at each rate: all, and those that a labelled row raises."""
     found = {}
-    for rate in _TIMED_RATES if all(m.schema.timing for m in models.values()) else _ROW_RATES:
-        factors = {}
-        for detector, model in models.items():
-            now, then = model.settings.alarms, model.allowing(rate).settings.alarms
-            assert now
-            assert then
-            factors[detector] = then.levels().pooled / now.levels().pooled
-        found[rate] = _anomalies(series, [factors[each.detector] for each in series])
+    for rate in _TIMED_RATES if all(s.detector.schema.timing for s in series) else _ROW_RATES:
+        options = ScoreOptions(explain="none", false_alarms=rate)
+        detectors = {s.detector: StreamDetector(s.detector.group, options) for s in series}
+        runs = (replace(s, results=detectors[s.detector].score_rows(s.rows)) for s in series)
+        episodes = [episode for each in runs for episode in episodes_of(each)]
+        found[rate] = len(episodes), sum(episode.is_labelled for episode in episodes)
     return found

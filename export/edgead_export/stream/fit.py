@@ -13,12 +13,13 @@ from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, split_op
 from edgead.data.parallel import ParallelOptions, run_tasks
 from edgead.data.rows import Mask, Rows
 from edgead.data.schema import Role
-from edgead.detect.stream.model import Settings, Shape, StreamModel, Tracking, channel_owners
+from edgead.detect.stream.false_alarms import FalseAlarms
+from edgead.detect.stream.model import Settings, Shape, StreamModel, channel_owners
 from edgead.detect.threshold import Rate
 from edgead.model.bundle import Bundle, Group
 from edgead.tables.training import DeviceGroup, read_streams
 from edgead_export.records.fit import fit_interpreter
-from edgead_export.stream.calibration import calibrate
+from edgead_export.stream.calibration import calibrate, default_rate
 from edgead_export.stream.history import History, Normalised, normalise
 from edgead_export.stream.learning import learn
 from edgead_export.stream.screening import suspects
@@ -37,12 +38,12 @@ def fit_stream(tables: object, **options: Any) -> Bundle:
     `options` are those of `StreamSettings`, `ReadOptions`, `LabelOptions`, `RoleOptions` and
     `ParallelOptions`. Devices that report the same columns share an encoder.
     """
-    settings, parallel, *reading = split_options(
+    settings, parallel, *parsing = split_options(
         options, StreamSettings, ParallelOptions, ReadOptions, LabelOptions, RoleOptions
     )
     if settings.false_alarms is not None:
         Rate.parse(settings.false_alarms)
-    groups = _trainable(read_streams(as_sources(tables), *reading))
+    groups = _trainable(read_streams(as_sources(tables), *parsing))
     trained = run_tasks(partial(fit_group, settings=settings), groups, parallel)
     for group, notes in trained:
         for note in notes:
@@ -58,8 +59,7 @@ def fit_group(group: DeviceGroup, settings: StreamSettings) -> tuple[Group, list
     interpreter = None
     if len(group.schema.inputs) > 1:
         interpreter = fit_interpreter(group.schema, normal, settings.seed, settings.steps)
-    assert model.settings.alarms
-    notes = model.settings.alarms.describe()
+    notes = model.settings.false_alarms.describe()
     if faults := np.count_nonzero(left_out & ~history.labels):
         notes.insert(0, f"{faults:,} of {len(history):,} rows look like faults and were left out.")
     return Group(group.name, group.schema, history.devices, model.encoder(), interpreter), notes
@@ -67,7 +67,11 @@ def fit_group(group: DeviceGroup, settings: StreamSettings) -> tuple[Group, list
 
 def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, Mask]:
     """The calibrated model, and the rows that it did not take as normal."""
-    history, seen, left_out = _screened(history)
+    timing = history.schema.timing
+    rate = settings.false_alarms or default_rate(timing, len(history))
+    false_alarms = FalseAlarms(rate, timing.period if timing else None)
+    false_alarms.per_row()  # refuses a rate that this log cannot use
+    history, seen, left_out = screened(history)
     shape = Shape(settings.window, settings.width, settings.layers, settings.heads)
     graph, positions = learn(history, seen, _channels_of(history, Role.STATE), shape, settings)
     arrays: dict[str, NDArray[Any]] = {
@@ -75,11 +79,12 @@ def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, 
         "scales": seen.scales,
         "positions": positions,
     }
-    model = StreamModel(history.schema, graph, Settings(shape, seen.reading, Tracking([])), arrays)
-    return calibrate(model, history, seen.z, left_out, settings.false_alarms), left_out
+    model = StreamModel(history.schema, graph, Settings(shape, seen.reading, false_alarms), arrays)
+    return calibrate(model, history, left_out), left_out
 
 
-def _screened(history: History) -> tuple[History, Normalised, Mask]:
+def screened(history: History) -> tuple[History, Normalised, Mask]:
+    """The history without its likely faults, as the encoder sees it, and the rows left out."""
     seen = normalise(history, ~history.labels)
     scorable = (seen.ages == _core.WARM_UP_ROWS) & ~history.labels & ~np.isnan(seen.z).all(axis=1)
     if np.count_nonzero(scorable) < MIN_ROWS // 2:

@@ -53,7 +53,7 @@ class Block(nn.Module):
         return hidden + self.feed_forward(hidden), entries, attention
 
 
-class Forecaster(nn.Module):
+class ForecastNetwork(nn.Module):
     """From each sample's features to the next sample's centres and log spreads.
 
     Outputs are as wide as inputs, so one product carries each value and missing mark straight to

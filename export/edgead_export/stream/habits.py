@@ -1,4 +1,4 @@
-"""How long a column may stay flat or missing, judged by what it did in training."""
+"""How finely a column moves and where it rests, judged by what it did in training."""
 
 from functools import partial
 
@@ -9,10 +9,7 @@ from edgead.data.rows import Floats
 from edgead.data.schema import Column, Role
 from edgead.detect.stream.model import Habits
 
-_MARGIN, _WIDEST_MARGIN = 3, 20
-_LEAST_LIMIT = 12
-_LEAST_CHANGES = 30
-"""With fewer, training says too little about how long a flat line can honestly last."""
+_MARGIN = 3
 
 
 def learn_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> Habits:
@@ -22,11 +19,10 @@ def learn_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> H
     levels = values[begins]
     lengths = np.diff(np.flatnonzero(begins), append=len(values))
     missing = np.isinf(levels)
-    missing_limit = _limit(lengths[missing]) if missing.any() else _LEAST_LIMIT
     levels, lengths = levels[~missing], lengths[~missing]
     if column.role is Role.STATE or not len(levels):
-        return Habits(missing_limit=missing_limit)
-    habits = partial(Habits, missing_limit=missing_limit, signed=bool(levels.min() < 0))
+        return Habits()
+    habits = partial(Habits, signed=bool(levels.min() < 0))
     if len(distinct := np.unique(levels)) == 1:
         return habits(resolution=_last_digit(distinct[0]))
 
@@ -35,22 +31,15 @@ def learn_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> H
     others = lengths[levels != longest]
     rests = lengths.max() > _MARGIN * others.max() or (longest == 0 and lengths.max() > 2)
     rests = rests and column.role is Role.MEASUREMENT  # a counter may idle on any total
-    runs = others if rests else lengths
     steps = np.abs(np.diff(levels))
     return habits(
         resolution=float(np.diff(distinct).min()),
         step=float(np.median(steps[steps > 0])),
         rest=float(longest) if rests else None,
-        flat_limit=_limit(runs) if len(runs) >= _LEAST_CHANGES else None,
+        varies=True,
     )
 
 
 def _last_digit(constant: float) -> float:
     """Rounding to this place or a finer one leaves the constant as it is."""
     return next((10.0**-k for k in range(-2, 12) if round(constant, k) == constant), 0.0)
-
-
-def _limit(lengths: NDArray[np.intp]) -> int:
-    """Where the longest run stands far above the usual long ones, far longer ones will come."""
-    margin = np.clip(lengths.max() / np.quantile(lengths, 0.95), _MARGIN, _WIDEST_MARGIN)
-    return max(_LEAST_LIMIT, int(margin * lengths.max()))

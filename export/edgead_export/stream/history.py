@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
-from edgead.data.rows import DEFAULT_DEVICE, Floats, Mask, Rows
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Mask, Rows, Singles
 from edgead.data.schema import Role, Schema
 from edgead.detect.stream.model import InputSettings, channel_owners, normaliser_for
 from edgead.detect.stream.pipeline import BLOCK_ROWS, fill
 from edgead.detect.threshold import SECONDS
 from edgead_export.stream.habits import learn_habits
-
-Singles = NDArray[np.float32]
 
 HELD_BACK = 0.2
 MAX_CELLS = 12_000_000
@@ -165,7 +163,7 @@ def _run(history: History, reading: InputSettings, centres: Floats, scales: Floa
     normaliser = normaliser_for(history.schema, reading)
     for slot, device in enumerate(history.owners):
         normaliser.start(slot, centres[device], scales[device], calibrate=False)
-    batch = _core.Batch(BLOCK_ROWS, history.values.shape[1], centres.shape[1], 1)
+    batch = _core.Batch(BLOCK_ROWS, history.values.shape[1], centres.shape[1])
     blocks = []
     for span in fill(batch, history.values, history.series, history.times):
         rows = span.stop - span.start

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor, nn
 
 from edgead import _core
-from edgead.data.rows import Mask
+from edgead.data.rows import Mask, Singles
 from edgead.detect.stream.model import Shape
 from edgead_export.graph import export_int8
-from edgead_export.stream.forecaster import Forecaster, Outputs
-from edgead_export.stream.history import History, Normalised, Singles
+from edgead_export.stream.forecaster import ForecastNetwork, Outputs
+from edgead_export.stream.history import History, Normalised
 from edgead_export.stream.settings import StreamSettings
 from edgead_export.training import best_device, seeded, train
 
@@ -52,14 +52,14 @@ class Lessons:
         numbers = start[:, None] + self._steps
         return torch.minimum(numbers, stop[:, None] - 1), numbers < stop[:, None]
 
-    def training_loss(self, model: Forecaster, windows: int) -> Tensor:
+    def training_loss(self, model: ForecastNetwork, windows: int) -> Tensor:
         rows = _drawn(self.learning, windows)
         if len(self.faulty):  # labelled faults are rare, and half the windows should hold one
             rows[: windows // 2] = _drawn(self.faulty, windows // 2)
         numbers, inside = self.windows_around(rows, _drawn(self._steps, windows))
         return self._loss(model, self._disturbed(self._features[numbers]), numbers, inside)
 
-    def validation_loss(self, model: Forecaster) -> Tensor:
+    def validation_loss(self, model: ForecastNetwork) -> Tensor:
         rows = self.held_back if len(self.held_back) else self.learning
         picks = torch.linspace(0, len(rows) - 1, _VALIDATION_WINDOWS).long()
         numbers, inside = self.windows_around(rows[picks], self.samples // 2)
@@ -89,7 +89,9 @@ class Lessons:
         clock = clock * (chance(1) >= _NO_CLOCK_SHARE)
         return torch.cat([(values + offsets) * (1 - missing), missing, clock], dim=2)
 
-    def _loss(self, model: Forecaster, features: Tensor, numbers: Tensor, inside: Tensor) -> Tensor:
+    def _loss(
+        self, model: ForecastNetwork, features: Tensor, numbers: Tensor, inside: Tensor
+    ) -> Tensor:
         outputs = model(**model.from_start(features)).forecasts
         centres, log_spreads = outputs[:, :-1, : 2 * self._channels].chunk(2, dim=2)
         targets = self._targets[numbers[:, 1:]]
@@ -119,7 +121,7 @@ def learn(
     lessons = Lessons(history, seen, states, shape.window + _BEYOND_WINDOW)
     rows_a_step = settings.batch_size * lessons.samples
     with seeded(settings.seed):
-        model = Forecaster(shape, seen.features.shape[1]).to(best_device())
+        model = ForecastNetwork(shape, seen.features.shape[1]).to(best_device())
         train(
             model,
             lambda: lessons.training_loss(model, settings.batch_size),

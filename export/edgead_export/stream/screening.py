@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from edgead.data.rows import Mask
-from edgead_export.stream.history import Singles
-from edgead_export.stream.views import covariance_of, precision_matrix
+from edgead.data.rows import Floats, Mask, Singles
 
 MAX_SHARE = 0.02
 
@@ -21,6 +19,7 @@ _FAR_OUT = 2.5
 _SHOULDER = 0.6
 _WELL_BEHAVED = 4.5
 """The most that the 98th percentile may be of the median. Gaussian noise has 3.4."""
+_LEAST_VARIANCE = 3e-4
 _RECURRING, _EPISODE_ROWS = 5, 4
 _SWITCH_ROWS, _SHARE_OF_SWITCHES = 3, 0.2
 
@@ -40,13 +39,20 @@ def suspects(z: Singles, measured: Mask, normal: Mask) -> Mask:
     found = np.zeros(len(z), bool)
     for _ in range(2):  # gross faults loosen the relations, and hide lesser ones at first
         kept = normal & ~found
-        broken = _excess(z @ precision_matrix(covariance_of(z[kept]), kept.sum()), normal)
+        broken = _excess(z @ _precision(z[kept]), normal)
         channels = (
             _less_habitual(each, switches) for each in np.maximum(broken, spiky).T[measured]
         )
         worst = np.stack([np.zeros(len(z), np.float32), *channels]).max(axis=0) * normal
         found = worst > max(1, np.quantile(worst, 1 - MAX_SHARE))
     return found
+
+
+def _precision(z: Singles) -> Floats:
+    covariance = np.atleast_2d(np.cov(z, rowvar=False, bias=True))
+    # Few rows of many channels make some directions look quieter than they are.
+    floor = _LEAST_VARIANCE + (len(covariance) / len(z)) ** 2
+    return np.asarray(np.linalg.inv(covariance + floor * np.eye(len(covariance))))
 
 
 def _excess(residuals: NDArray[np.floating], normal: Mask) -> Singles:

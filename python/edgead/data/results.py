@@ -18,8 +18,10 @@ Status = Literal["warming", "calibrating", "ready"]
 THRESHOLD = 1.0
 STATUSES: tuple[Status, ...] = ("warming", "calibrating", "ready")
 WARMING, CALIBRATING, READY = range(3)
-DRIFT, STUCK, CHANGED = 1, 2, 4
-"""The bits of `Results.flags`."""
+CLEAR_AFTER = 10
+"""The calm rows in a row that end an alarm or an incident."""
+JOIN_WITHIN = 24
+"""Sensors whose alarms begin within this many rows of an incident's raising are part of it."""
 
 
 class Cause(msgspec.Struct, frozen=True):
@@ -42,12 +44,21 @@ class Violation(msgspec.Struct, frozen=True):
 
 
 class Condition(msgspec.Struct, frozen=True):
-    """A lasting fault of one sensor, which the score no longer shows."""
+    """A slow or lasting fault of one sensor, which the score may no longer show."""
 
     kind: Literal["drift", "stuck"]
     column: str
     observed: Value = None
     """The reading when the condition began. A sensor stuck at None has stopped reporting."""
+
+
+class Alarm(msgspec.Struct, frozen=True):
+    """A sensor that a detector holds to be at fault."""
+
+    kind: Literal["anomaly", "drift", "stuck"]
+    column: str
+    observed: Value = None
+    """The reading when it became of this kind."""
 
 
 class Result(msgspec.Struct, gc=False):
@@ -92,8 +103,8 @@ class Results(Sequence[Result]):
     """NaN where there is no score."""
     statuses: NDArray[np.uint8]
     """Indices into STATUSES."""
-    flags: NDArray[np.uint8]
-    """DRIFT and STUCK while any sensor has that condition; CHANGED where one comes or goes."""
+    alarms: NDArray[np.object_]
+    """For each row, its device's `Alarm`s, oldest first. None from a detector that keeps none."""
     rows: NDArray[np.int64]
     times: NDArray[np.float64]
     """Seconds since 1970; NaN where there is no clock."""
@@ -172,4 +183,4 @@ class Results(Sequence[Result]):
         )
 
 
-_ARRAYS = ("scores", "statuses", "flags", "rows", "times", "detailed")
+_ARRAYS = ("scores", "statuses", "alarms", "rows", "times", "detailed")

@@ -46,7 +46,7 @@ class Detector(ABC):
 
     @abstractmethod
     def snapshot(self, device: str) -> bytes:
-        """All that is held about a device, for `restore` under the same model."""
+        """All that is held about a device, for `restore` under a model of the same columns."""
 
     @abstractmethod
     def restore(self, device: str, snapshot: bytes) -> None:

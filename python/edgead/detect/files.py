@@ -66,7 +66,7 @@ def _unscored(rows: Rows) -> Results:
     return Results(
         scores=np.full(count, np.nan),
         statuses=np.full(count, WARMING, np.uint8),
-        flags=np.zeros(count, np.uint8),
+        alarms=np.empty(count, object),
         rows=np.arange(count),
         times=np.full(count, np.nan),
         devices=[rows.devices] * count if isinstance(rows.devices, str) else rows.devices,

@@ -7,15 +7,39 @@ import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_REORDERED = {"reassoc", "contract", "arcp", "nsz"}
+"""Sums may be reordered, but NaN and infinity keep their meaning."""
+
 
 def kernel(signature: str) -> Callable[[F], F]:
     """Compile at import, for those types alone, and cache on disk where that is possible."""
+    return lambda function: _cached(function, signature)
 
-    def compile_function(function: F) -> F:
-        try:
-            compiled = numba.njit(signature, cache=True, error_model="numpy")(function)
-        except (RuntimeError, OSError):  # neither the install nor the home folder is writable
-            compiled = numba.njit(signature, error_model="numpy")(function)
-        return cast(F, compiled)
 
-    return compile_function
+def lazy_kernel(function: F) -> F:
+    """Compile at the first call, and cache likewise."""
+    return _cached(function, fastmath=_REORDERED, nogil=True)
+
+
+def step(function: F, allocates: bool = False) -> F:
+    """A part of a kernel. Unless it `allocates`, it counts no references, which halves its time."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": allocates}
+    return cast(F, numba.njit(error_model="numpy", fastmath=_REORDERED, **options)(function))
+
+
+def allocating_step(function: F) -> F:
+    return step(function, allocates=True)
+
+
+def _cached(function: F, *signatures: str, **options: Any) -> F:
+    try:
+        compiled = numba.njit(*signatures, cache=True, error_model="numpy", **options)(function)
+    except (RuntimeError, OSError):  # neither the install nor the home folder is writable
+        compiled = numba.njit(*signatures, error_model="numpy", **options)(function)
+    return cast(F, compiled)
+
+
+@lazy_kernel
+def bound(arguments: Any) -> Any:
+    """A list that holds them in numba's own form, so that each call need not convert them anew."""
+    return numba.typed.List([arguments])

@@ -1,7 +1,7 @@
 """Causes, violations and conditions as one line that an operator can read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from edgead.data.results import Cause, Condition, Value, Violation
 
@@ -10,11 +10,15 @@ _MENTIONED_SHARE = 0.2
 
 
 def summarise(
-    causes: Sequence[Cause], violations: Sequence[Violation], conditions: Sequence[Condition] = ()
+    causes: Sequence[Cause],
+    violations: Sequence[Violation],
+    conditions: Sequence[Condition] = (),
+    manners: Mapping[str, str] | None = None,
 ) -> str:
+    """`manners` say what is wrong with the columns whose present value does not show it."""
     mentioned = [*causes[:1], *(cause for cause in causes[1:2] if cause.share >= _MENTIONED_SHARE)]
     parts = [
-        *map(_cause_text, mentioned),
+        *(_cause_text(cause, (manners or {}).get(cause.column)) for cause in mentioned),
         *map(_violation_text, violations[:1]),
         *map(_condition_text, conditions[:2]),
     ]
@@ -39,7 +43,9 @@ def _value_text(value: Value) -> str:
     return f"{round(value, 1):.15g}" if abs(value) >= 1e5 else f"{value:.6g}"
 
 
-def _cause_text(cause: Cause) -> str:
+def _cause_text(cause: Cause, manner: str | None) -> str:
+    if manner:
+        return f"{cause.column} {manner}, now {_value_text(cause.observed)}"
     text = f"{cause.column} is {_value_text(cause.observed)}"
     if not cause.expected:
         return text
@@ -54,7 +60,7 @@ def _violation_text(violation: Violation) -> str:
 
 def _condition_text(condition: Condition) -> str:
     if condition.kind == "drift":
-        return f"{condition.column} has drifted from how it behaved in training"
+        return f"{condition.column} has drifted from how it used to behave"
     if condition.observed is None:
         return f"{condition.column} has stopped reporting"
     return f"{condition.column} is stuck at {_value_text(condition.observed)}"

@@ -1,26 +1,32 @@
 """The incident book: results and the time go in, and events come out.
 
-An anomaly is raised by the first anomalous row, and cleared by CLEAR_AFTER rows in a row that
-score under CLEAR_BELOW. A drift or stuck incident lasts until none of its sensors has that
-condition. Sensors that gain it within JOIN_WITHIN rows of the raising join; later ones raise
-their own, so that an old incident never hides a new fault. `Silence` has the rules for the rest.
+An incident belongs to a fault. It is raised when a detector's alarm on a sensor begins, and lasts
+until none of its sensors has one. Alarms that begin within JOIN_WITHIN rows of the raising join;
+later ones raise their own, so that an old incident never hides a new fault. Where a detector keeps
+no alarms, as for records, an anomalous row raises an incident and calm rows clear it. `Silence` has
+the rules for the rest.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from edgead.data.results import CHANGED, DRIFT, READY, STUCK, THRESHOLD, Result, Results
+from edgead.data.results import (
+    CLEAR_AFTER,
+    JOIN_WITHIN,
+    THRESHOLD,
+    WARMING,
+    Alarm,
+    Condition,
+    Result,
+    Results,
+)
 from edgead.data.rows import DEFAULT_DEVICE
 from edgead.explain.words import summarise
-from edgead.incidents.alerts import Kind
 from edgead.incidents.register import Event, Incident, Register, Watched
 from edgead.incidents.silence import Silence
 
-CLEAR_AFTER = 10
 CLEAR_BELOW = 0.8
-JOIN_WITHIN = 100
 
-_CONDITION_FLAGS: dict[Kind, int] = {"drift": DRIFT, "stuck": STUCK}
-_RECOVERED = {"drift": "back at the trained level", "stuck": "moving again"}
+_RECOVERED = {"anomaly": "back to normal", "drift": "no longer drifting", "stuck": "moving again"}
 
 
 class Book:
@@ -80,55 +86,55 @@ class Book:
 
     def _follow(self, results: Results) -> Iterator[Watched]:
         """Yields each row's device just before the row counts."""
-        arrays = (results.scores.tolist(), results.statuses.tolist(), results.flags.tolist())
-        for at, (name, score, status, flags) in enumerate(
+        arrays = (results.scores.tolist(), results.statuses.tolist(), results.alarms.tolist())
+        for at, (name, score, status, alarms) in enumerate(
             zip(results.devices, *arrays, strict=True)
         ):
             yield (device := self._devices[DEFAULT_DEVICE if name is None else name])
             device.status = status
-            if flags or score >= THRESHOLD or device.name in self.open:
-                self._step(device, results, at, score, flags)
+            if alarms or score >= THRESHOLD or device.name in self.open:
+                self._step(device, results, at, score, alarms)
             device.rows += 1
 
-    def _step(self, device: Watched, results: Results, at: int, score: float, flags: int) -> None:
-        anomaly, open_flags = None, 0
-        for incident in self.open.get(device.name, ()):
+    def _step(
+        self,
+        device: Watched,
+        results: Results,
+        at: int,
+        score: float,
+        alarms: Sequence[Alarm] | None,
+    ) -> None:
+        new = {alarm.column: alarm for alarm in alarms or ()}
+        latest = None
+        for incident in list(self.open.get(device.name, ())):
+            if incident.raised.kind == "silent":
+                continue
             incident.rows += 1
-            open_flags |= _CONDITION_FLAGS.get(incident.raised.kind, 0)
-            if incident.raised.kind == "anomaly":
-                anomaly = incident
-        # A row without a score, NaN, fails every comparison and so leaves an anomaly as it is.
-        if anomaly is None:
-            if score >= THRESHOLD:
-                self._register.add("anomaly", _result(device, results, at))
-        elif score >= CLEAR_BELOW:
-            anomaly.calm = 0
-        elif score < CLEAR_BELOW:
-            anomaly.calm += 1
-            if anomaly.calm >= CLEAR_AFTER:
-                self._register.clear(anomaly, "back to normal", _result(device, results, at))
-        # Flags differ without CHANGED after a restart or a new model. A detector that is still
-        # settling may not have found a condition yet, which is no reason to clear it.
-        settled = device.status == READY
-        if flags & CHANGED or flags & ~open_flags or (settled and flags != open_flags):
-            result = _result(device, results, at)
-            for kind in _CONDITION_FLAGS:
-                self._follow_conditions(device.name, kind, result)
-
-    def _follow_conditions(self, name: str, kind: Kind, result: Result) -> None:
-        present = {each.column: each for each in result.conditions if each.kind == kind}
-        for incident in self._register.find(name, kind):
-            incident.columns = [column for column in incident.columns if column in present]
-            if not incident.columns:
-                self._register.clear(incident, _RECOVERED[kind], result)
-        incidents = self._register.find(name, kind)
-        known = {column for incident in incidents for column in incident.columns}
-        if new := [column for column in present if column not in known]:
-            if incidents and incidents[-1].rows <= JOIN_WITHIN:
-                incidents[-1].columns += new
+            if incident.columns:
+                kept = [column for column in incident.columns if new.pop(column, None)]
+                # A device that warms up anew may not have found its fault again yet.
+                has_ended = not kept and device.status != WARMING
+                incident.columns = kept or incident.columns
+            else:  # NaN, for a row without a score, fails both comparisons
+                incident.calm = 0 if score >= CLEAR_BELOW else incident.calm + (score < CLEAR_BELOW)
+                has_ended = incident.calm >= CLEAR_AFTER and not new
+            if has_ended:
+                words = _RECOVERED[incident.raised.kind]
+                self._register.clear(incident, words, _result(device, results, at))
             else:
-                result.summary = summarise((), (), [present[column] for column in new])
-                self._register.add(kind, result, new)
+                latest = incident
+        if latest and (latest.rows <= JOIN_WITHIN or not latest.columns):
+            latest.columns += new
+        elif new or (alarms is None and score >= THRESHOLD):
+            self._raise(_result(device, results, at), list(new.values()))
+
+    def _raise(self, result: Result, alarms: list[Alarm]) -> None:
+        """The worst alarm comes first, and gives the incident its kind and its words."""
+        kind = alarms[0].kind if alarms else "anomaly"
+        if kind != "anomaly":
+            own = [Condition(kind, a.column, a.observed) for a in alarms if a.kind == kind]
+            result.summary = summarise((), (), own)
+        self._register.add(kind, result, [alarm.column for alarm in alarms])
 
 
 def _result(device: Watched, results: Results, at: int) -> Result:

@@ -19,7 +19,29 @@ def _name_thousands(manifest: Manifest, members: Mapping[str, bytes]) -> None:
                 column["thousands"] = "," if largest >= 1000 else None
 
 
-STEPS: dict[int, Callable[[Manifest, Mapping[str, bytes]], None]] = {1: _name_thousands}
+def _leave_the_tracker(manifest: Manifest) -> None:
+    """The encoder and the scales stay. Of the rest, only the relations serve the scorer.
+
+    No array is dropped, because the model's id is their digest.
+    """
+    for group in manifest["groups"]:
+        if stream := group["encoders"].get("stream"):
+            settings, arrays = stream["settings"], stream["arrays"]
+            alarms, _ = settings.pop("alarms"), settings.pop("tracking")
+            settings["false_alarms"] = {"rate": alarms["false_alarms"], "period": alarms["period"]}
+            for habits in settings["reading"]["habits"]:
+                habits["varies"] = habits.pop("flat_limit") is not None or habits["step"] != 1
+                del habits["missing_limit"]
+            renamed = {"implied.matrix": "precision"}
+            stream["arrays"] = {renamed.get(name, name): path for name, path in arrays.items()}
+
+
+def _to_format_2(manifest: Manifest, members: Mapping[str, bytes]) -> None:
+    _name_thousands(manifest, members)
+    _leave_the_tracker(manifest)
+
+
+STEPS: dict[int, Callable[[Manifest, Mapping[str, bytes]], None]] = {1: _to_format_2}
 """By the format that each starts from."""
 FORMAT_VERSION = max(STEPS) + 1
 

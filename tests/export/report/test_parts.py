@@ -11,7 +11,7 @@ import edgead
 from edgead.data.options import ReadOptions
 from edgead_export.report import charts
 from edgead_export.report.close_ups import close_ups
-from edgead_export.report.episodes import Episode, anomalies_at, episodes_of
+from edgead_export.report.episodes import Episode, episodes_of
 from edgead_export.report.series import score_series
 from edgead_export.report.streams import CLOSE_UPS
 from edgead_export.report.thinning import thin
@@ -77,11 +77,3 @@ def test_a_condition_names_its_sensors_even_after_it_has_cleared(series):
     conditions = [e for each in series for e in episodes_of(each) if e.kind != "anomaly"]
     assert any(episode.cleared for episode in conditions)
     assert all(episode.alert.columns[0] in episode.headline for episode in conditions)
-
-
-@pytest.mark.parametrize("threshold", [0.6, 0.8, 1, 2, 1000])
-def test_counting_at_another_threshold_agrees_with_the_book(series, threshold):
-    for each in series:
-        scaled = replace(each.results, scores=each.results.scores / threshold)
-        expected = sum(e.kind == "anomaly" for e in episodes_of(replace(each, results=scaled)))
-        assert anomalies_at(each, threshold) == (expected, 0)

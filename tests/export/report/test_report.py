@@ -77,7 +77,7 @@ def test_a_labelled_log_shows_its_incidents_alerts_and_measures(
     incident = page.locator("article.anomaly", has_text="flow is 0, expected").first
     assert "flow=0" in incident.locator(".pairs").inner_text()
     assert {"flow", "moments attended to"} <= {*words(incident.locator("img"))}
-    assert f"{figure(page, 'Anomaly')} now" in words(page.get_by_alt_text("each threshold"))
+    assert str(len(alerts)) in page.locator(".rates td.number").all_inner_texts()
     assert "labelled" in words(page.get_by_alt_text("t-SNE"))
 
     measured = cli("evaluate", stream_model, tmp_path / "log.csv", "--label", "label", "--json")

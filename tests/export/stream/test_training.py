@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +10,7 @@ from edgead.detect.stream.model import Shape
 from edgead.tables.training import read_streams
 from edgead_export import fit_stream
 from edgead_export.simulation import DAY, SENSORS, simulate, simulate_boiler
-from edgead_export.stream.forecaster import Forecaster
+from edgead_export.stream.forecaster import ForecastNetwork
 from edgead_export.stream.habits import learn_habits
 from edgead_export.stream.history import History, normalise
 from edgead_export.stream.learning import Lessons
@@ -25,12 +23,10 @@ def history_of(*tables):
     return history, normalise(history, ~history.labels)
 
 
-def test_the_same_seed_gives_the_same_file_and_200_rows_are_enough(caplog):
+def test_the_same_seed_gives_the_same_file_and_200_rows_are_enough():
     table = simulate_boiler(200).readings
-    with caplog.at_level(logging.INFO):
-        first, again, other = (fit_stream(table, seed=seed, steps=20) for seed in (1, 1, 2))
+    first, again, other = (fit_stream(table, seed=seed, steps=20) for seed in (1, 1, 2))
     assert first.to_bytes() == again.to_bytes() != other.to_bytes()
-    assert "too short to confirm" in caplog.text
     assert edgead.load(first).score(simulate_boiler(500, seed=1).readings).anomalies.mean() < 0.02
 
 
@@ -76,13 +72,14 @@ def test_labels_teach_a_fault_that_looks_ordinary():
 def test_faults_in_the_training_log_and_coarser_rounding_do_no_harm():
     random = np.random.default_rng(0)
     train = pd.DataFrame(simulate(4 * DAY).readings)
+    clean = edgead.load(fit_stream(train, steps=300))
     for row in random.choice(len(train), len(train) // 100):
         sensor = random.choice(list(SENSORS))
         train.loc[row, sensor] += random.uniform(1, 5) * SENSORS[sensor].span
     detector = edgead.load(fit_stream(train, steps=300))
     log = simulate(12 * 500, seed=1, scenarios=["spike"] * 12)
-    flagged = detector.score(log.readings).anomalies
-    assert sum(flagged[fault.rows].any() for fault in log.faults) >= 10
+    scores, best = (each.score(log.readings).scores for each in (detector, clean))
+    assert all(scores[f.rows].max() > 0.85 * best[f.rows].max() for f in log.faults)
     rounded = pd.DataFrame(simulate(2 * DAY, seed=2).readings).round(dict.fromkeys(SENSORS, 0))
     results = detector.score(rounded)
     assert results.anomalies.mean() < 0.002
@@ -106,7 +103,7 @@ def test_no_window_spans_two_files_two_devices_or_the_held_back_rows():
 
 def test_attention_sees_exactly_the_window():
     torch.manual_seed(0)
-    model = Forecaster(Shape(window=10, width=8, layers=1, heads=2), features=6)
+    model = ForecastNetwork(Shape(window=10, width=8, layers=1, heads=2), features=6)
     features = torch.randn(1, 30, 6, requires_grad=True)
     model(**model.from_start(features)).forecasts[0, 20].sum().backward()
     assert features.grad[0].abs().sum(dim=1).nonzero().ravel().tolist() == list(range(11, 21))
@@ -115,7 +112,7 @@ def test_attention_sees_exactly_the_window():
 def test_a_rest_at_zero_is_told_from_other_flat_lines():
     flow = simulate(DAY).table["flow"]
     habits = learn_habits(Column("flow", Role.MEASUREMENT), flow, np.zeros(DAY, np.int32))
-    assert (habits.rest, habits.flat_limit) == (0, 12)
+    assert habits.rest == 0
 
 
 @pytest.mark.parametrize(
@@ -164,5 +161,8 @@ def test_screening_leaves_a_scheduled_spike_alone_but_not_a_random_one():
 
 
 def test_a_counter_that_stops_is_stuck():
-    totals = np.arange(2_000.0) // 20
-    assert learn_habits(Column("kwh", Role.COUNTER), totals, np.zeros(2_000, int)).flat_limit == 60
+    log = pd.DataFrame(simulate_boiler(2_500).readings).assign(kwh=np.arange(2_500.0) // 20)
+    detector = edgead.load(fit_stream(log[:2_000], counter=["kwh"], steps=30))
+    assert not any(result.conditions for result in detector.score(log[2_000:]))
+    stopped = detector.score(log[2_000:].assign(kwh=100.0))
+    assert [(each.kind, each.column) for each in stopped[-1].conditions] == [("stuck", "kwh")]

@@ -72,7 +72,7 @@ class RecordDetector(Detector):
         return Results(
             scores=scores,
             statuses=np.full(count, READY, np.uint8),
-            flags=np.zeros(count, np.uint8),
+            alarms=np.empty(count, object),
             rows=np.arange(count),
             times=np.full(count, np.nan) if rows.times is None else rows.times,
             devices=[device] * count if device is None or isinstance(device, str) else device,

@@ -42,14 +42,14 @@ class StreamDetector(Detector):
         self.model = _model_of(group, options)
         self._session = session or open_session(self.model.graph)
         self._pipeline = Pipeline(self.model, self._session)
-        self._witness = Witness(self.model, self._pipeline.batch, options)
+        self._witness = Witness(self.model, self._pipeline, options)
         self._encoder = RowEncoder(self.schema)
         self._trained = {name: number for number, name in enumerate(group.devices)}
         self._slots: dict[str, int] = {}
         self._free_slots: list[int] = []
         self._rows_seen = 0
-        batch = self._pipeline.batch
-        self._first_row = (batch.values[0], batch.times, batch.slots)
+        block = self._pipeline.block
+        self._first_row = (self._pipeline.batch.values[0], block.times, block.slots)
 
     def update(
         self,
@@ -75,11 +75,12 @@ class StreamDetector(Detector):
         slots[0] = self._slot(device)
 
         self._pipeline.run(1)
-        score, status, flags = self._pipeline.batch.verdict(0)
+        block = self._pipeline.block
+        score, status, flags = block.scores.item(0), block.statuses.item(0), block.flags.item(0)
         result = Result.unexplained(self._rows_seen, seconds, device, score, status)
         self._rows_seen += 1
         if self._witness.has_details(score, flags):
-            details = self._details({(0, column): text for column, text in unseen.items()})
+            details = self._details(1, {(0, column): text for column, text in unseen.items()})
             self._witness.record(slice(0, 1), details)
             details.explain(0, result)
         return result
@@ -101,20 +102,25 @@ class StreamDetector(Detector):
         count = len(rows)
         devices = [rows.devices] * count if isinstance(rows.devices, str) else list(rows.devices)
         times = np.full(count, np.nan) if rows.times is None else rows.times.copy()
-        scores, detailed = np.empty(count), np.zeros(count, bool)
-        statuses, flags = np.empty(count, np.uint8), np.empty(count, np.uint8)
-        details, batch = self._details(rows.unseen), self._pipeline.batch
+        scores, statuses, detailed = (
+            np.empty(count),
+            np.empty(count, np.uint8),
+            np.empty(count, bool),
+        )
+        details, block = self._details(count, rows.unseen), self._pipeline.block
         for span in self._blocks(rows):
             size = span.stop - span.start
-            scores[span], statuses[span] = batch.scores[:size], batch.statuses[:size]
-            flags[span] = batch.flags[:size]
+            scores[span], statuses[span] = block.scores[:size], block.statuses[:size]
+            detailed[span] = block.flags[:size]
             self._witness.record(span, details)
         if isinstance(rows.devices, str):
             self._warn_if_sparse(statuses, times)
-        detailed[[*details.conditions, *details.evidence]] = True
+        detailed[list(details.evidence)] = True
         numbers = np.arange(self._rows_seen, self._rows_seen + count)
         self._rows_seen += count
-        return Results(scores, statuses, flags, numbers, times, devices, detailed, details.explain)
+        return Results(
+            scores, statuses, details.alarms, numbers, times, devices, detailed, details.explain
+        )
 
     def forecast(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         """The expected value and its range for each cell of one series, from the rows before it.
@@ -125,7 +131,7 @@ class StreamDetector(Detector):
         bands = np.full((3, *rows.values.shape), np.nan)
         for span in twin._blocks(rows):
             evidence = twin._witness.evidence(np.arange(span.stop - span.start))
-            ready = ~np.isnan(twin._pipeline.batch.scores[: span.stop - span.start, None])
+            ready = ~np.isnan(twin._pipeline.block.scores[: span.stop - span.start, None])
             bands[:, span] = np.where(ready, evidence.forecast_band(self.schema), np.nan)
         return bands[0], bands[1], bands[2]
 
@@ -139,8 +145,7 @@ class StreamDetector(Detector):
 
     @property
     def false_alarms_per_row(self) -> float:
-        assert self.model.settings.alarms
-        return self.model.settings.alarms.incidents_per_row()
+        return self.model.settings.false_alarms.per_row()
 
     @property
     def false_alarms_per_day(self) -> float | None:
@@ -151,23 +156,26 @@ class StreamDetector(Detector):
     def accept(self, device: str) -> None:
         """Take what `device` does from now on as normal. It calibrates, and says so."""
         if device in self._slots:
-            self._pipeline.normaliser.accept(self._slots[device])
+            self._pipeline.accept(self._slots[device])
+            self._witness.alarms.pop(self._slots[device], None)
 
     def forget(self, device: str) -> None:
         """Drop a device's state. If it reports again, it warms up again."""
         if (slot := self._slots.pop(device, None)) is not None:
-            self._witness.conditions.pop(slot, None)
+            self._witness.alarms.pop(slot, None)
             self._free_slots.append(slot)
 
     def snapshot(self, device: str) -> bytes:
-        """A device's levels, calibration and recent context, for `restore` under this model."""
+        """All that a device has learned, for `restore` under a model of the same columns."""
         slot = self._slot(device)
-        return snapshots.save(self._pipeline, slot, self._witness.conditions.get(slot, []))
+        return snapshots.save(self.model, self._pipeline, slot, self._witness.alarms.get(slot, ()))
 
     def restore(self, device: str, snapshot: bytes) -> None:
         slot = self._slot(device)
         try:
-            self._witness.conditions[slot] = snapshots.restore(self._pipeline, slot, snapshot)
+            self._witness.alarms[slot] = snapshots.restore(
+                self.model, self._pipeline, slot, snapshot
+            )
         except DataError:
             self.forget(device)
             raise
@@ -185,8 +193,7 @@ class StreamDetector(Detector):
         return [*lines, *self.expectation()]
 
     def expectation(self) -> list[str]:
-        assert self.model.settings.alarms
-        return self.model.settings.alarms.describe()
+        return self.model.settings.false_alarms.describe()
 
     def _warn_if_sparse(self, statuses: NDArray[np.uint8], times: Floats) -> None:
         if self.schema.timing and len(times) >= 50 and np.mean(statuses == WARMING) > 0.5:
@@ -222,8 +229,9 @@ class StreamDetector(Detector):
         self._slots[device] = slot
         return slot
 
-    def _details(self, unseen: dict[tuple[int, int], str]) -> Details:
-        return Details(self.schema, self.options, self._violations, unseen=unseen)
+    def _details(self, rows: int, unseen: dict[tuple[int, int], str]) -> Details:
+        (alarms := np.empty(rows, object)).fill(())
+        return Details(self.schema, self.options, self._violations, alarms, unseen)
 
     def _violations(self, rows: Rows, shares: Floats) -> list[list[Violation]]:
         return self._interpreter.violations(rows, shares) if self.group.records else [[]]

@@ -2,20 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead import _core
 from edgead.data.options import ScoreOptions
-from edgead.data.results import CHANGED, THRESHOLD, Condition, Result, Value, Violation
-from edgead.data.rows import Floats, Rows, decode_cell
+from edgead.data.results import THRESHOLD, Alarm, Condition, Result, Violation
+from edgead.data.rows import Floats, Indices, Rows, decode_cell
 from edgead.data.schema import Schema
 from edgead.detect.stream.model import StreamModel, channel_owners
-from edgead.explain.residuals import Evidence, rank_causes, weigh
+from edgead.detect.stream.pipeline import Pipeline
+from edgead.detect.stream.scorer import kernels
+from edgead.detect.stream.scorer import parameters as names
+from edgead.explain.evidence import Evidence, rank_causes
 from edgead.explain.words import summarise
 
 FindViolations = Callable[[Rows, Floats], list[list[Violation]]]
+
+_KINDS: dict[int, Literal["drift", "stuck"]] = {
+    names.DRIFT: "drift",
+    names.FLAT: "stuck",
+    names.MISSING: "stuck",
+}
+_MANNERS = {
+    names.SHIFT: "has moved away from what the other sensors imply",
+    names.LEVEL: "is far from its usual level",
+    names.NOISE: "is far more erratic than usual",
+    names.SHAPE: "follows a pattern that it has not shown before",
+}
 
 
 @dataclass(slots=True)
@@ -25,12 +40,14 @@ class Details:
     schema: Schema
     options: ScoreOptions
     find_violations: FindViolations
-    conditions: dict[int, list[Condition]] = field(default_factory=dict)
+    alarms: NDArray[np.object_]
+    unseen: dict[tuple[int, int], str]
     evidence: dict[int, tuple[Evidence, int]] = field(default_factory=dict)
-    unseen: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def explain(self, index: int, result: Result) -> None:
-        result.conditions = list(self.conditions.get(index, ()))
+        lasting = (alarm for alarm in self.alarms[index] if alarm.kind != "anomaly")
+        result.conditions = [Condition(each.kind, each.column, each.observed) for each in lasting]
+        told, manners = [], {}
         if index in self.evidence:
             evidence, row = self.evidence[index]
             columns = range(len(self.schema.inputs)) if self.unseen else ()
@@ -39,68 +56,74 @@ class Details:
             result.causes = rank_causes(self.schema, cells, evidence, row, self.options)
             if result.anomaly:
                 (result.violations,) = self.find_violations(cells, evidence.shares[row : row + 1])
-        result.summary = summarise(result.causes, result.violations, result.conditions)
+            for cause in result.causes[:2]:
+                channel = evidence.first_channels[self.schema.names.index(cause.column)]
+                statistic = evidence.statistics.item(row, channel)
+                if result.anomaly and not evidence.strained[row, channel]:
+                    if statistic in _KINDS and result.conditions:
+                        continue  # its condition says it
+                    manners[cause.column] = _MANNERS.get(statistic, "")
+                told.append(cause)
+        result.summary = summarise(told, result.violations, result.conditions, manners)
 
 
 class Witness:
-    """Reads a scored block before the next overwrites it, and knows each device's conditions."""
+    """Reads a scored block before the next overwrites it, and knows each device's alarms."""
 
-    def __init__(self, model: StreamModel, batch: _core.Batch, options: ScoreOptions) -> None:
-        self._schema, self._batch = model.schema, batch
+    def __init__(self, model: StreamModel, pipeline: Pipeline, options: ScoreOptions) -> None:
+        self._schema, self._batch, self._block = model.schema, pipeline.batch, pipeline.block
         self._owners = channel_owners(model.schema)
+        self._firsts = np.searchsorted(self._owners, np.arange(len(model.schema.inputs)))
         habits = model.settings.reading.habits
         self._floors = np.array([-np.inf if each.signed else 0.0 for each in habits])
         self._least_score = {"all": 0.0, "anomalies": THRESHOLD, "none": np.inf}[options.explain]
-        self.conditions: dict[int, list[Condition]] = {}
+        self.alarms: dict[int, tuple[Alarm, ...]] = {}
         """By slot, oldest first."""
 
     def has_details(self, score: float, flags: int) -> bool:
         return bool(flags) or score >= self._least_score
 
     def record(self, span: slice, details: Details) -> None:
-        rows = span.stop - span.start
-        batch = self._batch
-        flags = batch.flags[:rows]
+        block, rows = self._block, span.stop - span.start
+        flags = block.flags[:rows]
         if (marked := np.flatnonzero(flags)).size:
             cases = zip(
-                marked.tolist(), flags[marked].tolist(), batch.slots[marked].tolist(), strict=True
+                marked.tolist(), flags[marked].tolist(), block.slots[marked].tolist(), strict=True
             )
             for row, flag, slot in cases:
-                if flag & CHANGED:
-                    self.conditions[slot] = self._renewed(self.conditions.get(slot, []), row)
-                details.conditions[span.start + row] = self.conditions[slot]
-        if (explained := np.flatnonzero(batch.scores[:rows] >= self._least_score)).size:
+                if flag & kernels.CHANGED:
+                    self.alarms[slot] = self._renewed(self.alarms.get(slot, ()), row)
+                details.alarms[span.start + row] = self.alarms[slot]
+        if (explained := np.flatnonzero(block.scores[:rows] >= self._least_score)).size:
             evidence = self.evidence(explained)
             for position, row in enumerate(explained.tolist()):
                 details.evidence[span.start + row] = evidence, position
 
-    def evidence(self, rows: NDArray[np.intp]) -> Evidence:
-        batch = self._batch
-        by_view = (len(rows), -1, len(self._owners))
-        return weigh(
-            values=batch.values[rows],
-            z=batch.z[rows],
-            means=batch.means[rows],
-            residuals=batch.residuals[rows].reshape(by_view),
-            scales=batch.scales[rows].reshape(by_view),
-            origins=batch.origins[rows],
-            units=batch.units[rows],
-            owners=self._owners,
-            floors=self._floors,
+    def evidence(self, rows: Indices) -> Evidence:
+        batch, found = self._batch, self._block.findings[rows].transpose(1, 0, 2)
+        origins, units = batch.origins[rows], batch.units[rows]
+        blame = np.maximum.reduceat(found[kernels.BLAME], self._firsts, axis=1).astype(np.float64)
+        return Evidence(
+            batch.values[rows],
+            blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-30),
+            origins + units * found[kernels.EXPECTED],
+            units * found[kernels.REACH],
+            np.abs(batch.z[rows] - found[kernels.EXPECTED]) > found[kernels.REACH],
+            found[kernels.KINDS].astype(np.intp),
+            origins + units * found[kernels.FORECAST],
+            units * found[kernels.FORECAST_REACH],
+            self._firsts,
+            self._floors,
         )
 
-    def _renewed(self, before: list[Condition], row: int) -> list[Condition]:
-        drifting = self._batch.drifting[row]
-        strongest = np.argsort(-drifting, kind="stable")[: np.count_nonzero(drifting)]
-        stuck = self._owners[np.flatnonzero(self._batch.stuck[row])]
-        found = [
-            *(Condition("stuck", *self._cell(row, column)) for column in stuck),
-            *(Condition("drift", *self._cell(row, column)) for column in self._owners[strongest]),
-        ]
-        now = {(each.kind, each.column): each for each in found}
-        lasting = [each for each in before if now.pop((each.kind, each.column), None)]
-        return [*lasting, *now.values()]
-
-    def _cell(self, row: int, index: np.intp) -> tuple[str, Value]:
-        column = self._schema.inputs[index]
-        return column.name, decode_cell(column, float(self._batch.values[row, index]))
+    def _renewed(self, before: tuple[Alarm, ...], row: int) -> tuple[Alarm, ...]:
+        found = self._block.findings[row]
+        now: dict[str, Alarm] = {}
+        for channel in np.argsort(-found[kernels.BLAME], kind="stable").tolist():
+            if raised_by := int(found[kernels.ALARMS, channel]):
+                index = self._owners[channel]
+                column, value = self._schema.inputs[index], self._batch.values.item(row, index)
+                kind = _KINDS.get(raised_by - 1) or "anomaly"
+                now.setdefault(column.name, Alarm(kind, column.name, decode_cell(column, value)))
+        lasting = [(old, now.pop(old.column)) for old in before if old.column in now]
+        return (*(old if old.kind == new.kind else new for old, new in lasting), *now.values())

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
+from edgead.data.rows import Singles
 from edgead.detect.session import Session, open_session
 from edgead.detect.stream.model import StreamModel
 
-Singles = NDArray[np.float32]
 Slots = NDArray[np.int32]
 
 MASKED = -1e4

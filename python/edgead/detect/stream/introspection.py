@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.data.rows import Floats, Rows
+from edgead.data.rows import Floats, Rows, Singles
 from edgead.detect.stream.detector import StreamDetector
-from edgead.detect.stream.forecaster import Singles, attention_bias
+from edgead.detect.stream.forecaster import attention_bias
 from edgead.detect.stream.pipeline import fill
 
 _SETTLING_ROWS = 1000
-"""A restored device distrusts its first forecasts, and its averages take a while to forget them."""
+"""A device without a clock cannot tell that it lost no rows, and its averages begin again."""
 
 
 class Moment(NamedTuple):
@@ -89,6 +89,6 @@ class _Probe(StreamDetector):
 
     def _ranges(self, rows: NDArray[np.intp]) -> Floats:
         evidence = self._witness.evidence(rows)
-        warming = np.isnan(self._pipeline.batch.scores[rows, None])
+        warming = np.isnan(self._pipeline.block.scores[rows, None])
         centre, reach = np.where(warming, np.nan, evidence.expected), evidence.reach
         return np.stack([centre - reach, centre + reach], axis=1)[..., evidence.first_channels]

@@ -1,7 +1,9 @@
 """What a model file holds for a stream, and the compiled stages that are built from it."""
 
 import math
+import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -10,10 +12,10 @@ from numpy.typing import NDArray
 
 from edgead import _core
 from edgead.data.schema import Role, Schema
-from edgead.detect.stream.alarms import Alarms
+from edgead.detect.stream.false_alarms import FalseAlarms
+from edgead.detect.stream.scorer.parameters import Parameters
+from edgead.detect.stream.scorer.state import State, seed, untaught
 from edgead.model.bundle import Encoder
-
-VIEW_FIELDS = ("matrix", "centre", "scale", "extreme", "mean_limit", "size_limit")
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -29,13 +31,13 @@ class Shape(msgspec.Struct, frozen=True):
 
 
 class Habits(msgspec.Struct, frozen=True):
-    """How a column behaved in training. None stands for never, or for no limit."""
+    """How a column behaved in training."""
 
     resolution: float = 0.0
     step: float = 1.0
     rest: float | None = None
-    flat_limit: int | None = None
-    missing_limit: int | None = None
+    varies: bool = False
+    """Whether it is a number that took more than one value."""
     signed: bool = True
     """Whether it ever went below zero. If not, neither does its expected range."""
 
@@ -49,29 +51,11 @@ class InputSettings(msgspec.Struct, frozen=True):
     calibration_rows: int
 
 
-class ViewSettings(msgspec.Struct, frozen=True):
-    """One residual per channel. Its arrays are named `<name>.<field>`; see cpp/tracker.hpp."""
-
-    name: str
-    forecast: bool = False
-    smoothing: float = 1.0
-    weight: float = 0.0
-    haste: float = 1.0
-
-
-class Tracking(msgspec.Struct, frozen=True):
-    views: list[ViewSettings]
-    habit_pace: float = 0.0
-    drift_pace: float = 0.0
-    lingering: float = 1.0
-
-
 class Settings(msgspec.Struct, frozen=True):
     shape: Shape
     reading: InputSettings
-    tracking: Tracking
-    alarms: Alarms | None = None
-    """None only while training calibrates."""
+    false_alarms: FalseAlarms
+    parameters: Parameters = Parameters()
     label_logit: float | None = None
     """The threshold of the sigmoid head, in a model trained with labels."""
 
@@ -82,7 +66,7 @@ class StreamModel:
     graph: bytes
     settings: Settings
     arrays: dict[str, NDArray[Any]]
-    """`centres` and `scales` have a row per trained device. Also `positions`, `level_pace`."""
+    """`centres` and `scales` have a row per trained device. Also `positions`, and `states`."""
 
     @classmethod
     def of(cls, schema: Schema, encoder: Encoder) -> "StreamModel":
@@ -94,32 +78,42 @@ class StreamModel:
     def with_settings(self, **changes: Any) -> "StreamModel":
         return replace(self, settings=msgspec.structs.replace(self.settings, **changes))
 
-    def allowing(self, false_alarms: str) -> "StreamModel":
-        """The same model with its thresholds set for another false-alarm rate."""
-        assert self.settings.alarms
-        alarms = msgspec.structs.replace(self.settings.alarms, false_alarms=false_alarms)
-        alarms.levels()  # refuses a rate that this model cannot use
-        return self.with_settings(alarms=alarms)
+    def allowing(self, rate: str) -> "StreamModel":
+        """The same model with its threshold set for another false-alarm rate."""
+        false_alarms = msgspec.structs.replace(self.settings.false_alarms, rate=rate)
+        false_alarms.per_row()  # refuses a rate that this model cannot use
+        return self.with_settings(false_alarms=false_alarms)
 
-    def tracker(self) -> _core.Tracker:
-        tracking, alarms = self.settings.tracking, self.settings.alarms
-        pooled, lone = alarms.levels() if alarms else (math.inf, [math.inf] * len(tracking.views))
-        views = []
-        for view, level in zip(tracking.views, lone, strict=True):
-            fields = {name: self.arrays[f"{view.name}.{name}"].ravel() for name in VIEW_FIELDS}
-            fields["extreme"] = level * fields["extreme"]
-            views.append(
-                _core.View(
-                    forecast=view.forecast,
-                    smoothing=view.smoothing,
-                    weight=view.weight,
-                    haste=view.haste,
-                    **{name: array.tolist() for name, array in fields.items()},
-                )
-            )
-        level_pace = self.arrays["level_pace"].tolist()
-        pace = _core.Pace(level_pace, tracking.habit_pace, tracking.drift_pace)
-        return _core.Tracker(views, pace, _core.Thresholds(pooled, tracking.lingering))
+    @cached_property
+    def digests(self) -> tuple[int, int]:
+        """Of the columns that it reads, and of its graph."""
+        columns = [(each.name, each.role, each.states) for each in self.schema.inputs]
+        return zlib.crc32(msgspec.json.encode(columns)), zlib.crc32(self.graph)
+
+    @cached_property
+    def shaped(self) -> NDArray[np.intp]:
+        """The channels that hold numbers which vary."""
+        varies = np.array([habits.varies for habits in self.settings.reading.habits])
+        return np.flatnonzero(varies[channel_owners(self.schema)])
+
+    def least_spreads(self) -> NDArray[np.float32]:
+        """Each channel's, in standard deviations. No error is judged more finely."""
+        habits, parameters = self.settings.reading.habits, self.settings.parameters
+        sizes = np.array([(h.step, h.resolution) if h.varies else (np.inf, 0) for h in habits])
+        steps, digits = sizes[channel_owners(self.schema)].T / self.arrays["scales"].mean(axis=0)
+        least = np.minimum(steps, parameters.least_spread)
+        return np.asarray(np.maximum(least, parameters.rounding_share * digits), np.float32)
+
+    @cached_property
+    def states(self) -> State:
+        """What the scorer knew of each trained device when training ended."""
+        if f"state.{State._fields[0]}" in self.arrays:
+            return State(*(self.arrays[f"state.{name}"] for name in State._fields))
+        channels, parameters = len(channel_owners(self.schema)), self.settings.parameters
+        state = untaught(channels, len(self.shaped), parameters)
+        if (precision := self.arrays.get("precision")) is not None:
+            seed(state.of(0), precision.astype(np.float64), parameters)
+        return state
 
 
 def channel_owners(schema: Schema) -> NDArray[np.intp]:
@@ -137,8 +131,7 @@ def normaliser_for(schema: Schema, reading: InputSettings) -> _core.Normaliser:
             resolution=habits.resolution,
             step=habits.step,
             rest=math.nan if habits.rest is None else habits.rest,
-            flat_limit=habits.flat_limit or math.inf,
-            missing_limit=habits.missing_limit or math.inf,
+            varies=habits.varies,
         )
         for column, habits in zip(schema.inputs, reading.habits, strict=True)
     ]

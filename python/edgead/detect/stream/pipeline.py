@@ -1,53 +1,113 @@
 """The one path from rows to scores, for live data, files and training's calibration alike."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from edgead import _core
+from edgead import _core, explain
 from edgead.data.rows import Floats
 from edgead.detect.session import Session
 from edgead.detect.stream.forecaster import Forecaster, Slots
 from edgead.detect.stream.model import StreamModel, channel_owners, normaliser_for
+from edgead.detect.stream.scorer import kernels
+from edgead.detect.stream.scorer import state as scorer_state
+from edgead.detect.stream.scorer.parameters import Parameters
+from edgead.explain import jit
 
 BLOCK_ROWS = 512
+UNREACHED = 1000.0
+
+_USUAL_PERIOD = 60
+"""Seconds that a row stands for where there is no clock."""
 
 
 class Pipeline:
-    """Holds every device's state, by slot, and the batch in which rows are worked on."""
+    """Holds every device's state, by slot, and the batch in which rows are worked on.
 
-    def __init__(self, model: StreamModel, session: Session) -> None:
-        schema, settings = model.schema, model.settings
-        self._arrays = model.arrays
-        self._label_logit = settings.label_logit
-        channels, views = len(channel_owners(schema)), len(settings.tracking.views)
-        self.batch = _core.Batch(BLOCK_ROWS, len(schema.inputs), channels, views)
+    In `training`, all rows are learned from and no level is near the threshold.
+    """
+
+    def __init__(self, model: StreamModel, session: Session, training: bool = False) -> None:
+        schema, settings, owners = model.schema, model.settings, channel_owners(model.schema)
+        self._model = model
+        self.batch = batch = _core.Batch(BLOCK_ROWS, len(schema.inputs), len(owners))
         self.normaliser = normaliser_for(schema, settings.reading)
-        self.forecaster = Forecaster(model, session, self.batch)
-        self.tracker = model.tracker()
+        self.forecaster = Forecaster(model, session, batch)
+        self.state = model.states.of(slice(1)).each(np.zeros_like)
+        parameters, false_alarms = settings.parameters, settings.false_alarms
+        is_state = np.array([bool(column.states) for column in schema.inputs])[owners]
+        self._setup = kernels.Setup(
+            parameters.as_array(),
+            parameters.statistics(),
+            np.where(is_state, parameters.state_weight, 1).astype(np.float32),
+            model.least_spreads(),
+            model.shaped,
+            model.states.relation_weights.copy(),
+            float(schema.timing.period if schema.timing else _USUAL_PERIOD),
+            UNREACHED if training else false_alarms.threshold(parameters),
+            false_alarms.per_row(),
+            false_alarms.counts_rows,
+            training,
+        )
+        self.block = kernels.block_for(batch, self.state)
+        self._arguments: Any = None
 
     def start(self, slot: int, trained: int, *, calibrate: bool = False) -> None:
-        """Begin a device with the centres and scales of the trained device of that number."""
-        centre, scale = (self._arrays[name][trained].tolist() for name in ("centres", "scales"))
+        """Begin a device as the trained device of that number. A stranger must `calibrate`."""
+        self.start_series(slot, trained, calibrate)
+        if slot >= len(self.state.device):
+            self.state = self.state.with_slots(2 * slot)
+            self._arguments = None
+        known = min(trained, len(self._model.states.device) - 1)
+        self.state.put(slot, self._model.states.of(known))
+        self.state.device[slot, scorer_state.BASELINE] = known
+        if calibrate:
+            rows = self._model.settings.parameters.stranger_rows
+            scorer_state.make_stranger(self.state.of(slot), rows)
+
+    def start_series(self, slot: int, trained: int, calibrate: bool = False) -> None:
+        """The next row follows no other, and has that trained device's centres and scales."""
+        centre, scale = (self._model.arrays[n][trained].tolist() for n in ("centres", "scales"))
         self.normaliser.start(slot, centre, scale, calibrate)
-        self.tracker.start(slot)
+
+    def accept(self, slot: int) -> None:
+        self.normaliser.accept(slot)
+        scorer_state.end_alarms(self.state.of(slot), self._model.settings.parameters)
 
     def run(self, rows: int) -> None:
         """Score the first `rows` of the batch, whose values, times and slots are filled in."""
         self.normaliser.run(self.batch, rows)
         self.forecaster.run(rows)
-        self.tracker.run(self.batch, rows)
-        if self._label_logit is not None:
-            scores, logits = self.batch.scores[:rows], self.batch.forecasts[:rows, -1]
+        if (label_logit := self._model.settings.label_logit) is not None:
             # Softplus is the sigmoid head's surprise at "normal".
-            surprise = np.logaddexp(0, logits) / np.logaddexp(0, self._label_logit)
-            np.maximum(scores, surprise, out=scores)
+            surprise = np.logaddexp(0, self.block.forecasts[:rows, -1])
+            self.block.labelled[:rows] = surprise / np.logaddexp(0, label_logit)
+        if self._arguments is None:
+            self._arguments = jit.bound((self.state, self._setup, self.block))
+        kernels.run(self._arguments, rows)
 
     def blocks(self, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:
         """Score any number of rows. The batch holds each yielded span until the next is asked."""
         for span in fill(self.batch, values, slots, times):
             self.run(span.stop - span.start)
             yield span
+
+
+def warm_up() -> None:
+    """Compile every kernel now, or load it from numba's cache, so that no row waits for that."""
+    explain.warm_up()
+    parameters, singles = Parameters(), np.zeros(1, np.float32)
+    state = scorer_state.untaught(1, 1, parameters)
+    tuning = (
+        parameters.as_array(),
+        parameters.statistics(),
+        singles,
+        singles,
+        np.zeros(1, np.intp),
+    )
+    setup = kernels.Setup(*tuning, state.relation_weights, 1.0, 1.0, 1.0, False, False)
+    kernels.run(jit.bound((state, setup, kernels.block_for(_core.Batch(1, 1, 1), state))), 0)
 
 
 def fill(batch: _core.Batch, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:

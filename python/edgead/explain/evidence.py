@@ -1,24 +1,15 @@
-"""From a stream sample's residuals to its causes: which columns, and what was expected of them."""
+"""From a stream sample's evidence to its causes: which columns, and what was expected of them."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgead.data.options import ScoreOptions
 from edgead.data.results import Cause
-from edgead.data.rows import Floats, Rows
+from edgead.data.rows import Floats, Indices, Mask, Rows
 from edgead.data.schema import Role, Schema
 from edgead.explain.words import rounded_range
 
-Singles = NDArray[np.float32]
-
-_DEVIATIONS = 3.0
-"""Half the width of an expected range, in standard deviations."""
-_FORECAST, _JOINT, _IMPLIED, _SUSTAINED = range(4)
-"""The tracker's views, in their order."""
-_BLAME = np.array([1, 0, 1.3, 1.2], np.float32)
-"""Each view's say in the blame. Whitening smears a fault over channels, so that view has none."""
 _BYSTANDER = 0.01
 """A column that is within its range and has less of the blame is not worth listing."""
 _LIKELY = 0.1
@@ -33,13 +24,16 @@ class Evidence:
     """By column."""
     expected: Floats
     reach: Floats
-    strained: NDArray[np.bool_]
+    strained: Mask
     """Whether the channel is out of that range."""
+    statistics: Indices
+    """The worst of each channel."""
     forecast: Floats
-    """By the forecast alone. For a state's channel, its probability."""
+    """From the channel's own past too. For a state's channel, its probability."""
     forecast_reach: Floats
-    first_channels: NDArray[np.intp]
+    first_channels: Indices
     floors: Floats
+    """The least that each column can be expected to be."""
 
     def forecast_band(self, schema: Schema) -> Floats:
         """(centre, low, high) by sample and column; NaN for states."""
@@ -47,53 +41,6 @@ class Evidence:
         centre[:, [column.role is Role.STATE for column in schema.inputs]] = np.nan
         reach = self.forecast_reach[:, self.first_channels]
         return np.stack([centre, centre - reach, centre + reach])
-
-
-def weigh(
-    *,
-    values: Floats,
-    z: Singles,
-    means: Singles,
-    residuals: Singles,
-    scales: Singles,
-    origins: Floats,
-    units: Floats,
-    owners: NDArray[np.intp],
-    floors: Floats,
-) -> Evidence:
-    """`residuals` and `scales` are (samples, views, channels).
-
-    `owners` is each channel's column, and `floors` the least that a column can be expected to be.
-    """
-    sizes = _own_parts(residuals)
-    first_channels = np.searchsorted(owners, np.arange(values.shape[1]))
-    blame = np.maximum.reduceat(np.square(sizes).sum(axis=1), first_channels, axis=1).astype(
-        np.float64
-    )
-    shares = blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-12)
-
-    # The value that would have left a view no residual, had the other columns stayed as they are.
-    judged = np.stack([means if view == _SUSTAINED else z for view in range(len(_BLAME))], axis=1)
-    centres = origins[:, None] + units[:, None] * (judged - residuals * scales)
-    reaches = _DEVIATIONS * units[:, None] * scales
-    samples, channels = np.arange(len(z))[:, None], np.arange(len(owners))
-    worst = samples, sizes.argmax(axis=1), channels
-    strained = np.abs(residuals[worst]) > _DEVIATIONS
-    # Which view a healthy reading strains most is chance, so it gets the narrowest sample's range.
-    chosen = samples, np.where(strained, worst[1], scales[:, :_SUSTAINED].argmin(axis=1)), channels
-    forecast = (centres[:, _FORECAST].copy(), reaches[:, _FORECAST].copy())
-    ranges = (centres[chosen], reaches[chosen], strained)
-    return Evidence(values, shares, *ranges, *forecast, first_channels, floors)
-
-
-def _own_parts(residuals: Singles) -> Singles:
-    """The residuals' sizes, less what a broken sensor spills onto healthy ones related to it."""
-    sizes = np.abs(residuals)
-    # If one channel is at fault, it is the one furthest from what the others imply. Two that only
-    # have each other tie, and the forecast then decides.
-    suspicion = sizes[:, _IMPLIED] + 0.03 * sizes[:, _FORECAST]
-    sizes[:, _IMPLIED] *= suspicion >= suspicion.max(axis=1, keepdims=True)
-    return sizes * _BLAME[:, None]
 
 
 def rank_causes(

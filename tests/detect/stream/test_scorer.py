@@ -1,0 +1,125 @@
+"""The scorer beside its slow twin, and what it must do as a site changes."""
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+
+import edgead
+from edgead.detect.stream.scorer import kernels
+from edgead.detect.stream.scorer import parameters as names
+from edgead.detect.stream.scorer import state as at
+from edgead_export import fit_stream
+from edgead_export.simulation import DAY, simulate
+from tests.support.scorer import Twin
+
+
+def eventful(seed):
+    """Each kind of fault, a gap, and a slow change that ends as wear."""
+    faults = ["spike", "zero", "frozen", "missing", "drift"]
+    log = pd.DataFrame(simulate(2 * DAY, seed=seed, scenarios=faults, fault_rows=60).readings)
+    log.loc[2_000:, "temperature"] += np.linspace(0, 12, len(log) - 2_000)
+    return log.drop(range(300, 340))
+
+
+@pytest.mark.parametrize(("device", "rate"), [("default", "1/day"), ("stranger", "1%")])
+def test_each_step_agrees_with_the_twin(stream_model, device, rate):
+    """Step by step, since a rounding that crosses a bin's edge would part them for good."""
+    bundle = edgead.model.bundle.Bundle.read(stream_model)
+    detector = edgead.load(bundle, false_alarms=rate, explain="none")
+    brief = msgspec.structs.replace(names.Parameters(), lasting_rows=80, wear=0.05, samples=900)
+    pipeline = type(detector._pipeline)(
+        detector.model.with_settings(parameters=brief), detector._session
+    )
+    detector._pipeline, detector._slots[device] = pipeline, 0
+    pipeline.start(0, 0, calibrate=device == "stranger")
+    own, block, differing, kinds = pipeline.state.of(0), pipeline.block, [], set()
+    rows = eventful(seed=len(device)).to_dict("records")
+    for row in rows:
+        before = own.each(np.copy)
+        detector._encoder.encode(row, pipeline.batch.values[0])
+        block.times[0], block.slots[0] = row["time"].timestamp(), 0
+        pipeline.run(1)
+        twin, found = Twin(before, pipeline._setup, brief, block, 0), block.findings[0]
+        pairs = {
+            "score": (block.scores[0], twin.score),
+            "levels": (found[kernels.LEVELS], twin.levels),
+            "blame": (found[kernels.BLAME], twin.blame),
+            "alarms": (found[kernels.ALARMS], twin.alarms),
+            "range": (found[[kernels.EXPECTED, kernels.REACH]], [twin.expected, twin.reach]),
+            **dict(zip(own._fields, zip(own, before, strict=True), strict=True)),
+        }
+        differing += [k for k, pair in pairs.items() if not np.allclose(*pair, 2e-3, 2e-3, True)]
+        kinds |= set(twin.alarms - 1)
+    assert len(differing) < len(rows) / 300, differing
+    assert {names.FLAT, names.MISSING} < kinds
+
+
+def test_an_open_incident_does_not_hide_the_next_fault(stream_model):
+    log = pd.DataFrame(simulate(DAY, seed=3).readings)
+    log.loc[400:, "temperature"] += 15
+    log.loc[900:, "pressure"] += 1.5
+    found = edgead.backtest(stream_model, log)
+    assert [(each.event, each.row, each.columns) for each in found.alerts] == [
+        ("raised", 400, ["temperature"]),
+        ("raised", 900, ["pressure"]),
+    ]
+
+
+def weather(hours, seed):
+    """Two rooms that follow the outside, which warms by six of its deviations in half a year."""
+    random, hour = np.random.default_rng(seed), np.arange(hours)
+    outside = 10 - 12 * np.cos(hour * np.pi / 4_400) + 2 * np.sin(hour * np.pi / 12)
+    outside += pd.Series(random.normal(0, 3, hours)).ewm(alpha=0.1).mean().to_numpy()
+    rooms = {
+        name: share * outside + random.normal(15, 0.2, hours)
+        for name, share in (("hall", 0.5), ("loft", 0.8))
+    }
+    times = pd.date_range("2026-01-01", periods=hours, freq="h")
+    return pd.DataFrame({"time": times, "outside": outside, **rooms})
+
+
+@pytest.fixture(scope="module")
+def winter_model():
+    return fit_stream(weather(4_400, seed=0)[:700], steps=60)
+
+
+def test_a_season_is_learned_and_a_fault_in_it_is_still_caught(winter_model):
+    log = weather(4_400, seed=0)[700:].reset_index(drop=True)
+    found = edgead.backtest(winter_model, log)
+    assert found.per_week < 1.2
+    assert found.open_share < 0.1
+    log.loc[3_000:3_040, "loft"] += 3
+    raised = edgead.backtest(winter_model, log).raised
+    assert [each.columns[0] for each in raised if 3_000 <= each.row < 3_005] == ["loft"]
+
+
+def test_wear_that_is_slow_enough_to_be_learned_is_still_reported(winter_model):
+    log = weather(4_400, seed=0)[700:].reset_index(drop=True)
+    quiet = edgead.backtest(winter_model, log).raised
+    log["hall"] += np.linspace(0, 6, len(log))
+    worn = edgead.backtest(winter_model, log).raised
+    drifts = [
+        sum(a.kind == "drift" and "hall" in a.columns for a in each) for each in (quiet, worn)
+    ]
+    assert drifts[0] == 0 < drifts[1]
+
+
+def test_what_a_device_has_learned_survives_a_change_of_model(winter_model):
+    log = weather(4_400, seed=0)
+    former, other = edgead.load(winter_model), edgead.load(fit_stream(log[:600], steps=30, seed=1))
+    values, times = log[former.columns].to_numpy(), log.time.to_numpy()
+    former.update_many(values[700:4_000], "a", times[700:4_000])
+    other.restore("a", former.snapshot("a"))
+    assert not other.update_many(values[4_000:4_100], "a", times[4_000:4_100]).anomalies.any()
+    assert other.update_many(values[4_000:4_100], "b", times[4_000:4_100]).anomalies.any()
+
+
+def test_a_device_s_state_does_not_grow(winter_model):
+    detector, log = edgead.load(winter_model), weather(4_400, seed=1)
+    for _ in range(3):
+        detector.update_many(log[detector.columns], "a")
+    own = detector._pipeline.state.of(0)
+    assert own.device[at.ROWS] > 13_000
+    assert own.moments[-1, -1] < 1_500
+    assert len(detector.snapshot("a")) < 40_000
