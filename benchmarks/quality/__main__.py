@@ -15,9 +15,12 @@ PAGE = ROOT / "docs" / "quality.md"
 
 # Each is a module with `tables(run: Run) -> dict[str, str]`: Markdown by the name of its place.
 SECTIONS = (
+    "sites",
+    "tsb_ad",
     "families",
     "skab",
     "blame",
+    "ablations",
     "scenarios",
     "transfer",
     "labelled",

@@ -8,13 +8,14 @@ import pandas as pd
 import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import Standardiser
-from benchmarks.quality.streams import Stream, streams
+from benchmarks.quality.streams import PARTS, Stream, streams
 
 
 def tables(run: Run) -> dict[str, str]:
     cases = [(stream,) for stream in run.some(streams("ASD", "SMD"))]
     incidents = pd.DataFrame(row for rows in run.map(_measure, cases) for row in rows)
-    means = incidents.groupby("family", sort=False).mean().T
+    by_part = incidents.assign(family=incidents.family + ", " + incidents.part)
+    means = pd.concat([incidents, by_part]).drop(columns="part").groupby("family").mean().T
     return {"blame": markdown(["", *means.columns], means.itertuples())}
 
 
@@ -35,6 +36,7 @@ def _measure(run: Run, stream: Stream) -> list[dict[str, object]]:
         measured.append(
             {
                 "family": stream.family,
+                "part": PARTS[stream.is_held_out],
                 "edgead, at the highest score": _share_in_top(culprits, at_peak),
                 "edgead, mean of all rows": _share_in_top(culprits, shares),
                 "Largest z-score": _share_in_top(culprits, largest),

@@ -7,10 +7,9 @@ import pandas as pd
 
 import edgead
 from benchmarks.quality.harness import Run, markdown
-from benchmarks.quality.peers import CLASSICAL, PEERS, Scored, peer_scores, tracked_scores
-from benchmarks.quality.streams import FAMILIES, Stream, streams
+from benchmarks.quality.peers import PEERS, Scored, peer_scores
+from benchmarks.quality.streams import FAMILIES, PARTS, Stream, streams
 from edgead.data.options import ReadOptions
-from edgead.data.results import DRIFT, STUCK
 from edgead.data.rows import Mask
 from edgead.incidents.log import ScoredLog
 from edgead_export.evaluation.measures import event_measures, point_measures
@@ -35,6 +34,7 @@ def tables(run: Run) -> dict[str, str]:
         "f1c": by_family("f1c", ".3f"),
         "normal rows flagged": by_family("false", ".1%"),
         "point recall": by_family("recall", ".3f"),
+        "families held out": _parts_table(figures[figures.detector == "edgead"]),
         "false incidents": _incident_table(figures[figures.detector == "edgead"]),
         "training time": by_family("seconds", ".1f"),
     }
@@ -49,16 +49,13 @@ def _measure(run: Run, stream: Stream) -> list[Figures]:
         **_figures("edgead", stream, labels, Scored(results.scores, model.seconds)),
         **false_incidents(log, log.row_labels(labels)),
         "normal": (~labels).sum(),
-        "under_condition": (results.flags[~labels] & (DRIFT | STUCK) != 0).mean(),
+        "under_condition": results.alarms[~labels].astype(bool).mean(),
         "unscored": np.isnan(results.scores).sum(),
     }
     peers = {
         name: run.peer(f"{stream.key}/{name}", partial(peer_scores, name, train, test))
         for name in PEERS
     }
-    for name in CLASSICAL:
-        key, compute = f"{stream.key}/{name} tracked", partial(tracked_scores, name, train, test)
-        peers[f"{name}, tracked"] = run.ours(key, compute)
     return [ours, *(_figures(name, stream, labels, scored) for name, scored in peers.items())]
 
 
@@ -67,12 +64,24 @@ def _figures(detector: str, stream: Stream, labels: Mask, scored: Scored) -> Fig
     return {
         "detector": detector,
         "family": stream.family,
+        "held_out": stream.is_held_out,
         "ap": points.average_precision,
         "f1c": event_measures(labels, scored.scores >= 1).f1c,
         "false": points.false_alarm_rate,
         "recall": points.recall,
         "seconds": scored.training_seconds,
     }
+
+
+def _parts_table(ours: pd.DataFrame) -> str:
+    means = ours.groupby(["family", "held_out"], sort=False)[["ap", "f1c", "false"]].mean()
+    return markdown(
+        ["", "Part", "AP", "F1c", "Normal rows flagged"],
+        (
+            [family, PARTS[held_out], ap, f1c, f"{false:.1%}"]
+            for (family, held_out), ap, f1c, false in means.itertuples()
+        ),
+    )
 
 
 def _incident_table(ours: pd.DataFrame) -> str:
@@ -82,7 +91,7 @@ def _incident_table(ours: pd.DataFrame) -> str:
             "",
             "Normal rows",
             *(f"`{kind}`" for kind in counts[1:]),
-            "Normal rows with an open `drift` or `stuck`",
+            "Normal rows with an incident open",
             "Rows without a score",
         ],
         (

@@ -14,7 +14,6 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks.quality.harness import timed
 from benchmarks.quality.networks import Autoencoder, Lstm
 from edgead.data.rows import Floats
-from edgead_export.stream.calibration import track_levels
 
 FITTED_SHARE = 0.8
 SMOOTHING = 0.3
@@ -129,10 +128,3 @@ class Scored:
 def peer_scores(name: str, train: pd.DataFrame, test: pd.DataFrame) -> Scored:
     peer = Peer(name, train)
     return Scored(peer.scaled(peer.parts(test)).astype(np.float32), peer.seconds)
-
-
-def tracked_scores(name: str, train: pd.DataFrame, test: pd.DataFrame) -> Scored:
-    """The same peer on what edgead's level tracking leaves of each column."""
-    standardise = Standardiser(train)
-    residuals = track_levels(standardise(train), standardise(test))
-    return peer_scores(name, *map(pd.DataFrame, residuals))

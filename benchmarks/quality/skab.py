@@ -9,7 +9,7 @@ import pandas as pd
 import edgead
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.peers import PEERS, peer_scores
-from benchmarks.quality.streams import data_files, trained
+from benchmarks.quality.streams import PARTS, data_files, is_held_out, trained
 from edgead.data.rows import Floats, Mask
 from edgead_export.evaluation.measures import point_measures
 
@@ -22,11 +22,23 @@ def tables(run: Run) -> dict[str, str]:
     measured = run.map(_score, [(path,) for path in run.some(paths)])
     labels = np.concatenate([labels for labels, _ in measured])
     pooled = {name: np.concatenate([s[name] for _, s in measured]) for name in measured[0][1]}
-    rows = []
-    for name, scores in {**pooled, "Flagging every row": np.ones(len(labels))}.items():
-        found = point_measures(labels, scores)
-        rows.append([name, found.f1, f"{found.false_alarm_rate:.1%}", f"{1 - found.recall:.1%}"])
+    pooled["Flagging every row"] = np.ones(len(labels))
+    rows = [_row(name, labels, scores) for name, scores in pooled.items()]
+    for held_out, part in PARTS.items():
+        runs = [
+            m for p, m in zip(paths, measured, strict=False) if is_held_out(p, paths) == held_out
+        ]
+        if runs:
+            labels = np.concatenate([labels for labels, _ in runs])
+            rows.append(
+                _row(f"edgead, {part}", labels, np.concatenate([s["edgead"] for _, s in runs]))
+            )
     return {"skab": markdown(["", "F1", "False alarms", "Missed alarms"], [*rows, PUBLISHED])}
+
+
+def _row(name: str, labels: Mask, scores: Floats) -> list[object]:
+    found = point_measures(labels, scores)
+    return [name, found.f1, f"{found.false_alarm_rate:.1%}", f"{1 - found.recall:.1%}"]
 
 
 def _score(run: Run, path: Path) -> tuple[Mask, dict[str, Floats]]:

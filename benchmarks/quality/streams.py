@@ -1,5 +1,6 @@
 """The public streams, with their labels kept apart from what a detector may see."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from edgead.data.errors import ConfigError
 from edgead.data.rows import Mask
 
 FAMILIES = ("ASD", "SMD", "BATADAL", "GECCO", "NAB")
+PARTS = {False: "tuned on", True: "held out"}
 QUICK_STEPS = 10
 
 
@@ -30,6 +32,10 @@ class Stream:
     def key(self) -> str:
         return f"{self.folder.parent.name}/{self.folder.name}"
 
+    @property
+    def is_held_out(self) -> bool:
+        return is_held_out(self.folder, self.folder.parent.glob("*/"))
+
     def train(self) -> pd.DataFrame:
         """Without labels, even where the file has some."""
         return pd.read_csv(self.folder / "train.csv.gz").drop(columns="label", errors="ignore")
@@ -42,6 +48,11 @@ class Stream:
     def model(self, run: Run) -> Trained:
         """edgead with its defaults."""
         return trained(run, self.key, self.train())
+
+
+def is_held_out(item: Path, among: Iterable[Path]) -> bool:
+    """Every third item of a set, by name, was set aside before any parameter was chosen."""
+    return sorted(among).index(item) % 3 == 2
 
 
 def data_files(family: str, pattern: str) -> list[Path]:

@@ -97,6 +97,7 @@ def test_the_model_file_reference_has_each_key_of_a_manifest(stream_model):
 @pytest.mark.parametrize(
     ("headline", "table", "column", "best"),
     [
+        ("Faults caught", "sites", 1, max),
         ("Normal rows flagged", "normal rows flagged", -1, min),
         ("F1c", "f1c", -1, max),
         ("Average precision", "average precision", -1, max),
