@@ -14,8 +14,9 @@ import edgead
 from benchmarks.quality import sites, tsb_ad
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.streams import FAMILIES, Stream, streams
+from edgead import _core
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
-from edgead.detect.stream.forecaster import Forecaster
+from edgead.detect.stream import pipeline
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.scorer.parameters import STATISTICS, Parameters
 from edgead.model.bundle import Bundle
@@ -64,7 +65,7 @@ def _measure(run: Run, item: Stream | tsb_ad.Series) -> list[dict[str, object]]:
     arrays = {name: a for name, a in group.stream.arrays.items() if not name.startswith("state.")}
     untaught = replace(StreamModel.of(group.schema, group.stream), arrays=arrays)
     for name, changes in CHANGES.items():
-        naive = mock.patch.object(Forecaster, "run", _repeat_the_last_value)
+        naive = mock.patch.object(pipeline, "Forecaster", LastValue)
         with naive if name == NO_ENCODER else nullcontext():
             model = untaught.with_settings(parameters=Parameters(**changes))
             model = calibrate(model, history, left_out)
@@ -83,7 +84,12 @@ def _figures(item: Stream | tsb_ad.Series, model: Bundle) -> dict[str, float]:
     return {"ap": point_measures(labels, scores).average_precision}
 
 
-def _repeat_the_last_value(forecaster: Forecaster, rows: int) -> None:
-    batch = forecaster.batch
-    batch.forecasts[:rows] = 0
-    batch.forecasts[:rows, : batch.z.shape[1]] = np.nan_to_num(batch.z[:rows]).clip(-30, 30)
+class LastValue:
+    """Stands in for the encoder."""
+
+    def __init__(self, _model: StreamModel, _session: object, batch: _core.Batch) -> None:
+        self._z, self._forecasts = batch.z, batch.forecasts
+
+    def run(self, rows: int) -> None:
+        self._forecasts[:rows] = 0
+        self._forecasts[:rows, : self._z.shape[1]] = np.nan_to_num(self._z[:rows]).clip(-30, 30)
