@@ -122,7 +122,7 @@ def test_a_torn_last_line_keeps_only_its_whole_cells(saved, caplog):
         ("a,b,a\n1,2,3\n", "two columns named 'a'"),
         ("\xb0C,b\n1,2\n".encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-20], "cut short or damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cut short or damaged"),
         ('a,b\n"1,234",1\n"2,345",2\n', "--decimal"),
         (",".join(f"c{i}" for i in range(2001)) + "\n", "the limit is 2,000"),
         ("x" * (2 << 20), "not a table"),
