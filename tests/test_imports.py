@@ -47,4 +47,4 @@ def test_scoring_loads_nothing_of_training(stream_model, plant_log):
         python(LOADED, "score", stream_model, plant_log, "--explain", "none").stderr.split()
     )
     assert "onnxruntime" in loaded
-    assert not loaded & {"torch", "pandas", "edgead_export"}
+    assert not loaded & {"torch", "pandas", "matplotlib"}

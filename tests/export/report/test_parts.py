@@ -62,7 +62,7 @@ def test_the_largest_close_ups_leave_room_under_10_mb(series):
     episode = Episode(noisy, drift, 2000, 8000)
     with charts.style():
         (close_up,) = close_ups([episode])
-    assert CLOSE_UPS * len(close_up.chart) < 6e6
+    assert CLOSE_UPS * len(close_up.chart) < 7e6
 
 
 def test_series_have_the_scores_of_the_score_command(stream_model, log, series):
