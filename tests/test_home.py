@@ -46,7 +46,7 @@ def test_a_home_goes_from_traffic_to_explained_alerts(cli, mosquitto, tmp_path):
         with running("run", model, *feed, "--state", tmp_path / "state") as gateway:
             gateway.wait_for("listens to")
             peer.publish("zigbee2mqtt/hall/door", {"contact": True})
-            publish(peer, home_traffic(T + 60 * MINUTES, 240, seed=1, faults=FAULTS))
+            publish(peer, home_traffic(T + 60 * MINUTES, 440, seed=1, faults=FAULTS))
             for device in FAULTS:
                 peer.wait_for("edgead/alerts/#", device=device, kind="anomaly", event="cleared")
             raised = peer.wait_for("edgead/alerts/#", kind="anomaly", event="raised")
