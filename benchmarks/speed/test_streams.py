@@ -156,10 +156,10 @@ def test_memory_per_device(note, columns):
     detector, process = edgead.load(model(columns)), psutil.Process()
     values = sensors(1_000, columns).to_numpy()
     sizes = []
-    for thousand in range(50):  # the later half, once freed memory has been used up
+    for thousand in range(8):  # the later half, once freed memory has been used up
         detector.update_many(values, [f"pump{thousand}-{n}" for n in range(1_000)])
         sizes.append(process.memory_info().rss)
-    note(f"| memory, {columns} sensors | {(sizes[-1] - sizes[24]) / 25e6:.1f} KB a device | | | |")
+    note(f"| memory, {columns} sensors | {(sizes[-1] - sizes[3]) / 4e6:.1f} KB a device | | | |")
 
 
 def test_training(note, tmp_path):
