@@ -264,7 +264,8 @@ def test_a_refused_alert_waits_and_holds_up_no_other(start, mosquitto, tmp_path,
     with Peer(broker, ALERTS) as peer, start(broker) as gateway:
         peer.publish_all(on_topic("a", FAULTY) + on_topic("b", INTO_FAULT))
         peer.wait_for("edgead/alerts/b")
-        assert "refuses our messages on 'edgead/alerts/a'" in gateway.view.health().problems[0]
+        problems = wait_until(lambda: gateway.view.health().problems)
+        assert "refuses our messages on 'edgead/alerts/a'" in problems[0]
         (tmp_path / "acl").write_text("topic readwrite #\n")
         broker.process.send_signal(signal.SIGHUP)
         peer.wait_for("edgead/alerts/a", event="cleared", kind="anomaly")
