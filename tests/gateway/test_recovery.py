@@ -73,3 +73,25 @@ def test_as_a_systemd_service_without_a_home(broker, peer, stream_model, tmp_pat
     assert peer.wait_for("edgead/status/+", status="offline", rows=60)
     assert "numba" in at_start
     assert not re.search(r"\| +(duckdb|torch)$", gateway.log, re.MULTILINE)
+
+
+def test_a_broker_that_goes_back_to_its_save_raises_nothing_again(
+    mosquitto, stream_model, tmp_path
+):
+    broker, rows = mosquitto(), plant_rows(3300, faults=[range(40, 43)], stamped=False)
+    with Peer(broker) as sender, GatewayProcess(tmp_path, stream_model, broker) as gateway:
+        gateway.stop()
+        sender.publish_all(on_topic("a", rows[:200]))
+        broker.save()
+        gateway.start()
+        sender.publish_all(on_topic("a", rows[200:3200]))
+        gateway.wait_for_messages(3200)
+        gateway.stop(signal.SIGKILL)
+        broker.stop(signal.SIGKILL)
+        broker.start()
+        gateway.start()
+        wait_until(sender.client.is_connected)
+        sender.publish_all(on_topic("a", rows[3200:]))
+        gateway.wait_for_messages(300)
+        status = gateway.status()
+    assert (status["rows"], status["dropped"]) == (100, {"redelivered": 200})

@@ -249,3 +249,15 @@ def test_a_backlog_is_no_wrong_clock(plant):
         site.now += 0.1
         site.send(("plant/a/data", ROWS[minute] | {"time": site.now + 60 * minute}))
     assert notices(site) == []
+
+
+def test_two_values_of_a_field_at_one_time_are_told_of_once(plant):
+    for _ in range(2):
+        site = plant(BY_NAME)
+        row = ROWS[0] | {"time": site.now}
+        parts = [{"time": site.now, name: ROWS[0][name]} for name in ("flow", "pressure")]
+        site.send(*(("plant/a/data", each) for each in (row, row, *parts)))
+        assert not warned(site)
+        site.send(*(("plant/a/data", row | {"temperature": value}) for value in (19.5, 51.5)))
+        assert f"a: 'temperature' is both {ROWS[0]['temperature']} and 19.5 at" in warned(site)
+    assert [(each["concern"], each["device"]) for each in notices(site)] == [("two_values", "a")]

@@ -31,3 +31,12 @@ class Liveness(msgspec.Struct, gc=False):
 
 
 Decoded = Reading | Liveness
+
+
+def contradiction(first: Fields, second: Fields) -> str | None:
+    """Words for a field that has one value in the first and another in the second."""
+    for name, value in first.items():
+        other = second.get(name)
+        if None not in (value, other) and value != other:
+            return f"{name!r} is both {value!r:.20} and {other!r:.20}"
+    return None

@@ -16,6 +16,7 @@ from edgead.data.results import WARMING
 from edgead.gateway.devices import Device
 from edgead.gateway.feed import Feed, Model
 from edgead.gateway.site import Site
+from edgead.mqtt.receipts import Receipts
 from edgead.mqtt.redelivery import Redeliveries
 from edgead.mqtt.topics import overlap
 from edgead.storage.store import Store
@@ -26,7 +27,7 @@ _PER_CALL = 50
 
 
 class Checkpoints:
-    def __init__(self, site: Site, store: Store, every: float) -> None:
+    def __init__(self, site: Site, store: Store, receipts: Receipts, every: float) -> None:
         self._site = site
         self._store = store
         self._every = every
@@ -35,7 +36,7 @@ class Checkpoints:
         self._revisions: dict[str, int] = {}
         self._renewals = store.renewals
         saved = next(iter([*store.read(StoredDeliveries)]), None)
-        self.redeliveries = Redeliveries(*astuple(saved)[1:] if saved else ())
+        self.redeliveries = Redeliveries(receipts, *astuple(saved)[1:] if saved else ())
         """Saved with every device, so that no reading which a checkpoint holds is scored again."""
 
     def restore(self) -> None:

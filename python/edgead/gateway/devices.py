@@ -37,6 +37,8 @@ class Device(Watched):
     """The latest, oldest first. A deque of floats would take five times the memory."""
     fields: frozenset[str] = frozenset()
     """The names that it has sent since the start."""
+    latest: Reading | None = None
+    """All that it has said of the last moment that it stamped."""
     saved_readings: int = 0
     saved_status: int = WARMING
     """The furthest status that a checkpoint has held."""

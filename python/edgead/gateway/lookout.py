@@ -1,14 +1,16 @@
-"""Notices what would go unwatched in silence: devices, fields and wrong clocks."""
+"""Notices what would go unwatched in silence: devices, fields, wrong clocks and merged series."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from edgead.align.clock import EARLIEST
 from edgead.align.skew import Skew
 from edgead.data.cells import fold, listing
-from edgead.data.readings import Reading
-from edgead.data.text import duration
+from edgead.data.readings import Reading, contradiction
+from edgead.data.text import duration, format_time
 from edgead.gateway.devices import Device
 from edgead.gateway.notices import Notices
 
@@ -53,6 +55,22 @@ class Lookout:
                 "and so does not watch; train it again"
             )
             self.notices.tell("new_field", list(untold), device.name, summary)
+
+    def see_moment(self, device: Device, reading: Reading) -> None:
+        """Two values of one field at one time are a sign of series that were merged."""
+        before, device.latest = device.latest, reading
+        if before is None or before.time != reading.time or len(before.values) > _MOST_FIELDS:
+            return
+        device.latest = replace(reading, values=before.values | reading.values)
+        # A fast device may stamp whole seconds, and a clock that was never set says nothing.
+        is_exact = device.timing and not device.timing.is_subsecond
+        is_dated = (time := reading.time or 0.0) >= EARLIEST
+        if is_exact and is_dated and (words := contradiction(before.values, reading.values)):
+            summary = (
+                f"{device.name}: {words} at {format_time(time)}. Unless its clock has stopped, "
+                "several devices may share one name: check the filter and device_name"
+            )
+            self.notices.tell("two_values", [device.name], device.name, summary)
 
     def follow_model(self, devices: Iterable[Device]) -> None:
         """What the former model did not know, this one may."""

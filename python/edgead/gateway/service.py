@@ -33,6 +33,7 @@ from edgead.mqtt.client import Message
 from edgead.mqtt.connection import BATCH_BYTES, Connection
 from edgead.mqtt.endpoint import BrokerError, Link, Will
 from edgead.mqtt.pace import Pacer
+from edgead.mqtt.receipts import Receipts
 from edgead.mqtt.topics import status_topic
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
@@ -102,7 +103,9 @@ class Gateway:
                 discovery = Discovery(outbox, ledger, name, config.prefix, config.home_assistant)
             lookout = Lookout(Notices(store, outbox, name, config.prefix))
             self._site = site = Site(feeds, registry, ledger, lookout, discovery)
-            self._checkpoints = Checkpoints(site, store, config.checkpoint_every)
+            self._receipts = Receipts(store.path.parent)
+            resources.callback(self._receipts.close)
+            self._checkpoints = Checkpoints(site, store, self._receipts, config.checkpoint_every)
             self._checkpoints.restore()
             self._redeliveries = self._checkpoints.redeliveries
             self._progress = Progress()
@@ -235,6 +238,7 @@ class Gateway:
             self._store.commit()
         elif self._outbox.has_news:
             self._store.commit()
+        self._receipts.write()
         self._outbox.deliver()
         self._connection.acknowledge()
 

@@ -213,6 +213,8 @@ class Site:
         feed, stamp = device.feed, reading.time
         if not device.fields.issuperset(reading.values):
             self.lookout.see_fields(device, reading.values)
+        if stamp is not None and not reading.retained:
+            self.lookout.see_moment(device, reading)
         is_vote = stamp is not None and not (reading.local or reading.retained)
         if is_vote and self.skew.hear(device.name, stamp or 0.0, arrival):
             self.review_clocks()

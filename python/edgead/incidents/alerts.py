@@ -10,7 +10,7 @@ from edgead.data.results import Result
 
 Kind = Literal["anomaly", "drift", "stuck", "silent"]
 Change = Literal["raised", "cleared"]
-Concern = Literal["unscored_device", "new_field", "wrong_clock"]
+Concern = Literal["unscored_device", "new_field", "wrong_clock", "two_values"]
 
 ROW_KINDS: tuple[Kind, ...] = ("anomaly", "drift", "stuck")
 """Those that rows raise, and so labels can judge."""

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from edgead.data.readings import contradiction
 from edgead.data.rows import Indices
 from edgead.data.text import format_time
 from edgead.tables.chunk import TypedChunk
@@ -17,20 +18,18 @@ def warn_of_clash(reader: Reader, chunk: TypedChunk) -> bool:
     """Whether the chunk has one."""
     for pair in _simultaneous(reader, chunk):
         first, second = reader.readings(chunk.take(pair))
-        for name, value in first.values.items():
-            other = second.values.get(name)
-            if None not in (value, other) and value != other:
-                assert chunk.claims is not None
-                logger.warning(
-                    "%s: %r is both %.20r and %.20r at %s, in rows %d and %d. %s",
-                    *(reader.name, name, value, other, format_time(chunk.claims[pair[0]])),
-                    *(chunk.rows[pair] + 1),
-                    "Unless a clock was set back, several series may be merged: "
-                    "if a column tells them apart, pass --device"
-                    if reader.table
-                    else "Several devices may share one name: check the filter and --device-name",
-                )
-                return True
+        if words := contradiction(first.values, second.values):
+            assert chunk.claims is not None
+            logger.warning(
+                "%s: %s at %s, in rows %d and %d. %s",
+                *(reader.name, words, format_time(chunk.claims[pair[0]])),
+                *(chunk.rows[pair] + 1),
+                "Unless a clock was set back, several series may be merged: "
+                "if a column tells them apart, pass --device"
+                if reader.table
+                else "Several devices may share one name: check the filter and --device-name",
+            )
+            return True
     return False
 
 
