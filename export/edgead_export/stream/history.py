@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ HELD_BACK = 0.2
 MAX_CELLS = 12_000_000
 """Rows times channels. Of a longer log, training reads the latest rows."""
 
+_SLAB_CELLS = 1_000_000
 _CYCLES_NEEDED = 3
 _CALIBRATION_ROWS = (200, 6_000)
 """A new device calibrates on a quarter of the rows that a trained one had, within these bounds."""
@@ -49,20 +51,22 @@ class History:
             logger.info("the log is long, so training reads its latest %.0f%%", 100 * share)
         sizes = [min(len(rows), max(1, int(share * len(rows)))) for rows in series]
 
-        def joined(field: str, absent: object) -> NDArray[np.generic]:
-            parts = zip((getattr(rows, field) for rows in series), sizes, strict=True)
-            return np.concatenate([np.full(n, absent) if p is None else p[-n:] for p, n in parts])
+        def joined(field: str, absent: object, kind: type) -> NDArray[Any]:
+            wholes = zip((getattr(rows, field) for rows in series), sizes, strict=True)
+            parts = [np.full(n, absent) if p is None else p[-n:] for p, n in wholes]
+            # One series is not copied: a wide log's values are most of training's memory.
+            return np.asarray(np.concatenate(parts) if parts[1:] else parts[0], kind)
 
         names = [str(rows.devices) for rows in series]
         devices = {name: number for number, name in enumerate(dict.fromkeys(names))}
         return cls(
             schema,
-            joined("values", None).astype(np.float64),
-            joined("times", np.nan).astype(np.float64),
+            joined("values", None, np.float64),
+            joined("times", np.nan, np.float64),
             np.repeat(np.arange(len(series), dtype=np.int32), sizes),
             np.array([devices[name] for name in names]),
             () if list(devices) == [DEFAULT_DEVICE] else tuple(devices),
-            joined("labels", False).astype(bool),
+            joined("labels", False, bool),
             np.concatenate([np.arange(size) >= (1 - HELD_BACK) * size for size in sizes]),
         )
 
@@ -114,6 +118,16 @@ def normalise(history: History, normal: Mask) -> Normalised:
 
 def spread(deviations: NDArray[np.floating]) -> Floats:
     """Each column's root mean square, passing over NaN. A wild value counts only so far."""
+    return np.concatenate([_spread(deviations[:, part]) for part in slabs(deviations)])
+
+
+def slabs(table: NDArray[Any]) -> list[slice]:
+    """A table's columns, so few at a time that working on them takes little memory."""
+    width = max(1, _SLAB_CELLS // max(1, len(table)))
+    return [slice(first, first + width) for first in range(0, table.shape[1], width)]
+
+
+def _spread(deviations: NDArray[np.floating]) -> Floats:
     sizes = np.abs(deviations.astype(np.float64))
     counts = np.maximum(np.isfinite(sizes).sum(axis=0), 1)
     sizes = np.nan_to_num(sizes)
@@ -164,10 +178,11 @@ def _run(history: History, reading: InputSettings, centres: Floats, scales: Floa
     for slot, device in enumerate(history.owners):
         normaliser.start(slot, centres[device], scales[device], calibrate=False)
     batch = _core.Batch(BLOCK_ROWS, history.values.shape[1], centres.shape[1])
-    blocks = []
+    outputs = (batch.features, batch.z, batch.ages)
+    features, z, ages = wholes = [np.empty((len(history), *a.shape[1:]), a.dtype) for a in outputs]
     for span in fill(batch, history.values, history.series, history.times):
         rows = span.stop - span.start
         normaliser.run(batch, rows)
-        blocks.append([array[:rows].copy() for array in (batch.features, batch.z, batch.ages)])
-    features, z, ages = map(np.concatenate, zip(*blocks, strict=True))
+        for whole, output in zip(wholes, outputs, strict=True):
+            whole[span] = output[:rows]
     return Normalised(reading, centres, scales, features, z, ages)

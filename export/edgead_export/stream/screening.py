@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from edgead.data.rows import Floats, Mask, Singles
+from edgead_export.stream.history import slabs
 
 MAX_SHARE = 0.02
 
@@ -29,23 +30,30 @@ def suspects(z: Singles, measured: Mask, normal: Mask) -> Mask:
     gaps = np.isnan(z).sum(axis=1)
     normal, z = normal & (gaps <= np.median(gaps[normal])), np.nan_to_num(z)
 
-    # A median filter keeps steps and drops spikes, so what it drops is a spike or noise.
-    steady = ndimage.median_filter(z, size=(5, 1), mode="nearest")
-    jumps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
-    spiky = _excess(jumps, normal) * (np.abs(z - steady) > 0.5 * jumps)
-    steps = np.abs(np.diff(steady, axis=0, prepend=steady[:1])).max(axis=1) > 1
+    spiky, steps = np.empty_like(z), np.zeros(len(z), bool)
+    for part in slabs(z):
+        spiky[:, part], stepping = _spikes_and_steps(z[:, part], normal)
+        steps |= stepping
     switches, _ = ndimage.label(ndimage.binary_dilation(steps, iterations=_SWITCH_ROWS))
 
     found = np.zeros(len(z), bool)
     for _ in range(2):  # gross faults loosen the relations, and hide lesser ones at first
-        kept = normal & ~found
-        broken = _excess(z @ _precision(z[kept]), normal)
-        channels = (
-            _less_habitual(each, switches) for each in np.maximum(broken, spiky).T[measured]
-        )
-        worst = np.stack([np.zeros(len(z), np.float32), *channels]).max(axis=0) * normal
+        precision, worst = _precision(z[normal & ~found]), np.zeros(len(z), np.float32)
+        for part in slabs(z):
+            excess = np.maximum(_excess(z @ precision[:, part], normal), spiky[:, part])
+            for channel in excess.T[measured[part]]:
+                worst = np.maximum(worst, _less_habitual(channel, switches) * normal)
         found = worst > max(1, np.quantile(worst, 1 - MAX_SHARE))
     return found
+
+
+def _spikes_and_steps(z: Singles, normal: Mask) -> tuple[Singles, Mask]:
+    """Each cell's excess as a spike, and the rows at which some channel takes a step."""
+    # A median filter keeps steps and drops spikes, so what it drops is a spike or noise.
+    steady = ndimage.median_filter(z, size=(5, 1), mode="nearest")
+    jumps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
+    spiky = _excess(jumps, normal) * (np.abs(z - steady) > 0.5 * jumps)
+    return spiky, np.abs(np.diff(steady, axis=0, prepend=steady[:1])).max(axis=1) > 1
 
 
 def _precision(z: Singles) -> Floats:
