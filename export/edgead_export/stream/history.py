@@ -17,7 +17,7 @@ from edgead.detect.threshold import SECONDS
 from edgead_export.stream.habits import learn_habits
 
 HELD_BACK = 0.2
-MAX_CELLS = 12_000_000
+MAX_CELLS = 8_000_000
 """Rows times channels. Of a longer log, training reads the latest rows."""
 
 _SLAB_CELLS = 1_000_000
@@ -46,14 +46,16 @@ class History:
 
     @classmethod
     def of(cls, schema: Schema, series: list[Rows]) -> "History":
+        """Of a long log, the earlier rows are dropped from `series` too, to free their memory."""
         share = MAX_CELLS / (len(channel_owners(schema)) * sum(map(len, series)))
         if share < 1:
             logger.info("the log is long, so training reads its latest %.0f%%", 100 * share)
-        sizes = [min(len(rows), max(1, int(share * len(rows)))) for rows in series]
+            series[:] = [_latest(rows, max(1, int(share * len(rows)))) for rows in series]
+        sizes = list(map(len, series))
 
         def joined(field: str, absent: object, kind: type) -> NDArray[Any]:
-            wholes = zip((getattr(rows, field) for rows in series), sizes, strict=True)
-            parts = [np.full(n, absent) if p is None else p[-n:] for p, n in wholes]
+            given = zip((getattr(rows, field) for rows in series), sizes, strict=True)
+            parts = [np.full(size, absent) if part is None else part for part, size in given]
             # One series is not copied: a wide log's values are most of training's memory.
             return np.asarray(np.concatenate(parts) if parts[1:] else parts[0], kind)
 
@@ -81,6 +83,12 @@ class History:
     def spans(self) -> list[slice]:
         bounds = np.searchsorted(self.series, np.arange(len(self.owners) + 1)).tolist()
         return list(map(slice, bounds, bounds[1:]))
+
+
+def _latest(rows: Rows, count: int) -> Rows:
+    times = None if rows.times is None else rows.times[-count:]
+    labels = None if rows.labels is None else rows.labels[-count:]
+    return Rows(rows.values[-count:].copy(), rows.devices, times, labels=labels)
 
 
 @dataclass(frozen=True)
@@ -179,10 +187,10 @@ def _run(history: History, reading: InputSettings, centres: Floats, scales: Floa
         normaliser.start(slot, centres[device], scales[device], calibrate=False)
     batch = _core.Batch(BLOCK_ROWS, history.values.shape[1], centres.shape[1])
     outputs = (batch.features, batch.z, batch.ages)
-    features, z, ages = wholes = [np.empty((len(history), *a.shape[1:]), a.dtype) for a in outputs]
+    wholes: list[Any] = [np.empty((len(history), *a.shape[1:]), a.dtype) for a in outputs]
     for span in fill(batch, history.values, history.series, history.times):
         rows = span.stop - span.start
         normaliser.run(batch, rows)
         for whole, output in zip(wholes, outputs, strict=True):
             whole[span] = output[:rows]
-    return Normalised(reading, centres, scales, features, z, ages)
+    return Normalised(reading, centres, scales, *wholes)

@@ -43,7 +43,7 @@ def suspects(z: Singles, measured: Mask, normal: Mask) -> Mask:
             excess = np.maximum(_excess(z @ precision[:, part], normal), spiky[:, part])
             for channel in excess.T[measured[part]]:
                 worst = np.maximum(worst, _less_habitual(channel, switches) * normal)
-        found = worst > max(1, np.quantile(worst, 1 - MAX_SHARE))
+        found = worst > max(1.0, float(np.quantile(worst, 1 - MAX_SHARE)))
     return found
 
 
