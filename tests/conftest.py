@@ -1,6 +1,7 @@
 """Fixtures that every part of the suite shares."""
 
 import os
+import secrets
 from dataclasses import dataclass
 
 import pytest
@@ -13,6 +14,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 pytest_plugins = ["tests.support.brokers", "tests.support.browser", "tests.support.models"]
+
+
+@pytest.fixture(autouse=True)
+def _own_state_home(tmp_path_factory, monkeypatch):
+    """Gateways leave a link there, by which commands find them."""
+    home = tmp_path_factory.getbasetemp() / "homes" / secrets.token_hex(4)
+    monkeypatch.setenv("XDG_STATE_HOME", str(home))
 
 
 @dataclass

@@ -10,6 +10,7 @@ import pytest
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.mqtt import endpoint
 from edgead.mqtt.connection import Connection
+from edgead.mqtt.receipts import Receipts
 from edgead.mqtt.redelivery import Redeliveries
 from edgead_export.embedded_broker import EmbeddedBroker
 from tests.support.brokers import MOSQUITTO, PATIENCE, Mosquitto, Peer, receive, wait_until
@@ -122,7 +123,7 @@ def test_what_is_retained_is_true_again_after_the_broker_restarts(server, own):
 
 @each_broker(BROKERS)
 def test_what_a_broker_sends_again_is_recognised(server, own):
-    topic, seen = f"{own.prefix}/a", Redeliveries()
+    topic, seen = f"{own.prefix}/a", Redeliveries(Receipts())
     options = BrokerOptions(broker=server.url)
     session = partial(Connection, options.endpoint(), [topic], client_id=topic, persistent=True)
     with Peer(server) as peer:

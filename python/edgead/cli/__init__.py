@@ -25,6 +25,7 @@ _MODULES = (
     "simulate",
     "run",
     "control",
+    "history",
     "record",
     "replay",
     "bridge",

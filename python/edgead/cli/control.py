@@ -1,7 +1,6 @@
 """`edgead mute` and `edgead accept`."""
 
 import logging
-import re
 import time
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 
 from edgead.data.errors import ConfigError
+from edgead.data.text import seconds_in
 
 app = typer.Typer()
 log = logging.getLogger(__name__)
@@ -17,7 +17,6 @@ DeviceArgument = Annotated[str, typer.Argument(metavar="DEVICE", help="As its al
 StateOption = Annotated[Path | None, typer.Option(help="The gateway's state directory.")]
 ConfigOption = Annotated[Path | None, typer.Option(help="The gateway's edgead.toml.")]
 
-_UNITS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
 _LONGEST_MUTE = 366 * 86_400
 _QUEUED = "no gateway has taken the command yet; it is applied as soon as one runs"
 
@@ -34,7 +33,7 @@ def mute(
     from edgead.gateway.commands import send
 
     until = time.time() + _seconds(period)
-    answer = send("mute", device, _folder(state, config), 0.0 if off else until)
+    answer = send("mute", device, state_folder(state, config), 0.0 if off else until)
     if answer != "done":
         log.warning(_QUEUED if answer == "queued" else "the gateway has not heard of this device")
     ends = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(until))
@@ -46,7 +45,7 @@ def accept(device: DeviceArgument, state: StateOption = None, config: ConfigOpti
     """Make a device's present level its normal one, or retire a device that is silent."""
     from edgead.gateway.commands import send
 
-    answer = send("accept", device, _folder(state, config))
+    answer = send("accept", device, state_folder(state, config))
     if answer == "unknown":
         raise ConfigError(f"the gateway knows no device {device!r}; spell it as its alerts do")
     if answer == "queued":
@@ -54,7 +53,7 @@ def accept(device: DeviceArgument, state: StateOption = None, config: ConfigOpti
     print(f"{device} is accepted as it now is")
 
 
-def _folder(state: Path | None, config: Path | None) -> Path | None:
+def state_folder(state: Path | None, config: Path | None) -> Path | None:
     if state or config is None:
         return state
     from edgead.gateway.config import read_config
@@ -63,9 +62,6 @@ def _folder(state: Path | None, config: Path | None) -> Path | None:
 
 
 def _seconds(period: str) -> float:
-    if match := re.fullmatch(r"(\d*[.,]?\d+) *([a-z]+)", period.strip().lower()):
-        for unit, length in _UNITS.items():
-            seconds = float(match[1].replace(",", ".")) * length
-            if unit.startswith(match[2]) and 0 < seconds <= _LONGEST_MUTE:
-                return seconds
+    if (seconds := seconds_in(period)) and seconds <= _LONGEST_MUTE:
+        return seconds
     raise ConfigError(f"cannot read {period!r} as a time of up to a year; give 30m, 8h, 2d or 1w")

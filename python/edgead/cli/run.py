@@ -102,4 +102,5 @@ def _settings(
             f"{missing} is missing; use edgead run MODEL --broker mqtt://HOST --topic "
             "'plant/+/data', or edgead run --config edgead.toml"
         )
+    given["history"] = not given.pop("no_history", False)
     return Config.single(model, broker, **{k: v for k, v in given.items() if k not in vars(broker)})

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 
 _LONGEST_LINE = 400
+_UNITS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -22,6 +23,15 @@ def duration(seconds: float, digits: str | None = None) -> str:
     units = ((86_400, "days"), (3_600, "h"), (60, "min"))
     size, unit = next((pair for pair in units if seconds >= 2 * pair[0]), (1, "s"))
     return f"{seconds / size:{digits or ('.0f' if seconds >= 1 else '.1g')}} {unit}"
+
+
+def seconds_in(period: str) -> float | None:
+    """Those of "30m" or "2 days". None for what is no length of time."""
+    match = re.fullmatch(r"(\d*[.,]?\d+) *([a-z]+)", period.strip().lower())
+    for unit, length in _UNITS.items():
+        if match and unit.startswith(match[2]):
+            return float(match[1].replace(",", ".")) * length
+    return None
 
 
 def moment(time: datetime) -> str:

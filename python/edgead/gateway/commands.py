@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Literal
 
 from edgead.data.errors import ConfigError
 from edgead.data.text import one_line
+from edgead.storage.homes import find_states
 from edgead.storage.migrations import FORMAT_VERSION, version_of
-from edgead.storage.store import FILE_NAME, Store, connect, default_home, in_use, sql_row, write
+from edgead.storage.store import FILE_NAME, Store, connect, in_use, sql_row, write
 from edgead.storage.tables import StoredCommand
 
 if TYPE_CHECKING:
@@ -48,17 +49,11 @@ def obey(store: Store, site: "Site") -> None:
 def send(
     action: Literal["mute", "accept"], device: str, state: Path | None, until: float = 0.0
 ) -> Answer:
-    """Send to the gateway that keeps its state in `state`, or to all that use the default."""
-    home = state or default_home()
-    paths = [home / FILE_NAME] if state else sorted(home.glob(f"*/{FILE_NAME}"))
-    if not (paths := [path for path in paths if path.is_file()]):
-        raise ConfigError(
-            f"no gateway keeps its state in {home}; give the --state or --config that it runs with"
-        )
-    running = [path for path in paths if in_use(path.parent)]
+    """Send to the gateway that keeps its state in `state`, or to all of this machine's."""
+    folders = find_states(state)
     key = f"{time.time_ns()}-{secrets.token_hex(4)}"
-    command = StoredCommand(key, action, device, until, awaited=bool(running))
-    answers = {_send_to(path, command) for path in running or paths}
+    command = StoredCommand(key, action, device, until, awaited=in_use(folders[0]))
+    answers = {_send_to(folder / FILE_NAME, command) for folder in folders}
     return "done" if True in answers else "queued" if None in answers else "unknown"
 
 

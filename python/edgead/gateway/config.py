@@ -23,6 +23,7 @@ from edgead.payloads.decoder import Decoder
 from edgead.payloads.options import FeedOptions, Limits
 from edgead.payloads.preset import Preset
 from edgead.payloads.topics import check_filter, levels_of
+from edgead.storage.history import HistoryConfig
 from edgead.storage.store import default_home
 
 Publish = Callable[[str, bytes], None]
@@ -83,6 +84,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     home_assistant: bool | Text = False
     """True, or the discovery prefix where it is not the usual one."""
     checkpoint_every: Seconds = 900.0
+    history: HistoryConfig | bool = True
 
     def __post_init__(self) -> None:
         for key in ("prefix", "home_assistant"):
@@ -198,6 +200,7 @@ def _keys(table: str) -> Sequence[str]:
         "feed": FeedConfig,
         "preset": Preset,
         "limits": Limits,
+        "history": HistoryConfig,
     }
     return [field.encode_name for field in msgspec.structs.fields(kinds.get(table, Config))]
 

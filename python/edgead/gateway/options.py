@@ -15,3 +15,4 @@ class GatewayOptions:
     http: Annotated[str | None, "PORT, HOST:PORT or off. Default: 127.0.0.1:8710."] = None
     false_alarms: Annotated[str | None, "Such as 1/week or 0.5%. Default: as trained."] = None
     home_assistant: Annotated[bool, "Announce devices to Home Assistant."] = False
+    no_history: Annotated[bool, "Keep no readings on disk."] = False

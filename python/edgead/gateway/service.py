@@ -35,6 +35,8 @@ from edgead.mqtt.endpoint import BrokerError, Link, Will
 from edgead.mqtt.pace import Pacer
 from edgead.mqtt.receipts import Receipts
 from edgead.mqtt.topics import status_topic
+from edgead.storage.history import History, HistoryConfig
+from edgead.storage.homes import leave_link
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
 from edgead.storage.tables import StoredIdentity
@@ -80,6 +82,7 @@ class Gateway:
             if not (config.state or config.name):
                 label = store.path.parent.name
                 leave_note(store.path.parent, config.broker, config.filters)
+            leave_link(store.path.parent)
             default_name = identity.name if identity else f"{socket.gethostname()}-{label}"
             self.name = name = config.name or default_name
             self._filters = config.filters
@@ -102,7 +105,11 @@ class Gateway:
             if config.home_assistant:
                 discovery = Discovery(outbox, ledger, name, config.prefix, config.home_assistant)
             lookout = Lookout(Notices(store, outbox, name, config.prefix))
-            self._site = site = Site(feeds, registry, ledger, lookout, discovery)
+            history = None
+            if config.history:
+                bounds = HistoryConfig() if config.history is True else config.history
+                history = History(store.path.parent, bounds)
+            self._site = site = Site(feeds, registry, ledger, lookout, discovery, history)
             self._receipts = Receipts(store.path.parent)
             resources.callback(self._receipts.close)
             self._checkpoints = Checkpoints(site, store, self._receipts, config.checkpoint_every)
@@ -248,6 +255,8 @@ class Gateway:
         follow_models(site, asked)
         obey(self._store, site)
         site.sweep()
+        if site.history:
+            site.history.write_if_due(site.now)
         self._checkpoints.save_some(now - self._progress.started)
         if not site.changed:  # or else all goes into the one commit that follows
             self._store.commit(durable=False)
@@ -278,6 +287,8 @@ class Gateway:
     def _wind_down(self) -> None:
         for feed in self._site.feeds:
             self._site.score(feed)
+        if self._site.history:
+            self._site.history.write(self._site.now)
         self._checkpoints.save_all(time.monotonic() + SAVE_WITHIN)
         self._store.commit(insist=True)
         connection, deadline = self._connection, time.monotonic() + FAREWELL_WITHIN

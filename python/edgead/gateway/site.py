@@ -18,6 +18,7 @@ from edgead.gateway.lookout import Lookout
 from edgead.mqtt.client import Message
 from edgead.mqtt.topics import overlap
 from edgead.payloads.decoder import Decoder
+from edgead.storage.history import History
 from edgead.web.status import RECENT_SCORES
 
 FORGET_AFTER = 30 * 86_400
@@ -34,11 +35,13 @@ class Site:
         ledger: Ledger,
         lookout: Lookout,
         discovery: Discovery | None,
+        history: History | None,
     ) -> None:
         self.feeds = feeds
         self.ledger, self.book, self.silence = ledger, ledger.book, ledger.book.silence
         self.registry, self.devices, self.drops = registry, registry.devices, registry.drops
         self.lookout, self.skew = lookout, lookout.skew
+        self.history = history
         self.rows = 0
         self.changed: set[str] = set()
         """Devices whose incidents have changed, or that are gone: to be checkpointed at once."""
@@ -71,6 +74,8 @@ class Site:
 
     def score(self, feed: Feed, due_by: float = math.inf) -> None:
         for detector, rows in feed.due(due_by):
+            if self.history:
+                self.history.add(detector.schema, rows)
             try:
                 self._take_results(rows.devices, detector.score_rows(rows))
             except Exception as error:  # noqa: BLE001  (other groups and feeds go on)
@@ -81,6 +86,8 @@ class Site:
         self.ledger.record(events := self.book.drain())
         for event in events:
             name = str(event.alert.device)
+            if self.history:
+                self.history.keep_detail(name, self.now)
             # A restart can only go on missing the devices that it knows.
             covers = (each for i in self.book.open.get(name, ()) for each in i.covers)
             covered = filter(None, map(self.devices.get, covers))

@@ -88,6 +88,8 @@ class GatewayView:
             warnings.append(feed.refusal)
             if deafness := self._deafness(feed):
                 problems.append(deafness)
+        if self.site.history:
+            warnings.append(self.site.history.problem)
         if self.pace.behind:
             warnings.append(f"behind the broker for {duration(self.pace.lag)}")
         if self.outbox.overflowed:

@@ -11,7 +11,6 @@ from typing import IO
 import msgspec
 
 from edgead.data.cells import spreadsheet_text
-from edgead.data.errors import ConfigError
 from edgead.data.options import Format
 from edgead.data.results import Result, Results
 from edgead.tables.formats import database
@@ -69,20 +68,10 @@ def _csv_row(result: Result) -> tuple[object, ...]:
 
 def _write_parquet(batches: Iterable[Results], file: IO[bytes]) -> None:
     """By way of JSON Lines, as DuckDB takes nested values in bulk from files only."""
-    import duckdb
-
     with tempfile.TemporaryDirectory(prefix="edgead-") as folder:
         lines, parquet = Path(folder, "results.jsonl"), Path(folder, "results.parquet")
         with lines.open("wb") as scratch:
             _write_jsonl(batches, scratch)
-        try:
-            database.connect().read_json(
-                database.literal(lines),
-                columns=_PARQUET_COLUMNS,
-                format="newline_delimited",
-                hive_partitioning=False,
-            ).write_parquet(str(parquet))
-        except duckdb.IOException as error:
-            raise ConfigError(f"cannot write Parquet ({error}); free space in {folder}") from None
+        database.lines_to_parquet(lines, _PARQUET_COLUMNS, parquet)
         with parquet.open("rb") as written:
             shutil.copyfileobj(written, file)

@@ -1,12 +1,14 @@
 """DuckDB, kept from guessing, from reading patterns in names and from fetching extensions."""
 
 import glob
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.errors import ConfigError
 from edgead.tables.table import Cells
 
 if TYPE_CHECKING:
@@ -31,6 +33,20 @@ def connect() -> "duckdb.DuckDBPyConnection":
 def literal(path: Path) -> str:
     """A path as DuckDB reads it: local, and not a pattern."""
     return glob.escape(str(path.resolve()))
+
+
+def lines_to_parquet(lines: Path, types: Mapping[str, str], target: Path) -> None:
+    """`lines` is a file of JSON Lines, and `types` has the SQL type of each of its keys."""
+    import duckdb
+
+    try:
+        connect().read_json(
+            literal(lines), columns=dict(types), format="newline_delimited", hive_partitioning=False
+        ).write_parquet(str(target.absolute()))
+    except duckdb.IOException as error:
+        raise ConfigError(
+            f"cannot write Parquet ({error}); free space in {target.parent}"
+        ) from None
 
 
 def fetch(relation: "duckdb.DuckDBPyRelation") -> list[Cells]:

@@ -1,0 +1,48 @@
+"""`edgead history`."""
+
+import logging
+import math
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgead.cli.control import ConfigOption, StateOption, state_folder
+from edgead.data.errors import ConfigError
+from edgead.data.text import counted, seconds_in
+
+app = typer.Typer()
+log = logging.getLogger(__name__)
+
+_WHEN = "A time, in UTC unless it has a zone, or an age such as 2d."
+
+
+@app.command()
+def history(
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .jsonl or .parquet.")],
+    device: Annotated[list[str] | None, typer.Option(help="Only this one. Repeatable.")] = None,
+    since: Annotated[str | None, typer.Option(help=_WHEN)] = None,
+    until: Annotated[str | None, typer.Option(help=_WHEN)] = None,
+    state: StateOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write the readings that a gateway has kept, as a table for train and report."""
+    from edgead.storage.homes import find_state
+    from edgead.tools.history import export_history
+
+    span = _moment(since) if since else -math.inf, _moment(until) if until else math.inf
+    found = export_history(find_state(state_folder(state, config)), output, device or (), *span)
+    log.info(
+        "wrote %s of %s to %s", counted(found.rows, "row"), counted(found.devices, "device"), output
+    )
+
+
+def _moment(text: str) -> float:
+    from edgead.data import times
+
+    if (age := seconds_in(text)) is not None:
+        return time.time() - age
+    if (moment := times.read(text)[0]) is None:
+        raise ConfigError(f"cannot read {text!r} as a time; give 2026-03-14T10:00, or 2d")
+    return moment

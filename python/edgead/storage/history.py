@@ -1,0 +1,246 @@
+"""The rows that a gateway has scored, kept within a bound.
+
+A row is written once, to the tier of the coarsest interval in which it is its device's first: an
+hour, 17 minutes, 4 minutes, and so on down to less than a second. The tiers together hold every
+row, and the coarser ones alone an evenly thinned log. So thinning rewrites nothing: old files of
+the largest tier are deleted, and where rows come too fast the finest tiers are not written. One
+more tier has all the rows round each alert.
+"""
+
+import logging
+import math
+import shutil
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from edgead.data.readings import Fields
+from edgead.data.rows import Indices, Rows, decode_cell
+from edgead.data.schema import Column, Role, Schema
+from edgead.storage.segments import Block, Entry, Segment
+
+log = logging.getLogger(__name__)
+
+FOLDER_NAME = "history"
+WRITE_EVERY = 30.0
+MARGIN = 900.0
+"""Seconds before and after an alert for which all of its device's rows are kept."""
+RESERVE = 64e6
+"""Bytes of the disk that are left to the state database."""
+
+_DAY = 86_400
+_COARSEST, _DETAIL = 7, 8
+_PRECEDENCE = (0, 1, 2, 3, 5, 6, 7, 8, 4)
+"""Of each tier, where not all can be written. Detail ranks just below a row a minute."""
+_DAILY_SHARE, _BURST_SHARE, _SEGMENT_SHARE = 1 / 4, 1 / 16, 1 / 256
+"""Of the bound: what may be written in a day, what at once, and what to one file."""
+_MOST_WAITING_BYTES, _MOST_HELD_BYTES = 4 << 20, 12 << 20
+_MOST_DEVICES = 100_000
+_PAGE = 4096
+
+
+class HistoryConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    days: Annotated[int, Meta(ge=1)] = 56
+    megabytes: Annotated[float, Meta(ge=1, le=1e9)] = 1000.0
+
+
+class History:
+    """A disk that fails never stops the caller: rows are then dropped, and `problem` says why."""
+
+    def __init__(self, state: Path, config: HistoryConfig) -> None:
+        self.problem: str | None = None
+        self.written = 0
+        """Bytes, since the start."""
+        self._folder = state / FOLDER_NAME
+        self._days, self._bound = config.days, 1e6 * config.megabytes
+        self._segments: list[Segment] | None = None
+        self._open: dict[int, Segment] = {}
+        self._waiting: dict[int, tuple[Schema, list[Rows]]] = {}
+        self._waiting_bytes = 0
+        self._held: deque[tuple[float, Block, Indices]] = deque()
+        """The latest blocks, their times, and their rows that are not yet in the detail tier."""
+        self._alerted: dict[str, float] = {}
+        self._seconds: dict[str, int] = {}
+        """That of each device's last row."""
+        self._credit = _BURST_SHARE * self._bound
+        self._written_at: float | None = None
+        self._batch = 0
+
+    def add(self, schema: Schema, rows: Rows) -> None:
+        """The rows must not change afterwards. All work on them waits for `write`."""
+        self._waiting.setdefault(id(schema), (schema, []))[1].append(rows)
+        self._waiting_bytes += rows.values.nbytes
+
+    def keep_detail(self, device: str, now: float) -> None:
+        self._alerted[device] = now
+
+    def write_if_due(self, now: float) -> None:
+        if self._written_at is None:
+            self._written_at = now
+        if abs(now - self._written_at) >= WRITE_EVERY or self._waiting_bytes > _MOST_WAITING_BYTES:
+            self.write(now)
+
+    def write(self, now: float) -> None:
+        elapsed, self._written_at = max(0.0, now - (self._written_at or now)), now
+        earned = _DAILY_SHARE * self._bound * elapsed / _DAY
+        self._credit = min(self._credit + earned, _BURST_SHARE * self._bound)
+        waiting, self._waiting, self._waiting_bytes = self._waiting.values(), {}, 0
+        if not (waiting or self._alerted):
+            return
+        try:
+            if self._segments is None:
+                self._segments = Segment.all_in(self._folder)
+            problem = self._store(self._segments, list(self._parts(waiting, now)), int(now // _DAY))
+        except OSError as error:
+            self._segments, self._open = None, {}
+            problem = f"cannot write the history in {self._folder} ({error.strerror})"
+        if problem and problem != self.problem:
+            log.error("%s; detection and alerts go on", problem)
+        self.problem = problem
+
+    def _parts(
+        self, waiting: Collection[tuple[Schema, list[Rows]]], now: float
+    ) -> Iterator[tuple[int, Block, Indices]]:
+        """Tiers, each with a block and those of its rows that belong there."""
+        for schema, batches in waiting:
+            # The clock keeps the order from one run to the next, and the count within a run.
+            self._batch = max(self._batch + 1, int(1000 * now))
+            block = _joined(self._batch, schema.inputs, batches)
+            self._held.append((now, block, np.arange(len(block.table))))
+            tiers = self._tiers(block)
+            yield from ((t, block, np.flatnonzero(tiers == t)) for t in np.unique(tiers).tolist())
+        held = deque(each for each in self._held if abs(now - each[0]) <= MARGIN + WRITE_EVERY)
+        for index, (at, block, rows) in enumerate(list(held) if self._alerted else ()):
+            is_near = np.array([name in self._alerted for name in block.names])[block.devices[rows]]
+            if is_near.any():
+                held[index] = (at, block, rows[~is_near])
+                yield _DETAIL, block, rows[is_near]
+        size = sum(block.table.nbytes for _, block, _ in held)
+        while size > _MOST_HELD_BYTES:
+            size -= held.popleft()[1].table.nbytes
+        self._held = held
+        self._alerted = {name: at for name, at in self._alerted.items() if abs(now - at) < MARGIN}
+
+    def _tiers(self, block: Block) -> Indices:
+        if len(self._seconds) > _MOST_DEVICES:
+            self._seconds.clear()
+        order = block.devices.argsort(kind="stable")
+        seconds = block.times[order].astype(np.int64)
+        firsts = np.flatnonzero(np.diff(block.devices[order], prepend=-1))
+        before = np.roll(seconds, 1)
+        lasts = np.roll(before[firsts], -1).tolist()
+        before[firsts] = [self._seconds.get(name, 0) for name in block.names]
+        self._seconds.update(zip(block.names, lasts, strict=True))
+        # The highest bit in which two times differ is the longest interval that parts them.
+        tiers = np.empty(len(order), np.intp)
+        tiers[order] = np.minimum((np.frexp(seconds ^ before)[1] + 1) // 2, _COARSEST)
+        return tiers
+
+    def _store(
+        self, segments: list[Segment], parts: list[tuple[int, Block, Indices]], day: int
+    ) -> str | None:
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        room = shutil.disk_usage(self._folder).free - RESERVE
+        bound = min(self._bound, sum(map(_footprint, segments)) + max(0, room))
+        is_stopped = room <= 0 and not segments
+        for tier, block, rows in sorted(parts, key=lambda part: -_PRECEDENCE[part[0]]):
+            spared = 1 - (1 + _PRECEDENCE[tier]) / len(_PRECEDENCE)
+            if self._credit > spared * _BURST_SHARE * self._bound and not is_stopped:
+                data = block.encode(rows)
+                self._credit -= len(data)
+                self._trim(segments, bound - len(data) - _PAGE)
+                self._segment_for(segments, tier, day).append(data)
+                self.written += len(data)
+        # Days on which the gateway ran, so that a clock which leaps ahead deletes nothing.
+        kept = list(dict.fromkeys(each.day for each in reversed(segments)))[: self._days + 1]
+        for segment in [each for each in segments if each.day not in kept]:
+            self._delete(segments, segment)
+        # Each file that is deleted makes some room, which must not end the warning.
+        wanted = self._bound * (_BURST_SHARE if self.problem else _SEGMENT_SHARE)
+        if room < wanted and bound < self._bound:
+            return f"the disk of {self._folder} is nearly full, so the history has stopped growing"
+        return None
+
+    def _segment_for(self, segments: list[Segment], tier: int, day: int) -> Segment:
+        last = self._open.get(tier)
+        if last is None or last.day != day or last.size >= _SEGMENT_SHARE * self._bound:
+            serial = segments[-1].serial + 1 if segments else 1
+            segments.append(last := Segment(serial, day, tier, self._folder))
+            self._open[tier] = last
+        return last
+
+    def _trim(self, segments: list[Segment], bound: float) -> None:
+        while segments and sum(map(_footprint, segments)) > bound:
+            sizes: Counter[int] = Counter()
+            for segment in segments:
+                sizes[segment.tier] += _footprint(segment)
+            sizes[_COARSEST] //= 4  # it is all that is left of the oldest days
+            ((largest, _),) = sizes.most_common(1)
+            # Finer rows must not outlast the coarser ones that they lie between.
+            tiers = (_DETAIL,) if largest == _DETAIL else range(largest + 1)
+            self._delete(segments, next(each for each in segments if each.tier in tiers))
+
+    def _delete(self, segments: list[Segment], segment: Segment) -> None:
+        segment.path.unlink(missing_ok=True)
+        segments.remove(segment)
+        if self._open.get(segment.tier) is segment:
+            del self._open[segment.tier]
+
+
+def read_history(
+    state: Path, devices: Collection[str] = (), since: float = -math.inf, until: float = math.inf
+) -> Iterator[tuple[str, float, Fields]]:
+    """Each row's device, time and values, in the order of scoring. The gateway may be running."""
+    for _, batch in groupby(_entries(state, since, until), attrgetter("batch")):
+        found: dict[float, tuple[str, float, Fields]] = {}
+        for block in filter(None, map(Entry.read, batch)):
+            names = [column.name for column in block.columns]
+            for place, device, time, *cells in block.rows_of(devices, since, until).tolist():
+                values = zip(names, map(decode_cell, block.columns, cells), strict=True)
+                found[place] = block.names[int(device)], time, dict(values)
+            for place, column, text in block.unseen:
+                if place in found:
+                    found[place][2][names[column]] = text
+        yield from (found[place] for place in sorted(found))
+
+
+def stored_columns(
+    state: Path, devices: Collection[str], since: float, until: float
+) -> dict[str, Role]:
+    """Those of `read_history`. One that was ever a state counts as one."""
+    roles: dict[str, Role] = {}
+    for block in filter(None, map(Entry.read, _entries(state, since, until))):
+        for column in block.columns if len(block.rows_of(devices, since, until)) else ():
+            if roles.get(column.name) is not Role.STATE:
+                roles[column.name] = column.role
+    return roles
+
+
+def _entries(state: Path, since: float, until: float) -> list[Entry]:
+    segments = Segment.all_in(state / FOLDER_NAME)
+    return sorted(chain.from_iterable(each.entries(since, until) for each in segments))
+
+
+def _joined(batch: int, columns: Sequence[Column], batches: list[Rows]) -> Block:
+    devices = list(chain.from_iterable(rows.devices for rows in batches))
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(devices))}
+    table = np.empty((len(devices), 3 + len(columns)))
+    table[:, 0], table[:, 1] = np.arange(len(devices)), list(map(numbers.__getitem__, devices))
+    unseen, start = [], 0
+    for rows in batches:
+        own = table[start : start + len(rows)]
+        own[:, 2], own[:, 3:] = rows.times, rows.values
+        unseen += [(start + row, column, text) for (row, column), text in rows.unseen.items()]
+        start += len(rows)
+    return Block(batch, columns, list(numbers), table, unseen)
+
+
+def _footprint(segment: Segment) -> int:
+    return -(-segment.size // _PAGE) * _PAGE

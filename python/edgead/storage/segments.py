@@ -1,0 +1,160 @@
+"""The files of the history: blocks of rows, appended and never rewritten.
+
+Each block stands alone and has a checksum, so a kill, a full disk or a bad sector costs only the
+blocks that it touches.
+"""
+
+import logging
+import mmap
+import os
+import re
+import struct
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from edgead.data.errors import DataError
+from edgead.data.rows import Floats, Indices
+from edgead.data.schema import Column, Role
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+_MAGIC = b"EAHB"
+_HEAD = struct.Struct("<4sHIIQdd")
+"""The magic, version, length, checksum, batch, and the earliest and latest time."""
+_NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.rows")
+
+
+class _Packed(msgspec.Struct, array_like=True):
+    columns: list[tuple[str, Role, tuple[str, ...]]]
+    names: list[str]
+    cells: bytes
+    """Doubles, a column after another: each row's place, device and time, then its values."""
+    unseen: list[tuple[int, int, str]]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows of one device group, from the batch that one write gathered."""
+
+    batch: int
+    """Later batches have higher numbers."""
+    columns: Sequence[Column]
+    names: Sequence[str]
+    table: Floats
+    """Each row's place in the batch, its device as an index into `names`, its time, its values."""
+    unseen: Sequence[tuple[int, int, str]]
+    """The place, column and text of states that training never saw."""
+
+    @property
+    def devices(self) -> Indices:
+        return self.table[:, 1].astype(np.intp)
+
+    @property
+    def times(self) -> Floats:
+        return self.table[:, 2]
+
+    def rows_of(self, devices: Collection[str], since: float, until: float) -> Floats:
+        """Without `devices`, those of all."""
+        is_asked = np.array([not devices or name in devices for name in self.names])[self.devices]
+        return self.table.compress(is_asked & (since <= self.times) & (self.times <= until), 0)
+
+    def encode(self, rows: Indices) -> bytes:
+        table = self.table[rows]
+        named, table[:, 1] = np.unique(self.devices[rows], return_inverse=True)
+        places = set(table[:, 0].tolist()) if self.unseen else ()
+        packed = _Packed(
+            [(column.name, column.role, column.states) for column in self.columns],
+            [self.names[index] for index in named.tolist()],
+            table.T.astype("<f8").tobytes(),
+            [each for each in self.unseen if each[0] in places],
+        )
+        body = zlib.compress(msgspec.msgpack.encode(packed), level=1)
+        span = table[:, 2].min(), table[:, 2].max()
+        return _HEAD.pack(_MAGIC, VERSION, len(body), zlib.crc32(body), self.batch, *span) + body
+
+    @classmethod
+    def decode(cls, batch: int, body: bytes) -> Self:
+        packed = msgspec.msgpack.decode(zlib.decompress(body), type=_Packed)
+        columns = [Column(name, role, states=states) for name, role, states in packed.columns]
+        table = np.frombuffer(packed.cells, "<f8").reshape(3 + len(columns), -1).T
+        return cls(batch, columns, packed.names, table, packed.unseen)
+
+
+class Entry(NamedTuple):
+    """Where a block is."""
+
+    batch: int
+    path: Path
+    offset: int
+    length: int
+
+    def read(self) -> Block | None:
+        """None if the gateway has dropped it meanwhile."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            return Block.decode(self.batch, os.pread(file.fileno(), self.length, self.offset))
+        return None
+
+
+@dataclass(order=True)
+class Segment:
+    """A file with the blocks of one tier and one day."""
+
+    serial: int
+    day: int
+    tier: int
+    folder: Path
+    size: int = 0
+
+    @classmethod
+    def all_in(cls, folder: Path) -> list[Self]:
+        """Oldest first."""
+        found = []
+        for name in os.listdir(folder) if folder.exists() else ():  # noqa: PTH208
+            if match := _NAME.fullmatch(name):
+                with suppress(FileNotFoundError):
+                    size = (folder / name).stat().st_size
+                    found.append(cls(int(match[1]), int(match[2]), int(match[3]), folder, size))
+        return sorted(found)
+
+    @property
+    def path(self) -> Path:
+        return self.folder / f"{self.serial:08d}-{self.day}-{self.tier}.rows"
+
+    def append(self, data: bytes) -> None:
+        handle = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(data)
+        finally:
+            self.size = self.path.stat().st_size
+
+    def entries(self, since: float, until: float) -> Iterator[Entry]:
+        """The sound blocks that have rows of that time."""
+        # An empty file cannot be mapped.
+        with suppress(FileNotFoundError, ValueError), self.path.open("rb") as file:
+            data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+            with data:
+                yield from self._entries(data, since, until)
+
+    def _entries(self, data: mmap.mmap, since: float, until: float) -> Iterator[Entry]:
+        at = 0
+        while (at := data.find(_MAGIC, at)) >= 0 and (start := at + _HEAD.size) <= len(data):
+            _, version, length, checksum, batch, first, last = _HEAD.unpack(data[at:start])
+            if zlib.crc32(data[start : start + length]) != checksum:
+                if start + length <= len(data):  # or else a kill cut it short
+                    log.warning("a damaged block of %s is passed over", self.path)
+                at += 1
+                continue
+            if version > VERSION:
+                raise DataError(f"{self.path} is of a newer format; upgrade edgead")
+            if first <= until and last >= since:
+                yield Entry(batch, self.path, start, length)
+            at = start + length

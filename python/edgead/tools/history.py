@@ -1,0 +1,87 @@
+"""`edgead history`: a gateway's stored rows as one table, with a column for each sensor."""
+
+import csv
+import math
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from edgead.data.atomic import replacing
+from edgead.data.cells import listing, spreadsheet_text
+from edgead.data.errors import ConfigError, DataError
+from edgead.data.readings import Fields
+from edgead.data.schema import Role
+from edgead.data.text import format_time
+from edgead.storage.history import read_history, stored_columns
+from edgead.tables.formats import database
+
+SUFFIXES = (".csv", ".jsonl", ".parquet")
+
+Types = Mapping[str, str]
+"""Each column's SQL type, in the order of the table."""
+
+
+class Exported(NamedTuple):
+    rows: int
+    devices: int
+
+
+def export_history(
+    state: Path,
+    target: Path,
+    devices: Collection[str] = (),
+    since: float = -math.inf,
+    until: float = math.inf,
+) -> Exported:
+    if (suffix := target.suffix.lower()) not in SUFFIXES:
+        raise ConfigError(f"cannot write {target}; end its name in one of {', '.join(SUFFIXES)}")
+    roles = stored_columns(state, devices, since, until)
+    time, device = (_free_name(name, roles) for name in ("time", "device"))
+    types = {time: "TIMESTAMPTZ", device: "VARCHAR"}
+    types |= {name: "VARCHAR" if role is Role.STATE else "DOUBLE" for name, role in roles.items()}
+    count, seen = 0, set[str]()
+
+    def lines() -> Iterator[Fields]:
+        nonlocal count
+        for name, moment, values in read_history(state, devices, since, until):
+            count += 1
+            seen.add(name)
+            yield {time: format_time(moment), device: name, **values}
+        if absent := [name for name in devices if name not in seen]:
+            raise DataError(f"the history has no such rows of {listing(absent)}; check the name")
+        if not count:
+            raise DataError(f"the history in {state} has no rows, or none of that time")
+
+    with replacing(target) as scratch:
+        {".csv": _csv, ".jsonl": _jsonl, ".parquet": _parquet}[suffix](lines(), types, scratch)
+    return Exported(count, len(seen))
+
+
+def _free_name(name: str, sensors: Collection[str]) -> str:
+    return _free_name(f"{name}_", sensors) if name in map(str.lower, sensors) else name
+
+
+def _csv(lines: Iterable[Fields], types: Types, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(spreadsheet_text, types))
+        for line in lines:
+            cells = map(line.get, types)
+            writer.writerow([spreadsheet_text(c) if isinstance(c, str) else c for c in cells])
+
+
+def _jsonl(lines: Iterable[Fields], _types: Types, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
+
+
+def _parquet(lines: Iterable[Fields], types: Types, path: Path) -> None:
+    if len({name.lower() for name in types}) < len(types):
+        raise ConfigError("two columns differ only in case; write CSV or JSON Lines")
+    # Beside the target, since the usual folder for scratch files may be held in memory.
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".edgead-") as scratch:
+        _jsonl(lines, types, Path(scratch.name))
+        database.lines_to_parquet(Path(scratch.name), types, path)
