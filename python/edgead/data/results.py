@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Literal, overload
@@ -59,6 +59,8 @@ class Alarm(msgspec.Struct, frozen=True):
     column: str
     observed: Value = None
     """The reading when it became of this kind."""
+    rows_before: int = 0
+    """How long before that row the fault seems to have begun."""
 
 
 class Result(msgspec.Struct, gc=False):
@@ -91,6 +93,9 @@ class Result(msgspec.Struct, gc=False):
         )
 
 
+Sensor = tuple[Cause, float]
+"""An alarmed column as it is now, and how far it lies outside all that it has shown."""
+
 Explainer = Callable[[int, Result], None]
 """Fills in the conditions, summary, causes and violations of the result at a batch's index."""
 
@@ -112,6 +117,7 @@ class Results(Sequence[Result]):
     detailed: NDArray[np.bool_]
     """The rows about which `explainer` has something to say."""
     explainer: Explainer
+    alarmed: Callable[[int], list[Sensor]] = field(default=lambda _: [])
 
     @property
     def anomalies(self) -> NDArray[np.bool_]:
@@ -156,11 +162,20 @@ class Results(Sequence[Result]):
                 self.explainer(index, result)
             yield result
 
+    def sensors(self, index: int) -> list[Cause]:
+        """The present reading and expected range of each column that has an alarm at that row."""
+        return [cause for cause, _ in self.alarmed(index)]
+
+    def excesses(self, index: int) -> dict[str, float]:
+        """How far each of those lies outside all that it has shown, in widths of that range."""
+        return {cause.column: excess for cause, excess in self.alarmed(index)}
+
     def take(self, indices: NDArray[np.intp]) -> "Results":
         """The results at `indices`, which may repeat."""
         return Results(
             devices=[self.devices[index] for index in indices.tolist()],
             explainer=lambda index, result: self.explainer(int(indices[index]), result),
+            alarmed=lambda index: self.alarmed(int(indices[index])),
             **{name: getattr(self, name)[indices] for name in _ARRAYS},
         )
 
@@ -170,15 +185,20 @@ class Results(Sequence[Result]):
         if len(batches) == 1:
             return batches[0]
         starts = [0, *accumulate(map(len, batches))]
-        explainers = [batch.explainer for batch in batches]
+        explainers = [(batch.explainer, batch.alarmed) for batch in batches]
 
         def explain(index: int, result: Result) -> None:
             batch = bisect_right(starts, index) - 1
-            explainers[batch](index - starts[batch], result)
+            explainers[batch][0](index - starts[batch], result)
+
+        def alarmed(index: int) -> list[Sensor]:
+            batch = bisect_right(starts, index) - 1
+            return explainers[batch][1](index - starts[batch])
 
         return Results(
             devices=[device for batch in batches for device in batch.devices],
             explainer=explain,
+            alarmed=alarmed,
             **{name: np.concatenate([getattr(b, name) for b in batches]) for name in _ARRAYS},
         )
 

@@ -32,6 +32,8 @@ class Evidence:
     """From the channel's own past too. For a state's channel, its probability."""
     forecast_reach: Floats
     first_channels: Indices
+    excesses: Floats
+    """By column, how far it is beyond three standard deviations, in sixes of them."""
     floors: Floats
     """The least that each column can be expected to be."""
 
@@ -51,25 +53,28 @@ def rank_causes(
     causes = []
     for index in np.argsort(-shares, kind="stable")[: options.top].tolist():
         column, channel = schema.inputs[index], evidence.first_channels[index]
-        observed = cells.cell(schema, 0, index)
         if not shares[index] > 0:
             break
         channels = slice(channel, channel + (len(column.states) or 1))
         bystander = shares[index] < _BYSTANDER and not evidence.strained[row, channels].any()
         if bystander and options.explain != "all":
             continue
-        expected: list[float] | list[str]
-        if column.role is Role.STATE:
-            expected = _likely_states(column.states, observed, evidence, row, channels)
-        else:
-            centre, reach = (
-                float(evidence.expected[row, channel]),
-                float(evidence.reach[row, channel]),
-            )
-            floor = float(evidence.floors[index])
-            expected = rounded_range(max(centre - reach, floor), max(centre, floor) + reach)
-        causes.append(Cause(column.name, observed, expected, round(float(shares[index]), 4)))
+        causes.append(cause_of(schema, cells, evidence, row, index))
     return causes
+
+
+def cause_of(schema: Schema, cells: Rows, evidence: Evidence, row: int, index: int) -> Cause:
+    column, channel = schema.inputs[index], evidence.first_channels[index]
+    observed = cells.cell(schema, 0, index)
+    expected: list[float] | list[str]
+    if column.role is Role.STATE:
+        channels = slice(channel, channel + len(column.states))
+        expected = _likely_states(column.states, observed, evidence, row, channels)
+    else:
+        centre, reach = evidence.expected.item(row, channel), evidence.reach.item(row, channel)
+        floor = float(evidence.floors[index])
+        expected = rounded_range(max(centre - reach, floor), max(centre, floor) + reach)
+    return Cause(column.name, observed, expected, round(evidence.shares.item(row, index), 4))
 
 
 def _likely_states(

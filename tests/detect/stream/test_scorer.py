@@ -123,3 +123,13 @@ def test_a_device_s_state_does_not_grow(winter_model):
     assert own.device[at.ROWS] > 13_000
     assert own.moments[-1, -1] < 1_500
     assert len(detector.snapshot("a")) < 40_000
+
+
+def test_an_alarmed_sensor_is_described_for_as_long_as_its_alarm_lasts(winter_model):
+    log = weather(1_600, seed=0)[700:].reset_index(drop=True)
+    log.loc[100:, "loft"] += 40
+    results = edgead.load(winter_model).score(log)
+    assert (results.sensors(50), results.excesses(50)) == ([], {})
+    cause = next(cause for cause in results.sensors(800) if cause.column == "loft")
+    assert cause.observed == log.loft[800] > cause.expected[1] + 30
+    assert results.excesses(800)["loft"] > 1

@@ -119,7 +119,15 @@ class StreamDetector(Detector):
         numbers = np.arange(self._rows_seen, self._rows_seen + count)
         self._rows_seen += count
         return Results(
-            scores, statuses, details.alarms, numbers, times, devices, detailed, details.explain
+            scores,
+            statuses,
+            details.alarms,
+            numbers,
+            times,
+            devices,
+            detailed,
+            details.explain,
+            details.sensors,
         )
 
     def forecast(self, rows: Rows) -> tuple[Floats, Floats, Floats]:

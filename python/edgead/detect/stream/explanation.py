@@ -8,18 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead.data.options import ScoreOptions
-from edgead.data.results import THRESHOLD, Alarm, Condition, Result, Violation
+from edgead.data.results import THRESHOLD, Alarm, Condition, Result, Sensor, Violation
 from edgead.data.rows import Floats, Indices, Rows, decode_cell
 from edgead.data.schema import Schema
 from edgead.detect.stream.model import StreamModel, channel_owners
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.stream.scorer import kernels
 from edgead.detect.stream.scorer import parameters as names
-from edgead.explain.evidence import Evidence, rank_causes
+from edgead.explain.evidence import Evidence, cause_of, rank_causes
 from edgead.explain.words import summarise
 
 FindViolations = Callable[[Rows, Floats], list[list[Violation]]]
 
+_LEAST_EXPLAINED = {"all": 0.0, "anomalies": THRESHOLD, "none": np.inf}
 _KINDS: dict[int, Literal["drift", "stuck"]] = {
     names.DRIFT: "drift",
     names.FLAT: "stuck",
@@ -48,11 +49,8 @@ class Details:
         lasting = (alarm for alarm in self.alarms[index] if alarm.kind != "anomaly")
         result.conditions = [Condition(each.kind, each.column, each.observed) for each in lasting]
         told, manners = [], {}
-        if index in self.evidence:
-            evidence, row = self.evidence[index]
-            columns = range(len(self.schema.inputs)) if self.unseen else ()
-            unseen = {(0, c): self.unseen[index, c] for c in columns if (index, c) in self.unseen}
-            cells = Rows(evidence.values[row : row + 1], unseen=unseen)
+        if result.score is not None and result.score >= _LEAST_EXPLAINED[self.options.explain]:
+            (evidence, row), cells = self.evidence[index], self._cells(index)
             result.causes = rank_causes(self.schema, cells, evidence, row, self.options)
             if result.anomaly:
                 (result.violations,) = self.find_violations(cells, evidence.shares[row : row + 1])
@@ -66,6 +64,22 @@ class Details:
                 told.append(cause)
         result.summary = summarise(told, result.violations, result.conditions, manners)
 
+    def sensors(self, index: int) -> list[Sensor]:
+        if not self.alarms[index]:
+            return []
+        (evidence, row), cells = self.evidence[index], self._cells(index)
+        columns = (self.schema.names.index(alarm.column) for alarm in self.alarms[index])
+        return [
+            (cause_of(self.schema, cells, evidence, row, at), evidence.excesses.item(row, at))
+            for at in columns
+        ]
+
+    def _cells(self, index: int) -> Rows:
+        evidence, row = self.evidence[index]
+        columns = range(len(self.schema.inputs)) if self.unseen else ()
+        unseen = {(0, c): self.unseen[index, c] for c in columns if (index, c) in self.unseen}
+        return Rows(evidence.values[row : row + 1], unseen=unseen)
+
 
 class Witness:
     """Reads a scored block before the next overwrites it, and knows each device's alarms."""
@@ -76,7 +90,7 @@ class Witness:
         self._firsts = np.searchsorted(self._owners, np.arange(len(model.schema.inputs)))
         habits = model.settings.reading.habits
         self._floors = np.array([-np.inf if each.signed else 0.0 for each in habits])
-        self._least_score = {"all": 0.0, "anomalies": THRESHOLD, "none": np.inf}[options.explain]
+        self._least_score = _LEAST_EXPLAINED[options.explain]
         self.alarms: dict[int, tuple[Alarm, ...]] = {}
         """By slot, oldest first."""
 
@@ -94,7 +108,7 @@ class Witness:
                 if flag & kernels.CHANGED:
                     self.alarms[slot] = self._renewed(self.alarms.get(slot, ()), row)
                 details.alarms[span.start + row] = self.alarms[slot]
-        if (explained := np.flatnonzero(block.scores[:rows] >= self._least_score)).size:
+        if (explained := np.flatnonzero(flags | (block.scores[:rows] >= self._least_score))).size:
             evidence = self.evidence(explained)
             for position, row in enumerate(explained.tolist()):
                 details.evidence[span.start + row] = evidence, position
@@ -113,6 +127,7 @@ class Witness:
             origins + units * found[kernels.FORECAST],
             units * found[kernels.FORECAST_REACH],
             self._firsts,
+            (np.nan_to_num(np.fmax.reduceat(abs(batch.z[rows]), self._firsts, 1)) - 3).clip(0) / 6,
             self._floors,
         )
 
