@@ -13,7 +13,7 @@ import pytest
 import edgead
 import edgead_export
 from edgead.data.text import format_time
-from edgead.gateway.config import Config
+from edgead.gateway.config import Config, read_rules
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.mqtt.client import Message
 from edgead.tables.formats.recording import RecordingWriter
@@ -25,6 +25,19 @@ from tests.support.plant import NOON, Plant
 ROWS = 420
 TURN = 5
 BROKER = BrokerOptions(broker="127.0.0.1")
+RULES = """
+[[alarm]]
+column = "temperature"
+above = 90
+for = "3m"
+
+[[alarm]]
+device = "s*"
+column = "Speed"
+above = 1235
+hysteresis = 10
+severity = "notice"
+"""
 
 
 class Sent(NamedTuple):
@@ -96,7 +109,8 @@ def message(each):
 
 
 def from_gateway(model, sent, folder):
-    config = Config.single(model, BROKER, TOPIC, state=folder / "state", http="off")
+    alarms = read_rules(folder / "rules.toml").alarms
+    config = Config.single(model, BROKER, TOPIC, state=folder / "state", http="off", alarms=alarms)
     due = {each.arrival: [] for each in sent}
     for each in sent:
         due[each.arrival].append(message(each))
@@ -130,19 +144,30 @@ def recording(sent, path):
 
 
 def in_order(alerts):
-    return sorted(alerts, key=lambda a: (a.device, a.row, a.kind, a.event, a.columns))
+    return sorted(alerts, key=lambda a: (a.device, a.row, a.kind, a.event, a.columns, a.severity))
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_files_and_the_gateway_give_the_same_alerts(model, seed, tmp_path):
     sent = traffic(seed)
+    (rules := tmp_path / "rules.toml").write_text(RULES)
     live = in_order(from_gateway(model, sent, tmp_path))
-    assert {"anomaly", "silent"} <= {alert.kind for alert in live}
+    assert {"anomaly", "silent", "limit"} <= {alert.kind for alert in live}
     files = {"wide.csv": wide, "long.csv": long, "r.jsonl": recording, "r.csv": recording}
     for name, write in files.items():
         write(sent, tmp_path / name)
-        found = in_order(edgead.backtest(model, tmp_path / name).alerts)
-        for facts in ("device", "row", "event", "kind", "columns", "status", "model"):
+        found = in_order(edgead.backtest(model, tmp_path / name, config=rules).alerts)
+        for facts in (
+            "device",
+            "row",
+            "event",
+            "kind",
+            "columns",
+            "status",
+            "model",
+            "severity",
+            "reason",
+        ):
             assert [getattr(a, facts) for a in found] == [getattr(a, facts) for a in live], name
         for ours, theirs in zip(found, live, strict=True):
             late_by = (theirs.time - ours.time).total_seconds()

@@ -141,11 +141,14 @@ class _Player:
                 self._show(msgspec.json.decode(message.payload))
 
     def _show(self, alert: dict[str, Any]) -> None:
-        self._counts[alert["event"]] += 1
+        if alert["reason"] == "superseded":  # the next alert says so
+            return
+        change = f"now {alert['severity']}" if alert["replaces"] else alert["event"]
+        self._counts[change] += 1
         style, text = (
             ("bold red", alert["summary"]) if alert["event"] == "raised" else ("green", "")
         )
-        title = f"{alert['kind']} {alert['event']}"
+        title = f"{alert['kind']} {change}"
         self._print(alert["time"] or "", alert["device"], title, style, text)
 
     def _print(self, iso_time: str, device: str, title: str, style: str, text: str) -> None:

@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[2]
 BROKER = '[broker]\nurl = "mqtt://127.0.0.1:1883"\n'
 FEED = '[[feed]]\ntopic = "plant/+/data"\nmodel = "plant.edgead"\n'
 OTHER_FEED = FEED.replace("plant/", "yard/")
+ALARM = '[[alarm]]\ncolumn = "t"\n'
 
 
 @pytest.fixture
@@ -51,6 +52,14 @@ def test_a_file_saved_on_windows_reads_the_same(check):
         (BROKER + FEED.replace("+", "pump+"), "feed[1]: 'plant/pump+/data' is not a topic filter"),
         (BROKER + FEED + FEED.replace("+/data", "#"), "'plant/+/data' and 'plant/#' overlap"),
         (BROKER + FEED + "[limits]\ndevices = 0", "limits.devices: Expected `int` >= 1"),
+        (BROKER + FEED + ALARM, "alarm[1]: give above, below or both, or else equals"),
+        (BROKER + FEED + ALARM + "abov = 1", "alarm[1].abov is not a setting; did you mean above"),
+        (BROKER + FEED + ALARM + 'above = 1\nfor = "long"', "alarm[1]: cannot read for = 'long'"),
+        (BROKER + FEED + ALARM + "above = 1\nbelow = 2", "alarm[1]: no reading is under above"),
+        (BROKER + FEED + ALARM + "above = nan", "alarm[1]: give finite numbers"),
+        (BROKER + FEED + ALARM + 'above = 1\nseverity = "dire"', "alarm[1].severity: Invalid"),
+        (BROKER + FEED + '[[sensor]]\ncolumn = "t"', "sensor[1].direction is missing"),
+        (BROKER + FEED + "[history]\ndays = 0", "history.days: Expected `int` >= 1"),
         ('prefix = "a/#"\n' + BROKER + FEED, "prefix is 'a/#'"),
         ('http = "everywhere"\n' + BROKER + FEED, "http is 'everywhere'"),
         (BROKER + FEED + "topic", "is not TOML"),

@@ -92,7 +92,9 @@ def test_a_new_model_neither_clears_a_fault_nor_learns_it(
     for start in range(1560, 2480, 40):
         site.follow_models(asked=start == 1560)
         site.send(*on_topic("a", rows[start : start + 40]))
-        assert start >= 1880 or fault in told(site)[0]
+        assert start >= 1880 or (fault.kind, fault.since) in [
+            (a.kind, a.since) for a in told(site)[0]
+        ]
     still_open, past = told(site)
     assert fault in past
     assert [each for each in still_open + past if 1900 <= each.row < 1940] == []

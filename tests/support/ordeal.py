@@ -186,12 +186,19 @@ def _judge(seen, logs, faults, at_risk=(), by_row=False):
     missed, split, stray, count, merged, dropped = [], [], [], 0, 0, 0
     for device, rows in logs.items():
         row_at = {moment(row["time"]): number for number, row in enumerate(rows)}
-        raised, spans = {}, defaultdict(dict)
+        raised, spans, origins = {}, defaultdict(dict), {}
         for alert in seen:
             if alert["device"] == device and alert["kind"] != "silent":
                 row = alert["row"] if by_row else row_at.get(moment(alert["time"]), len(rows))
-                spans[alert["id"]][alert["event"]] = row
-                raised.setdefault(alert["id"], alert)
+                # An incident that grows more severe goes on under an id that names the last.
+                origin = origins.setdefault(
+                    alert["id"], origins.get(alert["replaces"], alert["id"])
+                )
+                if alert["event"] == "raised":
+                    spans[origin].setdefault("raised", row)
+                elif alert["reason"] != "superseded":
+                    spans[origin]["cleared"] = row
+                raised.setdefault(origin, alert)
         explained = set()
         for fault in faults[device]:
             ids = {

@@ -37,6 +37,29 @@ def test_the_alerts_are_those_that_a_gateway_publishes(cli, stream_model, broker
             assert ours[key] == theirs[key]
 
 
+def test_a_config_adds_its_alarms_on_any_field_and_device(cli, stream_model, log, tmp_path):
+    (config := tmp_path / "edgead.toml").write_text(
+        '[[alarm]]\ncolumn = "ph"\nbelow = 6\nfor = "5m"\n'
+        '[[alarm]]\ndevice = "door"\ncolumn = "state"\nequals = "open"\nfor = "1h"\n'
+        '[[alarm]]\ncolumn = "rpm"\nabove = 1\n'
+    )
+    pump = log[:900].drop(columns="label").assign(device="pump", ph=7.0)
+    pump.loc[100:119, "ph"] = 5.5
+    door = pd.DataFrame({"time": log.time[[0, 300]], "device": "door", "state": ["shut", "open"]})
+    pd.concat([pump, door]).to_csv(data := tmp_path / "site.csv", index=False)
+    outcome = cli("backtest", stream_model, data, "--config", config, "-o", "-")
+    limits = [a for a in map(json.loads, outcome.out.splitlines()) if a["kind"] == "limit"]
+    assert [(a["device"], a["summary"]) for a in limits] == [
+        ("pump", "ph is 5.5, below its limit of 6 for 5 min"),
+        ("pump", "ph is back at 7"),
+        ("door", "state is open for 60 min"),
+    ]
+    assert [alert["row"] for alert in limits[:2]] == [105, 120]
+    assert "alarm[3] has met no reading of 'rpm'" in outcome.err
+    config.write_text('[[alarms]]\ncolumn = "ph"')
+    assert "did you mean alarm?" in cli("backtest", stream_model, data, "--config", config).err
+
+
 def test_each_labelled_event_has_its_outcome_and_delay(stream_model, log):
     found = edgead.backtest(stream_model, log, label="label")
     assert [(e.first_row, e.outcome, e.delay_rows, e.delay_seconds) for e in found.events] == [

@@ -33,6 +33,7 @@ _MODULES = (
 _EXTRAS = {
     **dict.fromkeys(("torch", "onnx", "onnxscript", "sklearn", "scipy", "matplotlib"), "train"),
     "amqtt": "demo",
+    "apprise": "notify",
     "distributed": "dask",
 }
 

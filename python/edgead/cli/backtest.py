@@ -25,20 +25,23 @@ def backtest(
     ] = None,
     group: GroupOption = None,
     false_alarms: RateOption = None,
+    config: Annotated[
+        Path | None, typer.Option(help="An edgead.toml, for its [[alarm]] and [[sensor]] tables.")
+    ] = None,
     *,
     labelling: LabelOptions,
     parsing: ReadOptions,
 ) -> None:
     """Show the alerts that a gateway would have published for a log."""
     if output:
-        check_output(output, (model, data))
+        check_output(output, filter(None, (model, data, config)))
 
     import msgspec
 
     from edgead.tools.backtest import backtest
 
     options = vars(labelling) | vars(parsing)
-    found = backtest(model, data, group, false_alarms=false_alarms, **options)
+    found = backtest(model, data, group, config=config, false_alarms=false_alarms, **options)
     if output:
         write_output(output, msgspec.json.Encoder().encode_lines(found.alerts))
     print(found, file=sys.stderr if str(output) == "-" else sys.stdout)

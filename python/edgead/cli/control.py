@@ -1,9 +1,10 @@
-"""`edgead mute` and `edgead accept`."""
+"""`edgead mute`, `accept`, `dismiss` and `confirm`."""
 
 import logging
+import re
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,6 +15,8 @@ app = typer.Typer()
 log = logging.getLogger(__name__)
 
 DeviceArgument = Annotated[str, typer.Argument(metavar="DEVICE", help="As its alerts name it.")]
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="An incident's id, or its start.")]
+UndoOption = Annotated[bool, typer.Option("--undo", help="Take it back.")]
 StateOption = Annotated[Path | None, typer.Option(help="The gateway's state directory.")]
 ConfigOption = Annotated[Path | None, typer.Option(help="The gateway's edgead.toml.")]
 
@@ -24,6 +27,7 @@ _QUEUED = "no gateway has taken the command yet; it is applied as soon as one ru
 @app.command()
 def mute(
     device: DeviceArgument,
+    sensor: Annotated[str | None, typer.Option(help="Only this column of the device.")] = None,
     period: Annotated[str, typer.Option("--for", help="Such as 30m, 8h or 2d.")] = "1d",
     off: Annotated[bool, typer.Option("--off", help="End the mute now.")] = False,
     state: StateOption = None,
@@ -33,11 +37,13 @@ def mute(
     from edgead.gateway.commands import send
 
     until = time.time() + _seconds(period)
-    answer = send("mute", device, state_folder(state, config), 0.0 if off else until)
+    answer = send("mute", device, state_folder(state, config), 0.0 if off else until, sensor)
     if answer != "done":
-        log.warning(_QUEUED if answer == "queued" else "the gateway has not heard of this device")
+        unknown = f"the gateway has not heard of this {'device' if sensor is None else 'sensor'}"
+        log.warning(_QUEUED if answer == "queued" else unknown)
+    what = device if sensor is None else f"{sensor} of {device}"
     ends = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(until))
-    print(f"{device} is no longer muted" if off else f"{device} is muted until {ends}")
+    print(f"{what} is no longer muted" if off else f"{what} is muted until {ends}")
 
 
 @app.command()
@@ -51,6 +57,46 @@ def accept(device: DeviceArgument, state: StateOption = None, config: ConfigOpti
     if answer == "queued":
         log.warning(_QUEUED)
     print(f"{device} is accepted as it now is")
+
+
+@app.command()
+def dismiss(
+    incident: IdArgument,
+    undo: UndoOption = False,
+    state: StateOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Say that an incident was normal, so that the same pattern does not alert again."""
+    _judge("dismiss", incident, undo, state_folder(state, config))
+
+
+@app.command()
+def confirm(
+    incident: IdArgument,
+    undo: UndoOption = False,
+    state: StateOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Say that an incident was a real fault, so that its rows are labelled in the history."""
+    _judge("confirm", incident, undo, state_folder(state, config))
+
+
+def _judge(word: Literal["dismiss", "confirm"], given: str, undo: bool, state: Path | None) -> None:
+    from edgead.gateway.commands import send
+
+    if not re.fullmatch(r"[0-9a-f]{6,}", start := given.strip().lower()):
+        raise ConfigError(f"{given!r} is no id; give at least the first 6 characters of an alert's")
+    if undo:
+        answer = send("undo dismiss" if word == "dismiss" else "undo confirm", start, state)
+    else:
+        answer = send(word, start, state)
+    if answer == "unknown":
+        among = f"{word}ed" if undo else "open or recent"
+        raise ConfigError(f"the gateway has no {among} incident with the id {start}")
+    if answer == "queued":
+        log.warning(_QUEUED)
+    else:
+        print(f"incident {start} is {'no longer ' * undo}{word}ed")
 
 
 def state_folder(state: Path | None, config: Path | None) -> Path | None:

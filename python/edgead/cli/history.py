@@ -36,6 +36,9 @@ def history(
     log.info(
         "wrote %s of %s to %s", counted(found.rows, "row"), counted(found.devices, "device"), output
     )
+    if found.labelled:
+        rows = counted(found.labelled, "row")
+        log.info("%s are of confirmed faults; train with --label label to keep them out", rows)
 
 
 def _moment(text: str) -> float:

@@ -32,6 +32,9 @@ def run(
     check: Annotated[
         bool, typer.Option("--check", help="Check the settings and models, then exit.")
     ] = False,
+    send_test: Annotated[
+        bool, typer.Option("--send-test", help="With --check, send a test to each [[notify]].")
+    ] = False,
     *,
     broker: BrokerOptions,
     gateway: GatewayOptions,
@@ -41,11 +44,14 @@ def run(
     settings = _settings(model, config, broker, gateway, feed)
     from edgead.gateway.service import Gateway, load_feeds
 
+    if send_test and not (check and settings.notify):
+        raise ConfigError("--send-test needs --check, and a --config that has a [[notify]] table")
     if check:
         for each in load_feeds(settings):
             filters, loaded = ", ".join(each.config.filters), each.model
             groups = ", ".join(group.name for group in loaded.groups)
             print(f"{filters}: {loaded.kind} model {loaded.id}, with the groups {groups}")
+        _check_destinations(settings, send_test)
         print(f"The settings are usable. State is kept in {settings.state_folder}.")
         return
     with _without_scipy():
@@ -59,6 +65,20 @@ def run(
             previous = signal(number, lambda caught, _frame: actions[Signals(caught)]())
             handlers.callback(signal, number, previous)
         service.run()
+
+
+def _check_destinations(settings: "Config", send_test: bool) -> None:
+    from edgead.gateway.notifications import Note, load_destinations
+
+    note = Note(f"{settings.name or 'edgead'}: test", "Alerts will arrive like this.", "info")
+    failed = []
+    for each in load_destinations(settings.notify):
+        if send_test and not each.send(note):
+            failed.append(each.label)
+        elif send_test:
+            print(f"{each.label}: the test was delivered")
+    if failed:
+        raise ConfigError(f"the test did not get through to {', '.join(failed)}; check the URL")
 
 
 @contextmanager

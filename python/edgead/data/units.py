@@ -42,10 +42,13 @@ def read(value: object, unit: str, thousands: Thousands) -> float | None:
     """The cell as a number of `unit`. None if it is text, or in a unit that is no multiple."""
     if (parts := split(value)) is None or (factor := _factor(parts[1], unit)) is None:
         return None
-    text = parts[0]
+    number = amount(parts[0], thousands)
+    return None if number is None else float(f"{number * factor:.15g}")
+
+
+def amount(text: str, thousands: Thousands) -> float | None:
     is_open = marks.is_ambiguous(text)
-    amount = marks.read_ambiguous(text, None, thousands) if is_open else cells.number(text)
-    return None if amount is None else float(f"{amount * factor:.15g}")
+    return marks.read_ambiguous(text, None, thousands) if is_open else cells.number(text)
 
 
 def unit_of(words: Mapping[str, int]) -> str | None:

@@ -34,7 +34,7 @@ def rounded_range(low: float, high: float) -> list[float]:
     return [round(low, digits) + 0.0, round(high, digits) + 0.0]  # + 0.0 turns -0.0 into 0.0
 
 
-def _value_text(value: Value) -> str:
+def value_text(value: Value) -> str:
     if value is None:
         return "missing"
     if isinstance(value, str):
@@ -45,17 +45,20 @@ def _value_text(value: Value) -> str:
 
 def _cause_text(cause: Cause, manner: str | None) -> str:
     if manner:
-        return f"{cause.column} {manner}, now {_value_text(cause.observed)}"
-    text = f"{cause.column} is {_value_text(cause.observed)}"
+        return f"{cause.column} {manner}, now {value_text(cause.observed)}"
+    return f"{cause.column} is {value_text(cause.observed)}{expected_text(cause)}"
+
+
+def expected_text(cause: Cause) -> str:
     if not cause.expected:
-        return text
+        return ""
     joint = " or " if isinstance(cause.expected[0], str) else " to "
-    return f"{text}, expected {joint.join(dict.fromkeys(map(_value_text, cause.expected)))}"
+    return f", expected {joint.join(dict.fromkeys(map(value_text, cause.expected)))}"
 
 
 def _violation_text(violation: Violation) -> str:
     pairs = zip(violation.columns, violation.values, strict=True)
-    return " does not go with ".join(f"{column}={_value_text(value)}" for column, value in pairs)
+    return " does not go with ".join(f"{column}={value_text(value)}" for column, value in pairs)
 
 
 def _condition_text(condition: Condition) -> str:
@@ -63,4 +66,4 @@ def _condition_text(condition: Condition) -> str:
         return f"{condition.column} has drifted from how it used to behave"
     if condition.observed is None:
         return f"{condition.column} has stopped reporting"
-    return f"{condition.column} is stuck at {_value_text(condition.observed)}"
+    return f"{condition.column} is stuck at {value_text(condition.observed)}"

@@ -1,4 +1,4 @@
-"""`mute` and `accept`. They reach a gateway through its state database, never over MQTT."""
+"""A person's commands. They reach a gateway through its state database, never over MQTT."""
 
 import logging
 import secrets
@@ -13,7 +13,7 @@ from edgead.data.text import one_line
 from edgead.storage.homes import find_states
 from edgead.storage.migrations import FORMAT_VERSION, version_of
 from edgead.storage.store import FILE_NAME, Store, connect, in_use, sql_row, write
-from edgead.storage.tables import StoredCommand
+from edgead.storage.tables import Action, StoredCommand
 
 if TYPE_CHECKING:
     from edgead.gateway.site import Site
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 ANSWER_WITHIN = 10.0
 
 Answer = Literal["done", "unknown", "queued"]
-"""`unknown`: no gateway has heard of the device. `queued`: none has taken the command yet."""
+"""`unknown`: no gateway has heard of its subject. `queued`: none has taken the command yet."""
 
 
 def obey(store: Store, site: "Site") -> None:
@@ -33,32 +33,47 @@ def obey(store: Store, site: "Site") -> None:
     for command in list(store.read(StoredCommand)):
         if command.known is not None:
             continue
-        name = command.device
-        log.info("%s %s", command.action, one_line(name))
-        if command.action == "accept":
-            command.known = site.accept(name)
-        else:
-            command.known = name in site.devices or name in site.book.open
-            site.ledger.mute(name, command.until)
+        try:
+            command.known = _carry_out(command, site)
+        except ConfigError as error:
+            command.known, command.refusal = False, str(error)
+        outcome = "" if command.known else f": {command.refusal or 'it is not known here'}"
+        log.info("%s", one_line(f"{command.action} {command.subject}{outcome}"))
         if command.awaited:
             store.put(command)
         else:
             store.delete(StoredCommand, command.id)
 
 
+def _carry_out(command: StoredCommand, site: "Site") -> bool:
+    from edgead.gateway.feedback import judge, undo
+
+    name, sensor = command.subject, command.sensor
+    match command.action:
+        case "accept":
+            return site.accept(name)
+        case "mute":
+            site.ledger.mute(name, command.until, sensor)
+            return site.knows(name, sensor)
+        case "dismiss" | "confirm":
+            return judge(site, command.action, name)
+        case _:
+            return undo(site, "dismiss" if command.action == "undo dismiss" else "confirm", name)
+
+
 def send(
-    action: Literal["mute", "accept"], device: str, state: Path | None, until: float = 0.0
+    action: Action, subject: str, state: Path | None, until: float = 0.0, sensor: str | None = None
 ) -> Answer:
     """Send to the gateway that keeps its state in `state`, or to all of this machine's."""
-    folders = find_states(state)
-    key = f"{time.time_ns()}-{secrets.token_hex(4)}"
-    command = StoredCommand(key, action, device, until, awaited=in_use(folders[0]))
+    folders, key = find_states(state), f"{time.time_ns()}-{secrets.token_hex(4)}"
+    command = StoredCommand(key, action, subject, until, awaited=in_use(folders[0]), sensor=sensor)
     answers = {_send_to(folder / FILE_NAME, command) for folder in folders}
     return "done" if True in answers else "queued" if None in answers else "unknown"
 
 
 def _send_to(path: Path, command: StoredCommand) -> bool | None:
-    deadline, query = time.monotonic() + ANSWER_WITHIN, "SELECT known FROM commands WHERE id = ?"
+    deadline = time.monotonic() + ANSWER_WITHIN
+    query = "SELECT known, refusal FROM commands WHERE id = ? AND known IS NOT NULL"
     try:
         # To migrate the file under an older gateway would make it look damaged to that one.
         with closing(sqlite3.connect(path, ANSWER_WITHIN)) as database:
@@ -69,11 +84,12 @@ def _send_to(path: Path, command: StoredCommand) -> bool | None:
                 write(database, StoredCommand, command.id, sql_row(command))
             while command.awaited and time.monotonic() < deadline:
                 time.sleep(0.05)
-                for (known,) in database.execute(query, [command.id]).fetchall():
-                    if known is not None:
-                        with database:
-                            write(database, StoredCommand, command.id, None)
-                        return bool(known)
+                for known, refusal in database.execute(query, [command.id]).fetchall():
+                    with database:
+                        write(database, StoredCommand, command.id, None)
+                    if refusal:
+                        raise ConfigError(refusal)
+                    return bool(known)
     except sqlite3.Error as error:
         raise ConfigError(
             f"cannot write to {path} ({error}); run this as the gateway's user or as root"

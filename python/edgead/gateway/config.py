@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -18,6 +18,8 @@ from edgead.data.schema import Schema
 from edgead.detect.threshold import Rate
 from edgead.gateway.folders import find_folder
 from edgead.gateway.mqtt import BrokerOptions
+from edgead.gateway.notifications import NotifyConfig
+from edgead.incidents.rules import Direction, Limit, Rules, Text
 from edgead.mqtt.topics import PREFIX, level, overlap
 from edgead.payloads.decoder import Decoder
 from edgead.payloads.options import FeedOptions, Limits
@@ -28,7 +30,7 @@ from edgead.storage.store import default_home
 
 Publish = Callable[[str, bytes], None]
 Seconds = Annotated[float, Meta(gt=0)]
-Text = Annotated[str, Meta(min_length=1)]
+_Table = TypeVar("_Table")
 
 _BROKER_KEYS = {field.name: field.name for field in fields(BrokerOptions)} | {"broker": "url"}
 _BROKER_PATHS = ("password_file", "ca_file", "cert_file", "key_file")
@@ -72,10 +74,11 @@ class FeedConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         return False
 
 
-class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Config(Rules, frozen=True, kw_only=True, forbid_unknown_fields=True):
     broker: BrokerOptions
     feeds: Annotated[list[FeedConfig], Meta(min_length=1)] = msgspec.field(name="feed")
     presets: list[Preset] = msgspec.field(default=[], name="preset")
+    notify: list[NotifyConfig] = msgspec.field(default=[])
     limits: Limits = Limits()
     name: Text | None = None
     state: Text | None = None
@@ -84,6 +87,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     home_assistant: bool | Text = False
     """True, or the discovery prefix where it is not the usual one."""
     checkpoint_every: Seconds = 900.0
+    device_metrics: Annotated[int, Meta(ge=0)] = 100
     history: HistoryConfig | bool = True
 
     def __post_init__(self) -> None:
@@ -93,6 +97,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
                 re.search(r"[+#]|^\$", value) or not value.isprintable()
             ):
                 raise ConfigError(f"{key} is {value!r}; give a topic without + or #")
+        if len({each.name for each in self.notify}) < len(self.notify):
+            raise ConfigError("two [[notify]] tables name the same URL; keep one")
         for first, second in combinations(self.filters, 2):
             if overlap(first, second):
                 raise ConfigError(
@@ -151,18 +157,35 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 def read_config(path: Path) -> Config:
     """Paths in the file are relative to its folder."""
+    return _anchored(_read(path, _config_from), path.parent)
+
+
+def read_rules(path: Path) -> Rules:
+    """The rest of the file may be missing."""
+    return _read(path, _rules_from)
+
+
+def _config_from(table: dict[str, Any]) -> Config:
+    if isinstance(table.get("broker"), dict):
+        table["broker"] = _broker_options(table["broker"])
+    return msgspec.convert(table, Config)
+
+
+def _rules_from(table: dict[str, Any]) -> Rules:
+    if unknown := table.keys() - set(_keys("")):
+        raise ConfigError(f"Object contains unknown field `{min(unknown)}`")
+    return msgspec.convert(table, Rules)
+
+
+def _read(path: Path, convert: Callable[[dict[str, Any]], _Table]) -> _Table:
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-        if isinstance(table.get("broker"), dict):
-            table["broker"] = _broker_options(table["broker"])
-        config = msgspec.convert(table, Config)
+        return convert(tomllib.loads(path.read_text("utf-8-sig")))
     except OSError as error:
         raise ConfigError(f"cannot read the configuration {path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not TOML in UTF-8: {error}") from None
     except (msgspec.ValidationError, ConfigError) as error:
         raise ConfigError(f"{path}: {_in_toml_terms(str(error))}") from None
-    return _anchored(config, path.parent)
 
 
 def _broker_options(table: dict[str, Any]) -> dict[str, Any]:
@@ -187,6 +210,8 @@ def _in_toml_terms(message: str) -> str:
     key = f"{place}.{named[2]}".lstrip(".")
     if named[1] == "missing required":
         return f"{key} is missing; add it"
+    if place.startswith("notify") and named[2] in ("url", "urls"):
+        return f"{key} is a secret and must not be in this file; use url_file or url_variable"
     known = _keys(re.sub(r"\[\d+\]", "", place))
     if close := difflib.get_close_matches(named[2].lower(), known, n=1):
         return f"{key} is not a setting; did you mean {close[0]}?"
@@ -201,6 +226,9 @@ def _keys(table: str) -> Sequence[str]:
         "preset": Preset,
         "limits": Limits,
         "history": HistoryConfig,
+        "alarm": Limit,
+        "sensor": Direction,
+        "notify": NotifyConfig,
     }
     return [field.encode_name for field in msgspec.structs.fields(kinds.get(table, Config))]
 
@@ -215,5 +243,9 @@ def _anchored(config: Config, folder: Path) -> Config:
         config,
         broker=BrokerOptions(**login),
         feeds=[msgspec.structs.replace(feed, model=anchor(feed.model)) for feed in config.feeds],
+        notify=[
+            msgspec.structs.replace(each, url_file=each.url_file and anchor(each.url_file))
+            for each in config.notify
+        ],
         state=config.state and anchor(config.state),
     )

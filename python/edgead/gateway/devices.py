@@ -64,7 +64,7 @@ class Device(Watched):
         self.group, self.model = group, self.feed.model.id
         self.lane = None if group is None else self.feed.model.lanes[group]
         own = self.lane.detector.group if self.lane else self.feed.model.trained.get(self.name)
-        self.timing = own.schema.timing if own else None
+        self.use(own.schema if own else None)
         self.silent_after = self.feed.config.silent_after
 
 

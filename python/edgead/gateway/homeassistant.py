@@ -10,7 +10,10 @@ from edgead.storage.outbox import Outbox
 USUAL_PREFIX = "homeassistant"
 
 # Templates are fixed text. A device's name only ever appears as a JSON string.
-_PROBLEM = "{{ 'ON' if value_json.incidents else 'OFF' }}"
+_PROBLEM = (
+    "{{ 'ON' if value_json.incidents | map(attribute='severity', default='warning') "
+    "| reject('eq', 'notice') | list else 'OFF' }}"
+)
 _ATTRIBUTES = (
     "{{ {'summary': value_json.incidents | map(attribute='summary') | join('; '), "
     "'incidents': value_json.incidents} | tojson }}"

@@ -1,30 +1,37 @@
 """What becomes of the book's events: each goes to the store and to the outbox together."""
 
 import logging
+import math
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
 
 import msgspec
 from msgspec.structs import replace
 
-from edgead.data.text import one_line
+from edgead.data.text import one_line, utc
+from edgead.gateway.mutes import Mutes
 from edgead.incidents.alerts import Alert, Change, DeviceState, Kind
 from edgead.incidents.book import Book
+from edgead.incidents.course import Course
 from edgead.incidents.register import Event, Incident, Watched
+from edgead.incidents.rules import Rules
 from edgead.mqtt.topics import alerts_topic, state_topic
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
-from edgead.storage.tables import StoredIncident, StoredMute, StoredRetirement
+from edgead.storage.tables import StoredIncident, StoredRetirement, StoredVerdict
 
 log = logging.getLogger(__name__)
 
 HISTORY = 500
+REFRESH_EVERY = 5.0
+"""Seconds between two states of a device whose incidents only have new readings."""
+_REFRESHED_AT_ONCE = 50
 _LOST = "the gateway lost its record of this incident; a fault that lasts is raised again"
 
 
 class Ledger:
-    """Opens the book where the last run left it, and keeps its past, mutes and retirements."""
+    """Opens the book where the last run left it, and keeps its past and what people have said."""
 
     def __init__(
         self,
@@ -33,17 +40,22 @@ class Ledger:
         gateway: str,
         prefix: str,
         devices: Mapping[str, Watched],
+        rules: Rules = Rules(),  # noqa: B008  (frozen)
+        most_devices: float = math.inf,
     ) -> None:
         stored = sorted(store.read(StoredIncident), key=lambda e: (e.cleared_at or 0, e.raised_at))
         still_open = [each for each in stored if not each.cleared]
         incidents = (
-            Incident(each.raised, each.raised_at, each.columns, each.covers, each.rows, each.calm)
-            for each in still_open
+            Incident(e.raised, e.raised_at, e.columns, e.covers, e.rows, e.calm, e.course)
+            for e in still_open
         )
-        self.book = Book(gateway, devices, incidents)
+        self.book = Book(gateway, devices, incidents, rules, most_devices)
+        for row in store.read(StoredVerdict):
+            self.book.excuses.add(row.verdict)
+        self.book.excuses.changed.clear()
         self.past = deque(each for each in stored if each.cleared)
-        self.mutes = {mute.device: mute.until for mute in store.read(StoredMute)}
-        """When each muted device's alerts resume."""
+        self.mutes = Mutes(store)
+        self.book.is_muted = self.mutes.hold
         self.held = {each.id for each in still_open if not each.announced}
         """The ids of the incidents whose alerts a mute holds back."""
         self.retired = {each.device for each in store.read(StoredRetirement)}
@@ -51,7 +63,10 @@ class Ledger:
         self.counts: Counter[tuple[Kind, Change]] = Counter()
         self.withdrawn: deque[str] = deque(maxlen=HISTORY)
         """The latest devices whose state was deleted."""
+        self.on_alert: Callable[[Alert], None] = lambda _alert: None
+        """Told of each alert that goes into the outbox."""
         self._shown: set[str] = set()
+        self._refreshed: dict[str, float] = {}
         self._devices = devices
         self._gateway = gateway
         self._store = store
@@ -61,46 +76,73 @@ class Ledger:
     def record(self, events: Sequence[Event]) -> None:
         """An incident that stays open reaches the store with the next `save` of its device."""
         # All first: a state shows the book as it is now, with what later events have raised.
-        raised = (event.alert for event in events if event.alert.event == "raised")
-        self.held.update(alert.id for alert in raised if alert.device in self.mutes)
-        for event in events:
-            self._record(event)
+        raised = [event.alert for event in events if event.alert.event == "raised"]
+        self.held.update(a.id for a in raised if self.mutes.hold(str(a.device), a.columns))
+        told = {str(event.alert.device): event.at for event in events if self._record(event)}
+        self._refreshed.update(told)
+        fresh = {alert.id for alert in raised}
+        for device in told:
+            self.publish_state(device, as_raised=fresh)
+        excuses = self.book.excuses
+        while excuses.changed:
+            if verdict := excuses.verdicts.get(origin := excuses.changed.pop()):
+                self._store.put(StoredVerdict(origin, verdict))
+            else:
+                self._store.delete(StoredVerdict, origin)
 
-    def _record(self, event: Event) -> None:
+    def _record(self, event: Event) -> bool:
+        """False if a mute holds it back."""
         alert, device = event.alert, str(event.alert.device)
         is_held = alert.id in self.held
         if alert.event == "cleared":
             self._close(event)
         self.counts[alert.kind, alert.event] += 1
         words = one_line(f"{device}: {alert.summary}")
-        log.info("%s %s%s: %s", alert.event, alert.kind, " (muted)" * is_held, words)
+        facts = f"{alert.reason or alert.severity}, id {alert.id}"
+        log.info("%s %s%s: %s (%s)", alert.event, alert.kind, " (muted)" * is_held, words, facts)
         if not is_held:
-            self._outbox.add(alerts_topic(device, self._prefix), alert)
-            self.publish_state(device)
+            self._announce(alert)
+        return not is_held
+
+    def _announce(self, alert: Alert) -> None:
+        self._outbox.add(alerts_topic(str(alert.device), self._prefix), alert)
+        self.on_alert(alert)
 
     def save(self, device: str) -> None:
         for incident in self.book.open.get(device, ()):
-            row = self._row(incident.raised, incident.raised_at)
+            row = self._row(incident.raised, incident.raised_at, incident.course)
             row.columns, row.covers = incident.columns, incident.covers
             row.rows, row.calm = incident.rows, incident.calm
             self._store.put(row)
 
-    def mute(self, device: str, until: float) -> None:
-        self.mutes[device] = until
-        self._store.put(StoredMute(device, until))
-        self.publish_state(device)
+    def mute(self, device: str, until: float, sensor: str | None = None) -> None:
+        """0 ends a mute."""
+        self.mutes.change(device, until, sensor)
+        self._release(device)
 
     def end_mutes(self, now: float) -> None:
-        """Announce what was raised under a mute that has run out, and is still open."""
-        for device in [device for device, until in self.mutes.items() if until <= now]:
-            del self.mutes[device]
-            self._store.delete(StoredMute, device)
-            for incident in self.book.open.get(device, ()):
-                if incident.raised.id in self.held:
-                    self.held.remove(incident.raised.id)
-                    self._outbox.add(alerts_topic(device, self._prefix), incident.raised)
-            self.save(device)
-            self.publish_state(device)
+        for device in self.mutes.expire(now):
+            self._release(device)
+
+    def _release(self, device: str) -> None:
+        """Announce, as it now is, what was raised under a mute that is over."""
+        for incident in self.book.open.get(device, ()):
+            if incident.raised.id in self.held and not self.mutes.hold(device, incident.columns):
+                self.held.remove(incident.raised.id)
+                self._announce(incident.current())
+        self.save(device)
+        self.publish_state(device)
+
+    def refresh(self, now: float) -> None:
+        """Keep the states of open incidents current. Nothing is written for that."""
+        moved, book = self.book.moved, self.book
+        moved.intersection_update(book.open)
+        self._refreshed = last = {name: self._refreshed.get(name, -math.inf) for name in book.open}
+        due = [name for name in moved if abs(now - last[name]) >= REFRESH_EVERY]
+        for device in sorted(due, key=last.__getitem__)[:_REFRESHED_AT_ONCE]:
+            moved.remove(device)
+            last[device] = now
+            self.publish_state(device, saved=False)
 
     def retire(self, device: str) -> None:
         self.retired.add(device)
@@ -114,7 +156,7 @@ class Ledger:
     def stated(self) -> set[str]:
         """The names that have a state. A device that has left may be another gateway's by now."""
         past = (e.device for e in self.past if e.device in self._devices or not e.raised.model)
-        return {*self._shown, *past, *self.book.open, *self.mutes}
+        return {*self._shown, *past, *self.book.open, *self.mutes.by_device}
 
     def audit(self, retained: bytes, now: float) -> None:
         """Put right a state that the broker retains, if it shows an incident of ours that is over.
@@ -130,20 +172,28 @@ class Ledger:
                 self.publish_state(device)
                 continue
             moment = datetime.fromtimestamp(now, UTC)
-            cleared = replace(
-                raised, event="cleared", time=moment, score=None, anomaly=False, summary=_LOST
-            )
-            self._record(Event(cleared, now, raised, min(now, (raised.time or moment).timestamp())))
+            cleared = replace(raised, event="cleared", reason="retired", summary=_LOST)
+            cleared = replace(cleared, time=moment, score=None, anomaly=False, updated=None)
+            raised_at = min(now, (raised.time or moment).timestamp())
+            self.record([Event(cleared, now, raised, raised_at, Course(origin=raised.id))])
 
-    def publish_state(self, device: str) -> None:
+    def publish_state(
+        self, device: str, saved: bool = True, as_raised: Container[str] = ()
+    ) -> None:
+        """`as_raised` has the ids of alerts that go out along with it, and that it is to match."""
         self._shown.add(device)
-        until, raised = self.mutes.get(device), [i.raised for i in self.book.open.get(device, ())]
+        mute, incidents = self.mutes.of(device), self.book.open.get(device, ())
         state = DeviceState(
             device=device,
-            incidents=[alert for alert in raised if alert.id not in self.held],
-            muted_until=datetime.fromtimestamp(until, UTC) if until else None,
+            incidents=[
+                each.raised if each.raised.id in as_raised else each.current()
+                for each in incidents
+                if each.raised.id not in self.held
+            ],
+            muted_until=utc(mute.until or None),
+            muted_sensors={n: datetime.fromtimestamp(end, UTC) for n, end in mute.sensors.items()},
         )
-        self._outbox.add(state_topic(device, self._prefix), state, retain=True)
+        self._outbox.add(state_topic(device, self._prefix), state, retain=True, saved=saved)
 
     def withdraw_state(self, device: str) -> None:
         self._shown.discard(device)
@@ -151,14 +201,18 @@ class Ledger:
             self.withdrawn.append(device)
         self._outbox.add(state_topic(device, self._prefix), b"", retain=True)
 
-    def _row(self, raised: Alert, at: float) -> StoredIncident:
-        is_announced = raised.id not in self.held
-        return StoredIncident(raised.id, str(raised.device), raised.kind, raised, at, is_announced)
+    def _row(self, raised: Alert, at: float, course: Course) -> StoredIncident:
+        facts = (raised.id, str(raised.device), raised.kind, raised, at)
+        return StoredIncident(*facts, announced=raised.id not in self.held, course=course)
 
     def _close(self, event: Event) -> None:
-        row = self._row(event.raised, event.raised_at)
+        row = self._row(event.raised, event.raised_at, event.course)
         row.cleared, row.cleared_at = event.alert, event.at
         self.held.discard(row.id)
+        excuses, origin = self.book.excuses, event.course.origin
+        if event.alert.reason != "superseded" and (verdict := excuses.verdicts.get(origin)):
+            verdict.until = event.course.time
+            excuses.changed.add(origin)
         self._store.put(row)
         self.past.append(row)
         while len(self.past) > HISTORY:

@@ -24,6 +24,7 @@ from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
 from edgead.gateway.lookout import Lookout
 from edgead.gateway.notices import Notices
+from edgead.gateway.notifications import Notifier, load_destinations
 from edgead.gateway.site import Site
 from edgead.gateway.succession import follow_models
 from edgead.gateway.view import GatewayView, Progress
@@ -48,7 +49,7 @@ IDLE_WAIT = 0.2
 STATUS_EVERY = 10.0
 SAVE_WITHIN = 2.0
 FAREWELL_WITHIN = 0.6
-"""For the last alerts, and again for the status. A stop takes under 5 s in all."""
+"""Each for the last alerts, the status and notifications. A stop takes under 5 s in all."""
 _START_WITHIN = 30.0
 _LONGEST_TURN = 1.0
 """Beyond this it was we who paused, and no device is to be missed for it."""
@@ -74,6 +75,7 @@ class Gateway:
 
     def __init__(self, config: Config) -> None:
         feeds = load_feeds(config, lambda topic, payload: self._connection.offer(topic, payload))
+        destinations = load_destinations(config.notify)
         with ExitStack() as resources:
             self._store = store = Store(config.state_folder)
             resources.callback(store.close)
@@ -100,7 +102,11 @@ class Gateway:
             resources.callback(connection.close)
             self._outbox = outbox = Outbox(store, connection)
             registry = Registry(config.limits.devices)
-            ledger = Ledger(store, outbox, name, config.prefix, registry.devices)
+            ledger = Ledger(
+                store, outbox, name, config.prefix, registry.devices, config, config.limits.devices
+            )
+            self._notifier = Notifier(store, name, destinations)
+            ledger.on_alert = self._notifier.add
             discovery = None
             if config.home_assistant:
                 discovery = Discovery(outbox, ledger, name, config.prefix, config.home_assistant)
@@ -118,7 +124,8 @@ class Gateway:
             self._progress = Progress()
             self._pace = Pacer(self._progress.started)
             self.view = GatewayView(
-                name, site, connection, store, outbox, self._pace, self._progress
+                *(name, site, connection, store, outbox, self._notifier),
+                *(self._pace, self._progress, config.device_metrics),
             )
             server = serve(config.http, self.view)
             if server:
@@ -247,6 +254,7 @@ class Gateway:
             self._store.commit()
         self._receipts.write()
         self._outbox.deliver()
+        self._notifier.deliver(time.monotonic())
         self._connection.acknowledge()
 
     def _do_chores(self, now: float) -> None:
@@ -300,5 +308,6 @@ class Gateway:
         if connection.connected:
             self._publish_status(online=False)
             connection.flush(FAREWELL_WITHIN)
+        self._notifier.finish(FAREWELL_WITHIN)
         self._store.commit(insist=True)
         log.info("stopped after %d messages", self._progress.messages)

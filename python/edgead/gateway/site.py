@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
-from edgead.data.cells import listing
+from edgead.data.cells import fold, listing
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
 from edgead.data.results import Results
+from edgead.data.schema import Schema
 from edgead.gateway.devices import Device, Registry
 from edgead.gateway.feed import Feed, Lane
 from edgead.gateway.homeassistant import Discovery
@@ -46,6 +47,8 @@ class Site:
         self.changed: set[str] = set()
         """Devices whose incidents have changed, or that are gone: to be checkpointed at once."""
         self.now = 0.0
+        self.limits = self.book.limits
+        self.limits.catch_up = self._catch_up
         self._discovery = discovery
         self._reader_of = lru_cache(_TOPICS_CACHED)(self._find_reader)
 
@@ -88,6 +91,8 @@ class Site:
             name = str(event.alert.device)
             if self.history:
                 self.history.keep_detail(name, self.now)
+            if self._discovery and event.alert.kind == "limit" and name not in self.devices:
+                self._discovery.announce(name)
             # A restart can only go on missing the devices that it knows.
             covers = (each for i in self.book.open.get(name, ()) for each in i.covers)
             covered = filter(None, map(self.devices.get, covers))
@@ -96,8 +101,10 @@ class Site:
     def sweep(self) -> None:
         """Look for what has not happened. Call it every SWEEP_EVERY seconds."""
         self.silence.sweep()
+        self.limits.sweep(self.silence.clock)
         self.record_events()
         self.ledger.end_mutes(self.now)
+        self.ledger.refresh(self.now)
         if self.skew.is_stale:
             self.review_clocks()
         oldest = self.silence.clock - FORGET_AFTER
@@ -129,9 +136,15 @@ class Site:
             for lane in feed.lanes:
                 lane.aligner.correction = self.skew.correction
 
+    def knows(self, name: str, sensor: str | None = None) -> bool:
+        device, columns = self.devices.get(name), self.limits.columns_of(name)
+        if sensor is None:
+            return device is not None or name in self.book.open or bool(columns)
+        return fold(sensor) in map(fold, [*columns, *(device.inputs if device else ())])
+
     def accept(self, name: str) -> bool:
         """Make the present state of a device its normal one. False if the name is unknown."""
-        is_known = name in self.devices or name in self.book.open
+        is_known = self.knows(name)
         for retired in self.book.accept(name):
             self.forget(self.devices[retired], "accepted: the device is retired")
         if device := self.devices.get(name):
@@ -181,18 +194,31 @@ class Site:
             self._push(device, device.lane, reading, self.now)
             return
         try:
-            self._take_stranger(feed, device, reading, size)
+            is_taken = self._take_stranger(feed, device, reading, size)
         except PayloadError as error:  # other devices in the same message carry on
             self.drops.count(error.reason, reading.device, error)
             self.lookout.turned_away(reading, error)
+            is_taken = False
+        if self.limits and not is_taken and not (device and device.lane):
+            self._check_limits(feed, None, reading)
+
+    def _check_limits(self, feed: Feed, schema: Schema | None, reading: Reading) -> None:
+        now = self.now + self.skew.correction * (reading.time is not None)
+        if self.limits.hear(reading, now, self.silence.clock, schema):
+            feed.heard = self.silence.clock
+
+    def _catch_up(self, name: str) -> None:
+        """Score a device's earlier rows, whose alerts must come before that of a limit."""
+        if device := self.devices.get(name):
+            self.score(device.feed, self.now)
 
     def _take_stranger(
         self, feed: Feed, device: Device | None, reading: Reading, size: int
-    ) -> None:
-        """A device that is new, or new to the feed's model."""
+    ) -> bool:
+        """A device that is new, or new to the feed's model. False if its reading must wait."""
         name = reading.device
         if not reading.values:
-            return
+            return False
         if (group := feed.model.route(reading)) is None:
             raise PayloadError(
                 "no_model", f"the model has no group for the columns {listing(reading.values)}"
@@ -215,6 +241,7 @@ class Site:
         self.lookout.admitted(name)
         for each, arrival in arrivals:
             self._push(device, feed.model.lanes[group], each, arrival)
+        return bool(arrivals)
 
     def _push(self, device: Device, lane: Lane, reading: Reading, arrival: float) -> None:
         feed, stamp = device.feed, reading.time
@@ -225,6 +252,8 @@ class Site:
         is_vote = stamp is not None and not (reading.local or reading.retained)
         if is_vote and self.skew.hear(device.name, stamp or 0.0, arrival):
             self.review_clocks()
+        if self.limits:
+            self._check_limits(feed, lane.detector.schema, reading)
         if lane.aligner.push(reading, arrival):
             device.seen_at, is_on_trial = arrival, not device.established
             self.silence.hear(device, stamp)

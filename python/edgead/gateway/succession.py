@@ -71,5 +71,6 @@ def _must_stay(site: Site, device: Device) -> bool:
     return any(
         heir.detector.schema.position(column) is not None
         for incident in site.book.open.get(device.name, ())
+        if incident.raised.kind != "limit"
         for column in incident.columns or [cause.column for cause in incident.raised.causes[:1]]
     )

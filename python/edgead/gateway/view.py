@@ -4,6 +4,7 @@ The loop takes no lock and does no work for a reader. Readers copy its container
 that the interpreter does not interrupt.
 """
 
+import heapq
 import math
 import time
 from collections import Counter
@@ -12,9 +13,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from edgead.data.results import STATUSES
-from edgead.data.text import duration
+from edgead.data.text import duration, utc
 from edgead.gateway.devices import Device
 from edgead.gateway.feed import Feed
+from edgead.gateway.notifications import Notifier
 from edgead.gateway.site import Site
 from edgead.incidents.alerts import Change, Kind
 from edgead.incidents.register import Incident
@@ -23,10 +25,11 @@ from edgead.mqtt.connection import Connection
 from edgead.mqtt.pace import Pacer
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
-from edgead.web.status import DeviceView, GatewayStatus, Health, IncidentView
+from edgead.web.status import DeviceFigures, DeviceView, GatewayStatus, Health, IncidentView
 
 STALLED_AFTER = 15.0
 UNKNOWN_RHYTHM = 60.0
+UNMATCHED_FOR = 900.0
 MAX_UNROUTED_LISTED = 20
 MAX_REFUSALS_LISTED = 5
 
@@ -50,8 +53,10 @@ class GatewayView:
     connection: Connection
     store: Store
     outbox: Outbox
+    notifier: Notifier
     pace: Pacer
     progress: Progress
+    device_metrics: int
 
     def devices(self) -> list[DeviceView]:
         """By name."""
@@ -62,8 +67,10 @@ class GatewayView:
         """Newest first."""
         held = self.site.ledger.held
         return [
-            IncidentView(each.raised, _moment(each.raised_at), None, None, each.raised.id in held)
-            for each in sorted(self._open(), key=lambda incident: -incident.raised_at)
+            IncidentView(
+                i.raised, _moment(i.raised_at), None, None, i.raised.id in held, i.current()
+            )
+            for i in sorted(self._open(), key=lambda incident: -incident.raised_at)
         ]
 
     def past_incidents(self) -> list[IncidentView]:
@@ -84,6 +91,9 @@ class GatewayView:
         refusals = [*self.outbox.refusals.copy().items(), *self.progress.refusals.copy().items()]
         for topic, reason in refusals[:MAX_REFUSALS_LISTED]:
             problems.append(f"the broker refuses our messages on {topic!r} ({reason.lower()})")
+        warnings += self.notifier.problems()
+        if self.site.silence.clock > UNMATCHED_FOR:
+            warnings += self.site.limits.describe_unmatched()
         for feed in self.site.feeds:
             warnings.append(feed.refusal)
             if deafness := self._deafness(feed):
@@ -122,6 +132,20 @@ class GatewayView:
             reconnects=max(0, self.connection.connections - 1),
         )
 
+    def device_figures(self) -> list[DeviceFigures]:
+        """Of at most `device_metrics` devices: those with incidents first, and then by name."""
+        devices, incidents = self.site.devices.copy(), dict(self.site.book.open)
+        names = {*incidents, *(name for name, device in devices.items() if device.established)}
+        chosen = heapq.nsmallest(self.device_metrics, names, lambda n: (n not in incidents, n))
+        return [
+            DeviceFigures(
+                name,
+                next(iter(devices[name].scores[-1:] if name in devices else ()), math.nan),
+                Counter(each.raised.severity for each in incidents.get(name, [])[:]),
+            )
+            for name in chosen
+        ]
+
     def alert_counts(self) -> Counter[tuple[Kind, Change]]:
         return self.site.ledger.counts
 
@@ -142,7 +166,7 @@ class GatewayView:
             _moment(device.seen_at),
             tuple(device.scores),
             kinds,
-            _moment(self.site.ledger.mutes.get(device.name, 0.0)),
+            _moment(self.site.ledger.mutes.of(device.name).until),
         )
 
     def _deafness(self, feed: Feed) -> str | None:
@@ -181,4 +205,4 @@ def _expected_within(feed: Feed, devices: Iterable[Device], quiet: float) -> flo
 
 
 def _moment(seconds: float | None) -> datetime | None:
-    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+    return utc(seconds or None)

@@ -2,12 +2,13 @@
 
 An incident belongs to a fault. It is raised when a detector's alarm on a sensor begins, and lasts
 until none of its sensors has one. Alarms that begin within JOIN_WITHIN rows of the raising join;
-later ones raise their own, so that an old incident never hides a new fault. Where a detector keeps
-no alarms, as for records, an anomalous row raises an incident and calm rows clear it. `Silence` has
-the rules for the rest.
+later ones raise their own, so that an old incident never hides a new fault. One that grows more
+severe is raised anew. Where a detector keeps no alarms, as for records, an anomalous row raises an
+incident and calm rows clear it. `Silence` and `Limits` have the rules for the other kinds.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from edgead.data.results import (
     CLEAR_AFTER,
@@ -15,30 +16,94 @@ from edgead.data.results import (
     THRESHOLD,
     WARMING,
     Alarm,
-    Condition,
+    Cause,
     Result,
     Results,
 )
 from edgead.data.rows import DEFAULT_DEVICE
-from edgead.explain.words import summarise
+from edgead.explain.words import value_text
+from edgead.incidents.alerts import ROW_KINDS, Kind, Reason
+from edgead.incidents.course import Course, Track
+from edgead.incidents.excuses import Excuses, Verdict
+from edgead.incidents.limits import Limits
 from edgead.incidents.register import Event, Incident, Register, Watched
+from edgead.incidents.rules import Rules
+from edgead.incidents.severity import is_graver, weigh
 from edgead.incidents.silence import Silence
+from edgead.incidents.wording import tell
 
 CLEAR_BELOW = 0.8
 
 _RECOVERED = {"anomaly": "back to normal", "drift": "no longer drifting", "stuck": "moving again"}
 
 
+class _Row:
+    """One row of a batch, with its alarmed sensors."""
+
+    def __init__(self, device: Watched, results: Results, at: int, alarms: Sequence[Alarm] | None):
+        self.device = device
+        self.score: float = results.scores.item(at)
+        self.time: float | None = None if math.isnan(time := results.times.item(at)) else time
+        self.alarms = {alarm.column: alarm for alarm in alarms or ()}
+        self._sensors = {each[0].column: each for each in results.alarmed(at)} if alarms else {}
+        self._results, self._at = results, at
+
+    def reading(self, column: str) -> tuple[Kind, Cause, float]:
+        """The arguments of `Track.see`."""
+        alarm = self.alarms[column]
+        cause, excess = self._sensors.get(column) or (Cause(column, alarm.observed, [], 0.0), 0.0)
+        return alarm.kind, cause, excess
+
+    def onset(self, column: str) -> tuple[Track, float | None]:
+        """A sensor's alarm as if it were new, and when its fault began."""
+        kind, cause, excess = self.reading(column)
+        (track := Track(kind, cause)).see(kind, cause, excess)
+        timing = self.device.timing
+        before = self.alarms[column].rows_before * timing.period if timing else 0.0
+        return track, None if self.time is None else self.time - before
+
+    def seconds_since(self, time: float | None) -> float:
+        """A gap counts as one row."""
+        timing = self.device.timing
+        if timing and time is not None and self.time is not None and self.time - time <= timing.gap:
+            return max(0.0, self.time - time)
+        return self.device.period
+
+    def result(self) -> Result:
+        result = self._results[self._at]
+        result.device, result.row = self.device.name, self.device.rows
+        return result
+
+    def about(self, course: Course, columns: list[str]) -> Result:
+        """The result, less what the device's other incidents account for."""
+        result, others = self.result(), self.alarms.keys() - set(columns)
+        bystanders = [cause for cause in result.causes if cause.column not in self.alarms]
+        result.violations = [v for v in result.violations if others.isdisjoint(v.columns)]
+        result.summary = tell(course, columns, result, is_alone=not others)
+        result.causes = [*(course.tracks[column].cause for column in columns), *bystanders]
+        return result
+
+
 class Book:
     """The incidents of `devices`, which the caller keeps. `incidents` were open before."""
 
     def __init__(
-        self, gateway: str, devices: Mapping[str, Watched], incidents: Iterable[Incident] = ()
+        self,
+        gateway: str,
+        devices: Mapping[str, Watched],
+        incidents: Iterable[Incident] = (),
+        rules: Rules = Rules(),  # noqa: B008  (frozen)
+        most_devices: float = math.inf,
     ) -> None:
         self._register = Register(gateway, devices, incidents)
         self._devices = devices
         self.open: Mapping[str, list[Incident]] = self._register.open
+        self.moved = self._register.moved
         self.silence = Silence(self._register)
+        self.limits = Limits(self._register, rules.alarms, most_devices)
+        self.excuses = Excuses(rules.sensors)
+        self.is_muted: Callable[[str, Collection[str]], bool] = lambda _device, _columns: False
+        """Muted sensors share no incident with others, and theirs are not superseded."""
 
     def set_time(self, now: float) -> None:
         self._register.now = now
@@ -63,81 +128,114 @@ class Book:
         retired = []
         for incident in self._register.find(name, "silent"):
             retired += sorted(incident.unheard)
-            self.silence.clear(incident, "accepted: the silence is the new normal")
+            self.silence.clear(incident, "accepted", "accepted: the silence is the new normal")
         if name not in retired:
-            self._clear_scored(name, "accepted as the new normal")
+            self._clear_sensors(name, "accepted", "accepted as the new normal")
         return retired
 
+    def dismiss(self, verdict: Verdict, incident: Incident | None) -> None:
+        """`incident` is the one that the verdict is on, if it is still open."""
+        self.excuses.add(verdict)
+        if incident:
+            self.excuses.let_finish(verdict, incident, self._devices[verdict.device])
+            self._register.clear(incident, "dismissed", "dismissed: this is normal")
+
     def forget(self, device: Watched, why: str) -> None:
-        self._clear_scored(device.name, why)
-        self.silence.release(device, why)
+        self._clear_sensors(device.name, "retired", why)
+        self.silence.release(device, "retired", why)
 
     def resume(self) -> None:
         """After a restart, once the devices are back: end the incidents of those that are not."""
         why = "the device is no longer in any feed of this gateway"
         for name in self.open.keys() - self._devices.keys():
-            self._clear_scored(name, why)
+            for incident in self._scored(name):
+                self._register.clear(incident, "retired", why)
+        self.limits.resume()
         self.silence.resume(why)
 
-    def _clear_scored(self, name: str, why: str) -> None:
-        for incident in list(self.open.get(name, ())):
-            if incident.raised.kind != "silent":
-                self._register.clear(incident, why)
+    def _scored(self, name: str) -> list[Incident]:
+        return [each for each in self.open.get(name, ()) if each.raised.kind in ROW_KINDS]
+
+    def _clear_sensors(self, name: str, reason: Reason, why: str) -> None:
+        for incident in [*self._scored(name), *self._register.find(name, "limit")]:
+            self._register.clear(incident, reason, why)
+        self.limits.forget(name)
+        self.excuses.episodes.pop(name, None)
 
     def _follow(self, results: Results) -> Iterator[Watched]:
         """Yields each row's device just before the row counts."""
         arrays = (results.scores.tolist(), results.statuses.tolist(), results.alarms.tolist())
+        excused = self.excuses.episodes
         for at, (name, score, status, alarms) in enumerate(
             zip(results.devices, *arrays, strict=True)
         ):
             yield (device := self._devices[DEFAULT_DEVICE if name is None else name])
             device.status = status
-            if alarms or score >= THRESHOLD or device.name in self.open:
-                self._step(device, results, at, score, alarms)
+            if alarms or score >= THRESHOLD or device.name in self.open or device.name in excused:
+                self._step(_Row(device, results, at, alarms), keeps_alarms=alarms is not None)
             device.rows += 1
 
-    def _step(
-        self,
-        device: Watched,
-        results: Results,
-        at: int,
-        score: float,
-        alarms: Sequence[Alarm] | None,
-    ) -> None:
-        new = {alarm.column: alarm for alarm in alarms or ()}
-        latest = None
-        for incident in list(self.open.get(device.name, ())):
-            if incident.raised.kind == "silent":
-                continue
-            incident.rows += 1
-            if incident.columns:
-                kept = [column for column in incident.columns if new.pop(column, None)]
-                # A device that warms up anew may not have found its fault again yet.
-                has_ended = not kept and device.status != WARMING
-                incident.columns = kept or incident.columns
-            else:  # NaN, for a row without a score, fails both comparisons
-                incident.calm = 0 if score >= CLEAR_BELOW else incident.calm + (score < CLEAR_BELOW)
-                has_ended = incident.calm >= CLEAR_AFTER and not new
-            if has_ended:
-                words = _RECOVERED[incident.raised.kind]
-                self._register.clear(incident, words, _result(device, results, at))
-            else:
-                latest = incident
+    def _step(self, row: _Row, keeps_alarms: bool) -> None:
+        name, new = row.device.name, dict(row.alarms)
+        going_on = [each for each in self._scored(name) if self._goes_on(each, row, new)]
+        if new or name in self.excuses.episodes:
+            onsets = self.excuses.sift(row.device, map(row.onset, new))
+            for is_muted in (False, True) if onsets else ():
+                own = [each for each in onsets if self.is_muted(name, each.tracks) == is_muted]
+                peers = [each for each in going_on if self.is_muted(name, each.columns) == is_muted]
+                self._admit(row, own, peers[-1] if peers else None)
+        elif not (keeps_alarms or going_on) and row.score >= THRESHOLD:
+            self._register.add("anomaly", "warning", row.result(), Course(row.time, row.time))
+        for incident in going_on:
+            self._keep_current(incident, row)
+
+    def _goes_on(self, incident: Incident, row: _Row, new: dict[str, Alarm]) -> bool:
+        """Takes its own alarms out of `new`, or else clears it."""
+        incident.rows += 1
+        if incident.columns:
+            kept = [column for column in incident.columns if new.pop(column, None)]
+            for column in kept:
+                incident.course.see(*row.reading(column))
+            # A device that warms up anew may not have found its fault again yet.
+            has_ended = not kept and row.device.status != WARMING
+            incident.columns = kept or incident.columns
+        else:  # NaN, for a row without a score, fails both comparisons
+            is_calm = row.score < CLEAR_BELOW
+            incident.calm = 0 if row.score >= CLEAR_BELOW else incident.calm + is_calm
+            has_ended = incident.calm >= CLEAR_AFTER and not new
+        if has_ended:
+            self._register.clear(incident, *_ending(incident), row.result())
+        return not has_ended
+
+    def _admit(self, row: _Row, onsets: list[Course], latest: Incident | None) -> None:
+        """The worst alarm comes first, and gives a new incident its kind and its words."""
+        tracks = {column: track for each in onsets for column, track in each.tracks.items()}
         if latest and (latest.rows <= JOIN_WITHIN or not latest.columns):
-            latest.columns += new
-        elif new or (alarms is None and score >= THRESHOLD):
-            self._raise(_result(device, results, at), list(new.values()))
+            for column, track in tracks.items():
+                if latest.course.tracks.setdefault(column, track) is not track:  # it has relapsed
+                    latest.course.see(*row.reading(column))
+            latest.columns += tracks
+        elif columns := list(tracks):
+            since = min((each.since for each in onsets if each.since is not None), default=None)
+            course, kind = Course(since, row.time, tracks), row.alarms[columns[0]].kind
+            severity = weigh(course, columns, 0.0, row.device.counters)
+            self._register.add(kind, severity, row.about(course, columns), course, columns)
 
-    def _raise(self, result: Result, alarms: list[Alarm]) -> None:
-        """The worst alarm comes first, and gives the incident its kind and its words."""
-        kind = alarms[0].kind if alarms else "anomaly"
-        if kind != "anomaly":
-            own = [Condition(kind, a.column, a.observed) for a in alarms if a.kind == kind]
-            result.summary = summarise((), (), own)
-        self._register.add(kind, result, [alarm.column for alarm in alarms])
+    def _keep_current(self, incident: Incident, row: _Row) -> None:
+        course, name = incident.course, row.device.name
+        seconds, course.time = row.seconds_since(course.time), row.time
+        if not (columns := [column for column in incident.columns if column in row.alarms]):
+            return
+        self.moved.add(name)
+        severity = weigh(course, columns, seconds, row.device.counters)
+        if is_graver(severity, incident.raised.severity) and not self.is_muted(name, columns):
+            incident.columns = sorted(columns, key=lambda column: -course.tracks[column].excess)
+            self._register.supersede(incident, severity, row.about(course, incident.columns))
 
 
-def _result(device: Watched, results: Results, at: int) -> Result:
-    result = results[at]
-    result.device, result.row = device.name, device.rows
-    return result
+def _ending(incident: Incident) -> tuple[Reason, str]:
+    for column in incident.columns:
+        if (track := incident.course.tracks.get(column)) and not track.is_back:
+            value = value_text(track.cause.observed)
+            return "learned", f"{column} has stayed at about {value}, which is now taken as usual"
+    return "recovered", _RECOVERED[incident.raised.kind]

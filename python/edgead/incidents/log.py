@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,10 @@ from edgead.data.results import Results
 from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask
 from edgead.detect.base import Detector
 from edgead.detect.files import scored_batches
-from edgead.incidents.alerts import Alert
+from edgead.incidents.alerts import Alert, last_of, successors_in
 from edgead.incidents.book import Book
 from edgead.incidents.register import Watched
+from edgead.incidents.rules import Rules
 from edgead.model.bundle import Group
 from edgead.tables.table import positions_of
 
@@ -43,6 +44,8 @@ class ScoredLog:
     groups: Mapping[str, Group]
     """By device."""
     model: str = ""
+    rules: Rules = field(default_factory=Rules)
+    """Its limits do not count here: they judge readings, not rows."""
 
     @classmethod
     def score(
@@ -71,14 +74,18 @@ class ScoredLog:
         found = positions_of(np.array(self.results.devices, object))
         return {name or DEFAULT_DEVICE: rows for name, rows in found.items()}
 
+    def watched(self) -> dict[str, Watched]:
+        """The devices, as they are before their first row."""
+        devices = {}
+        for name, group in self.groups.items():
+            devices[name] = Watched(name, self.model, established=name in group.devices)
+            devices[name].use(group.schema)
+        return devices
+
     @cached_property
     def alerts(self) -> list[Alert]:
         """In the order of publishing. Silence is timed by the rows' own times."""
-        devices = {
-            name: Watched(name, self.model, group.schema.timing, established=name in group.devices)
-            for name, group in self.groups.items()
-        }
-        book, arrivals = Book(GATEWAY, devices), self.results.times.copy()
+        book, arrivals = Book(GATEWAY, self.watched(), rules=self.rules), self.results.times.copy()
         for rows in self.series.values():
             arrivals[rows] = np.fmax.accumulate(arrivals[rows])
         if np.isnan(arrivals).any():
@@ -92,12 +99,13 @@ class ScoredLog:
 
     @cached_property
     def spans(self) -> dict[str, list[Span]]:
-        """By device, its incidents but for the silent ones."""
+        """By device, its incidents but for the silent ones. One that is superseded goes on."""
         ends = {alert.id: alert.row for alert in self.alerts if alert.event == "cleared"}
-        spans = defaultdict(list)
+        spans, successors = defaultdict(list), successors_in(self.alerts)
         for alert in self.alerts:
-            if alert.event == "raised" and alert.kind != "silent":
-                stop = ends.get(alert.id, len(self.series[str(alert.device)]))
+            if alert.event == "raised" and alert.kind != "silent" and not alert.replaces:
+                last = last_of(alert, successors)
+                stop = ends.get(last.id, len(self.series[str(alert.device)]))
                 spans[str(alert.device)].append(Span(alert, alert.row, stop))
         return spans
 

@@ -6,11 +6,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from edgead.data.results import READY, WARMING, Result
-from edgead.data.schema import Timing
-from edgead.incidents.alerts import MAX_LISTED_DEVICES, Alert, Change, Kind
+from edgead.data.results import READY, WARMING, Result, Value
+from edgead.data.schema import Role, Schema, Timing
+from edgead.data.text import moment, utc
+from edgead.incidents.alerts import MAX_LISTED_DEVICES, Alert, Kind, Reason, Severity
+from edgead.incidents.course import Course
+from edgead.incidents.wording import describe
+
+_USUAL_PERIOD = 60.0
 
 
 class Incident(msgspec.Struct, eq=False):
@@ -18,15 +23,33 @@ class Incident(msgspec.Struct, eq=False):
     raised_at: float
     """By the gateway's clock. An alert's `time` is that of its reading."""
     columns: list[str]
-    """The sensors that still drift or are stuck."""
+    """The sensors that are still at fault."""
     covers: list[str]
     """The devices whose silence it stands for."""
     rows: int = 0
     """Rows since the one that raised it."""
     calm: int = 0
     """The latest rows in a row that scored low enough to clear it."""
+    course: Course = msgspec.field(default_factory=Course)
     unheard: set[str] = set()
     """The covered devices that have not reported since."""
+
+    def current(self) -> Alert:
+        """The alert that raised it, with the present facts. For any thread."""
+        course, raised = self.course, self.raised
+        if raised.since and self.covers == [raised.device]:
+            return replace(raised, summary=f"no reading since {moment(raised.since)} UTC")
+        columns = [column for column in self.columns[:] if column in course.tracks]
+        if not columns or (updated := utc(course.time)) == raised.time is not None:
+            return raised
+        return replace(
+            raised,
+            summary=describe(course, columns),
+            causes=[course.tracks[column].cause for column in columns],
+            columns=columns,
+            worst=_worst(course),
+            updated=updated,
+        )
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -37,6 +60,7 @@ class Event(msgspec.Struct, frozen=True):
     raised: Alert
     """The alert that began the incident: `alert` itself, unless that ends it."""
     raised_at: float
+    course: Course
 
 
 @dataclass(slots=True, eq=False)
@@ -69,6 +93,17 @@ class Watched:
     nap: float = 0.0
     """The last pause in which it was offline."""
     silence: Incident | None = None
+    counters: tuple[str, ...] = ()
+
+    @property
+    def period(self) -> float:
+        """The seconds that a row stands for. Without a clock, a minute, as for the detector."""
+        return self.timing.period if self.timing else _USUAL_PERIOD
+
+    def use(self, schema: Schema | None) -> None:
+        self.timing = schema.timing if schema else None
+        inputs = schema.inputs if schema else ()
+        self.counters = tuple(column.name for column in inputs if column.role is Role.COUNTER)
 
 
 class Register:
@@ -79,6 +114,8 @@ class Register:
         self.devices = devices
         self.now = 0.0
         self.events: list[Event] = []
+        self.moved: set[str] = set()
+        """The devices whose open incidents have had a reading. For the caller to empty."""
         self.open: dict[str, list[Incident]] = {}
         """By device, oldest first. A device without incidents has no entry."""
         for incident in incidents:
@@ -88,53 +125,96 @@ class Register:
         return [each for each in self.open.get(device, ()) if each.raised.kind == kind]
 
     def add(
-        self, kind: Kind, result: Result, columns: Iterable[str] = (), covers: Iterable[str] = ()
+        self,
+        kind: Kind,
+        severity: Severity,
+        result: Result,
+        course: Course,
+        columns: Iterable[str] = (),
+        covers: Iterable[str] = (),
     ) -> Incident:
         columns, covers = list(columns), list(covers)
-        alert = self._alert("raised", secrets.token_hex(12), kind, result, columns[:], covers)
-        incident = Incident(alert, self.now, columns, covers)
+        alert = self._raise(kind, severity, result, course, columns, covers)
+        incident = Incident(alert, self.now, columns, covers, course=course)
         self.open.setdefault(str(alert.device), []).append(incident)
-        self.events.append(Event(alert, self.now, alert, self.now))
         return incident
 
-    def clear(self, incident: Incident, summary: str, result: Result | None = None) -> None:
+    def supersede(self, incident: Incident, severity: Severity, result: Result) -> None:
+        """Clear an incident that has grown worse, and raise it anew."""
+        before = incident.raised
+        self._end(incident, "superseded", f"now {severity}: {result.summary}", result)
+        facts = (incident.course, incident.columns, incident.covers)
+        incident.raised = self._raise(before.kind, severity, result, *facts, replaces=before.id)
+        incident.raised_at = self.now
+
+    def clear(
+        self, incident: Incident, reason: Reason, summary: str, result: Result | None = None
+    ) -> None:
         """`result` is that of the row which ends the incident, if a row does."""
-        raised, name = incident.raised, str(incident.raised.device)
+        name = str(incident.raised.device)
         self.open[name].remove(incident)
         if not self.open[name]:
             del self.open[name]
-        result = result or self.without_row(name)
-        result.summary = summary
-        alert = self._alert(
-            "cleared", raised.id, raised.kind, result, raised.columns, incident.covers
-        )
-        self.events.append(Event(alert, self.now, raised, incident.raised_at))
+        self._end(incident, reason, summary, result or self.without_row(name))
 
-    def without_row(self, name: str, summary: str = "") -> Result:
-        """What an alert says of a device, a bridge or the gateway when no row caused it."""
+    def without_row(self, name: str, summary: str = "", course: Course | None = None) -> Result:
+        """What an alert says when no scored row caused it. A `course` gives its time and causes."""
         device = self.devices.get(name)
         row, status = (device.rows, device.status) if device else (0, READY)
         result = Result.unexplained(row, self.now, name, math.nan, status)
         result.summary = summary
+        if course:
+            result.time = utc(course.time)
+            result.causes = [track.cause for track in course.tracks.values()]
         return result
 
-    def _alert(
+    def _raise(
         self,
-        change: Change,
-        identifier: str,
         kind: Kind,
+        severity: Severity,
         result: Result,
+        course: Course,
         columns: list[str],
         covers: list[str],
+        replaces: str | None = None,
     ) -> Alert:
-        device = self.devices.get(str(result.device))
-        return Alert(
+        alert = Alert(
             **asdict(result),
-            event=change,
-            id=identifier,
+            event="raised",
+            id=secrets.token_hex(12),
             kind=kind,
-            model=device.model if device else None,
+            model=self._model_of(result),
             gateway=self.gateway,
-            columns=columns,
+            columns=columns[:],
             devices=covers[:MAX_LISTED_DEVICES],
+            severity=severity,
+            since=utc(course.since),
+            replaces=replaces,
+            worst=_worst(course),
         )
+        course.origin = course.origin or alert.id
+        self.events.append(Event(alert, self.now, alert, self.now, course))
+        return alert
+
+    def _end(self, incident: Incident, reason: Reason, summary: str, result: Result) -> None:
+        raised, course = incident.raised, incident.course
+        own = [course.tracks[name].cause for name in raised.columns if name in course.tracks]
+        alert = replace(
+            raised,
+            **asdict(result) | {"summary": summary, "causes": own or result.causes},
+            event="cleared",
+            model=self._model_of(result),
+            gateway=self.gateway,
+            devices=incident.covers[:MAX_LISTED_DEVICES],
+            reason=reason,
+            worst=_worst(course),
+        )
+        self.events.append(Event(alert, self.now, raised, incident.raised_at, course))
+
+    def _model_of(self, result: Result) -> str | None:
+        device = self.devices.get(str(result.device))
+        return device.model if device else None
+
+
+def _worst(course: Course) -> dict[str, Value]:
+    return {column: track.worst for column, track in course.tracks.copy().items()}

@@ -14,6 +14,8 @@ from collections.abc import Iterable
 from edgead.data.cells import listing
 from edgead.data.readings import Liveness
 from edgead.data.text import duration
+from edgead.incidents.alerts import Reason
+from edgead.incidents.course import Course
 from edgead.incidents.register import Incident, Register, Watched
 
 ESTABLISHED_AFTER = 20
@@ -76,9 +78,9 @@ class Silence:
             for incident in self._register.find(name, "silent"):
                 self._cover(incident, self._known(incident.covers))
                 if incident.covers and not incident.unheard:
-                    self.clear(incident, why_unknown)
+                    self.clear(incident, "retired", why_unknown)
                 elif not incident.covers and name != self._gateway:
-                    self.clear(incident, "the gateway has another name now")
+                    self.clear(incident, "retired", "the gateway has another name now")
 
     def advance(self, seconds: float, connected: bool, behind: bool) -> None:
         if not connected:
@@ -152,21 +154,22 @@ class Silence:
             device.asleep = may_sleep and not is_relayed and device.silent_after is not False
             device.offline_since = self.clock
 
-    def release(self, device: Watched, why: str) -> None:
+    def release(self, device: Watched, reason: Reason, why: str) -> None:
         """A device is no longer missed. Its incident ends once half of its devices are not."""
         if incident := device.silence:
             device.silence = None
             incident.unheard.discard(device.name)
             if 2 * len(incident.unheard) <= len(incident.covers):
-                self.clear(incident, why if len(incident.covers) == 1 else "most devices are back")
+                is_shared = len(incident.covers) > 1 and reason == "recovered"
+                self.clear(incident, reason, "most devices are back" if is_shared else why)
 
-    def clear(self, incident: Incident, summary: str) -> None:
+    def clear(self, incident: Incident, reason: Reason, summary: str) -> None:
         for device in self._known(incident.unheard):
             device.silence, device.heard = None, self.clock
             device.offline_since, device.asleep = None, False
         if self._crowd and self._crowd[0] is incident:
             self._crowd = None
-        self._register.clear(incident, summary)
+        self._register.clear(incident, reason, summary)
 
     def sweep(self) -> None:
         """Raise what has come due. Call it every SWEEP_EVERY seconds."""
@@ -212,7 +215,7 @@ class Silence:
         if device.silence and not is_habit:
             # An outage must not become the rhythm, but a device that has slowed down is learned.
             pause = min(pause, 2 * max(device.usual, SHORTEST / MISSED_PAUSES))
-        self.release(device, why)
+        self.release(device, "recovered", why)
         return pause
 
     def _pause_in_backlog(self, device: Watched, step: float, pause: float) -> float:
@@ -254,7 +257,7 @@ class Silence:
     def _announce_bridge(self, bridge: str, online: bool, covers: Iterable[str]) -> None:
         if online:
             for incident in self._register.find(bridge, "silent"):
-                self.clear(incident, "it says that it is online")
+                self.clear(incident, "recovered", "it says that it is online")
         elif behind := [device for device in self._known(covers) if not device.silence]:
             names = listing([device.name for device in behind])
             self._raise(bridge, behind, f"it says that it is offline, and with it {names}")
@@ -264,11 +267,14 @@ class Silence:
         if self._disconnected_for >= SHORTEST and not outages:
             self._raise(self._gateway, [], "the gateway has lost its broker and hears no device")
         elif outages and not self._disconnected_for:
-            self.clear(outages[0], "the gateway has its broker again")
+            self.clear(outages[0], "recovered", "the gateway has its broker again")
 
     def _raise(self, name: str, devices: list[Watched], summary: str) -> Incident:
         result = self._register.without_row(name, summary)
-        incident = self._register.add("silent", result, covers=[each.name for each in devices])
+        quiet = min((self.clock - each.heard for each in devices), default=self._disconnected_for)
+        course = Course(self._register.now - quiet, self._register.now)
+        names = [each.name for each in devices]
+        incident = self._register.add("silent", "warning", result, course, covers=names)
         self._cover(incident, devices)
         return incident
 

@@ -21,21 +21,29 @@ _COLUMNS_2 = {
     "outbox": "number INTEGER PRIMARY KEY, topic TEXT, payload BLOB, retain INTEGER, brief BLOB",
     "incidents": """id TEXT PRIMARY KEY, device TEXT, kind TEXT, raised TEXT, raised_at REAL,
         announced INTEGER, cleared TEXT, cleared_at REAL, columns TEXT, covers TEXT,
-        rows INTEGER, calm INTEGER""",
-    "mutes": "device TEXT PRIMARY KEY, until REAL",
+        rows INTEGER, calm INTEGER, course TEXT""",
+    "mutes": "device TEXT PRIMARY KEY, until REAL, sensors TEXT",
     "devices": """name TEXT PRIMARY KEY, feed TEXT, model TEXT, model_group INTEGER,
         established INTEGER, readings INTEGER, rows INTEGER, usual REAL, status INTEGER,
         seen_at REAL, aligner BLOB, detector BLOB, nap REAL, inputs TEXT""",
     "decoders": "topic_filter TEXT PRIMARY KEY, snapshot BLOB",
     "deliveries": "span TEXT PRIMARY KEY, fingerprints BLOB, contents BLOB, from_one INTEGER",
-    "commands": """id TEXT PRIMARY KEY, action TEXT, device TEXT, until REAL, known INTEGER,
-        awaited INTEGER""",
+    "commands": """id TEXT PRIMARY KEY, action TEXT, subject TEXT, until REAL, known INTEGER,
+        awaited INTEGER, sensor TEXT, refusal TEXT""",
 }
 _NEW_TABLES_2 = {
     "retirements": "device TEXT PRIMARY KEY",
     "notices": "subject TEXT PRIMARY KEY, told_at REAL",
+    "verdicts": "id TEXT PRIMARY KEY, verdict TEXT",
+    "notifications": """number INTEGER PRIMARY KEY, destination TEXT, device TEXT, severity TEXT,
+        line TEXT""",
 }
-_NEW_FIELDS_2: dict[str, list[object]] = {"devices": [0.0, []], "deliveries": [b"", True]}
+_NEW_FIELDS_2: dict[str, list[object]] = {
+    "devices": [0.0, []],
+    "deliveries": [b"", True],
+    "mutes": [{}],
+    "commands": [None, None],
+}
 _NAMES_1 = {name: name for name in _COLUMNS_2} | {"decoders": "births", "deliveries": "repeats"}
 _DAMAGED_ENTRY = (
     *(msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, OverflowError),
@@ -70,6 +78,7 @@ def _fields_1(table: str, value: Any) -> list[object]:
         fields = [own["device"], own["kind"], value["raised"], value["raised_at"]]
         fields += [value["announced"], cleared, cleared and value["cleared_at"]]
         fields += [own[name] for name in ("columns", "covers", "rows", "calm")]
+        fields.append({"origin": value["raised"]["id"], "since": value["raised_at"]})
     elif table == "devices":
         *fields, snapshots = value.values()
         fields += snapshots

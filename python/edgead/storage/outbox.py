@@ -66,9 +66,16 @@ class Outbox:
         return len(self._entries)
 
     def add(
-        self, topic: str, content: Alert | DeviceState | Notice | bytes, retain: bool = False
+        self,
+        topic: str,
+        content: Alert | DeviceState | Notice | bytes,
+        retain: bool = False,
+        saved: bool = True,
     ) -> None:
-        """Takes effect on disk with the store's next commit, which must come before `deliver`."""
+        """Takes effect on disk with the store's next commit, which must come before `deliver`.
+
+        What a restart would publish anyway need not be `saved`.
+        """
         key, encode = next(self._numbers), msgspec.json.encode
         if isinstance(content, bytes):
             entry = StoredMessage(key, topic, content, retain, None)
@@ -77,8 +84,10 @@ class Outbox:
         if retain:  # only the latest matters
             self._remove(self._retained.get(topic, 0))
             self._retained[topic] = key
-        self._entries[key], self._unsent[key], self.has_news = entry, None, True
-        self._store.put(entry)
+        self._entries[key], self._unsent[key] = entry, None
+        if saved:
+            self.has_news = True
+            self._store.put(entry)
         if len(self._entries) > CAPACITY:
             self._remove(next(iter(self._entries)))
             self.overflowed += 1

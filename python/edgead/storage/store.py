@@ -9,16 +9,16 @@ import json
 import logging
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 from platformdirs import user_state_path
 
 from edgead.data.errors import ConfigError
-from edgead.storage.migrations import as_json, migrate, version_of
+from edgead.storage.migrations import FORMAT_VERSION, as_json, migrate, version_of
 from edgead.storage.tables import Stored
 
 log = logging.getLogger(__name__)
@@ -57,6 +57,12 @@ def connect(path: Path, timeout: float = _BUSY_TIMEOUT) -> sqlite3.Connection:
 def sql_row(row: Stored) -> SqlRow:
     fields = msgspec.structs.asdict(row).items()
     return [as_json(v) if name in row.as_json and v is not None else v for name, v in fields]
+
+
+def _from_sql(kind: type[T], row: Sequence[Any]) -> T:
+    fields = dict(zip(kind.__struct_fields__, row, strict=True))
+    fields.update({name: json.loads(fields[name]) for name in kind.as_json if fields[name]})
+    return msgspec.convert(fields, kind, strict=False)
 
 
 def write(
@@ -108,10 +114,8 @@ class Store:
         try:
             for row in database.execute(f"SELECT {','.join(names)} FROM {kind.table} ORDER BY 1"):
                 self._mirror[kind, row[0]] = list(row) if kind.is_mirrored else None
-                fields = dict(zip(names, row, strict=True))
                 try:
-                    fields.update({n: json.loads(fields[n]) for n in kind.as_json if fields[n]})
-                    yield msgspec.convert(fields, kind, strict=False)
+                    yield _from_sql(kind, row)
                 except (ValueError, TypeError):
                     self._report_damage(f"an entry among its {kind.table} is passed over")
                     self.delete(kind, row[0])
@@ -221,6 +225,20 @@ class Store:
         if damage != self.damage:
             log.error("%s", damage)
         self.damage = damage
+
+
+def peek(folder: Path, kind: type[T]) -> list[T]:
+    """A table's rows, for another process than the gateway. An older format may lack it."""
+    names, uri = kind.__struct_fields__, f"{(folder / FILE_NAME).absolute().as_uri()}?mode=ro"
+    try:
+        with closing(sqlite3.connect(uri, uri=True)) as database:
+            if version_of(database, folder / FILE_NAME) < FORMAT_VERSION:
+                return []
+            rows = database.execute(f"SELECT {','.join(names)} FROM {kind.table}")
+            return [_from_sql(kind, row) for row in rows]
+    except (sqlite3.Error, ValueError, TypeError) as error:
+        log.warning("cannot read the %s in %s (%s)", kind.table, folder / FILE_NAME, error)
+        return []
 
 
 def in_use(folder: Path) -> bool:

@@ -4,7 +4,11 @@ from typing import ClassVar, Literal
 
 import msgspec
 
-from edgead.incidents.alerts import Alert, Kind
+from edgead.incidents.alerts import Alert, Kind, Severity
+from edgead.incidents.course import Course
+from edgead.incidents.excuses import Verdict
+
+Action = Literal["mute", "accept", "dismiss", "confirm", "undo dismiss", "undo confirm"]
 
 
 class Stored(msgspec.Struct):
@@ -38,7 +42,7 @@ class StoredMessage(Stored, gc=False):
 
 class StoredIncident(Stored):
     table = "incidents"
-    as_json = ("raised", "cleared", "columns", "covers")
+    as_json = ("raised", "cleared", "columns", "covers", "course")
 
     id: str
     device: str
@@ -53,13 +57,37 @@ class StoredIncident(Stored):
     covers: list[str] = []
     rows: int = 0
     calm: int = 0
+    course: Course = msgspec.field(default_factory=Course)
 
 
 class StoredMute(Stored):
     table = "mutes"
+    as_json = ("sensors",)
 
     device: str
     until: float
+    """0 if only some of its sensors are muted."""
+    sensors: dict[str, float] = {}
+
+
+class StoredVerdict(Stored):
+    table = "verdicts"
+    as_json = ("verdict",)
+
+    id: str
+    verdict: Verdict
+
+
+class StoredNotification(Stored, gc=False):
+    table = "notifications"
+
+    number: int
+    destination: str
+    """Where its URL is kept, never the URL."""
+    device: str
+    severity: Severity | None
+    """None if the alert clears an incident."""
+    line: str
 
 
 class StoredDevice(Stored):
@@ -120,11 +148,15 @@ class StoredCommand(Stored):
     is_mirrored = False
 
     id: str
-    action: Literal["mute", "accept"]
-    device: str
+    action: Action
+    subject: str
+    """A device, or the start of an incident's id."""
     until: float = 0.0
     """When a mute ends, in seconds since 1970. A time in the past ends one."""
     known: bool | None = None
-    """The gateway's answer: whether it knows the device."""
+    """The gateway's answer: whether it knows the subject."""
     awaited: bool = True
     """Whether the sender waits for that answer, and then removes the command."""
+    sensor: str | None = None
+    refusal: str | None = None
+    """Why the gateway did not do it."""

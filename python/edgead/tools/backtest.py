@@ -1,11 +1,13 @@
 """`edgead backtest`: what a gateway would have published for a log, summed up for a person."""
 
+import heapq
 import math
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -15,8 +17,10 @@ from edgead.data.rows import Mask, runs
 from edgead.data.text import counted, duration, moment, one_line
 from edgead.detect import detectors_for
 from edgead.detect.threshold import SECONDS
-from edgead.incidents.alerts import Alert
+from edgead.incidents.alerts import ROW_KINDS, Alert, last_of, successors_in
 from edgead.incidents.log import ScoredLog
+from edgead.incidents.logged_limits import limit_alerts
+from edgead.incidents.rules import Rules
 from edgead.model.bundle import Bundle
 from edgead.tables.labels import read_labels
 
@@ -49,7 +53,7 @@ class Backtest:
     weeks: float
     """That the rows cover, without gaps and added up over devices. NaN without a clock."""
     open_share: float
-    """Of that time, or else of the rows, with an incident open. Silence does not count."""
+    """Of that time, or else of the rows, with an incident open. Silence and limits aside."""
     table_rows: dict[str, int]
     """By id, the row of the table that raised an incident. An alert's `row` is its device's."""
     events: list[LabelledEvent] | None = None
@@ -57,12 +61,13 @@ class Backtest:
 
     @property
     def raised(self) -> list[Alert]:
-        return [alert for alert in self.alerts if alert.event == "raised"]
+        """The first alert of each incident. `alerts` also has those that supersede them."""
+        return [alert for alert in self.alerts if alert.event == "raised" and not alert.replaces]
 
     @property
     def per_week(self) -> float:
-        """Incidents raised for each device. Silence does not count."""
-        return sum(alert.kind != "silent" for alert in self.raised) / self.weeks
+        """Incidents raised for each device. Silence and limits do not count."""
+        return sum(alert.kind in ROW_KINDS for alert in self.raised) / self.weeks
 
     def __str__(self) -> str:
         return "\n".join(map(one_line, self._lines()))
@@ -74,8 +79,11 @@ class Backtest:
         yield f"{counted(self.rows, 'row')} of {counted(self.devices, 'device')}{each}"
         kinds = ", ".join(f"{n:,} {kind}" for kind, n in Counter(a.kind for a in raised).items())
         yield f"{counted(len(raised), 'incident')} raised" + f": {kinds}" * bool(kinds)
+        if successors := successors_in(self.alerts):
+            yield f"{counted(len(successors), 'more alert')} where one grew more severe"
         if has_clock:
-            yield f"{self.per_week:,.2f} alerts a week for each device, silence aside"
+            aside = "silence" + " and limits" * any(alert.kind == "limit" for alert in raised)
+            yield f"{self.per_week:,.2f} alerts a week for each device, {aside} aside"
         yield f"an incident open for {self.open_share:.1%} of the {'time' if has_clock else 'rows'}"
         if self.events is not None and self.false_alerts is not None:
             caught = sum(event.outcome == "caught" for event in self.events)
@@ -86,18 +94,33 @@ class Backtest:
             yield from ["", "Incidents:" if len(raised) <= LISTED else f"The first {LISTED}:"]
         for alert in raised[:LISTED]:
             when = _when(alert.time, self.table_rows.get(alert.id, alert.row))
-            yield f"  {when}  {alert.device}  {alert.kind}  {alert.summary}"
+            severity = last_of(alert, successors).severity
+            yield f"  {when}  {alert.device}  {alert.kind}  {severity}  {alert.summary}"
 
 
 def backtest(
-    model: str | os.PathLike[str] | Bundle, table: object, group: str | None = None, **options: Any
+    model: str | os.PathLike[str] | Bundle,
+    table: object,
+    group: str | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    **options: Any,
 ) -> Backtest:
-    """`options` are those of `ReadOptions`, `LabelOptions` and `ScoreOptions`."""
+    """`options` are those of `ReadOptions`, `LabelOptions` and `ScoreOptions`.
+
+    `config` is an `edgead.toml`, of which only `[[alarm]]` and `[[sensor]]` are read.
+    """
+    rules = Rules()
+    if config is not None:
+        from edgead.gateway.config import read_rules
+
+        rules = read_rules(Path(config))
     parsing, labelling, scoring = split_options(options, ReadOptions, LabelOptions, ScoreOptions)
     bundle = model if isinstance(model, Bundle) else Bundle.read(model)
     detectors = detectors_for(bundle, group, scoring, labelling.label)
     labels = None if labelling.label is None else read_labels(table, labelling, parsing)
-    log = ScoredLog.score(detectors, table, parsing, bundle.id)
+    log = replace(ScoredLog.score(detectors, table, parsing, bundle.id), rules=rules)
+    alerts = _merged(log.alerts, limit_alerts(log, table, parsing)) if rules.alarms else log.alerts
     is_open, table_rows = np.zeros(len(log.results), bool), {}
     for name, spans in log.spans.items():
         for span in spans:
@@ -106,7 +129,7 @@ def backtest(
     seconds = np.nan_to_num(log.seconds)
     labels = None if labels is None else log.row_labels(labels)
     return Backtest(
-        log.alerts,
+        alerts,
         len(log.results),
         len(log.series),
         float(seconds.sum()) / SECONDS["week"] or math.nan,
@@ -115,6 +138,15 @@ def backtest(
         None if labels is None else sorted(_events(log, labels), key=lambda e: e.first_row),
         None if labels is None else log.false_alerts(labels),
     )
+
+
+def _merged(learned: list[Alert], limits: list[Alert]) -> list[Alert]:
+    has_clock = all(alert.time for alert in (*learned, *limits))
+
+    def place(alert: Alert) -> float:
+        return alert.time.timestamp() if has_clock and alert.time else alert.row
+
+    return list(heapq.merge(sorted(limits, key=place), learned, key=place))
 
 
 def _events(log: ScoredLog, labels: Mask) -> Iterator[LabelledEvent]:

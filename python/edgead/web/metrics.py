@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from edgead.incidents.alerts import Change, Kind
+from edgead.incidents.alerts import SEVERITIES, Change, Kind
 from edgead.web.status import Observable
 
 
@@ -53,4 +53,15 @@ class _Figures(Collector):
             now_open.add_metric([kind], status.open_incidents.get(kind, 0))
             for event in get_args(Change):
                 changes.add_metric([kind, event], self._view.alert_counts()[kind, event])
-        yield from (dropped, now_open, changes)
+        yield from (dropped, now_open, changes, *self._of_devices())
+
+    def _of_devices(self) -> tuple[Metric, Metric]:
+        scores = GaugeMetricFamily("edgead_device_score", "1 is the threshold.", labels=["device"])
+        incidents = GaugeMetricFamily(
+            "edgead_device_open_incidents", "Open incidents.", labels=["device", "severity"]
+        )
+        for device in self._view.device_figures():
+            scores.add_metric([device.name], device.score)
+            for severity in SEVERITIES:
+                incidents.add_metric([device.name, severity], device.open_incidents[severity])
+        return scores, incidents

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from edgead import __version__
-from edgead.incidents.alerts import VERSION, Alert, Change, Kind
+from edgead.incidents.alerts import VERSION, Alert, Change, Kind, Severity
 
 RECENT_SCORES = 100
 
@@ -31,6 +31,15 @@ class IncidentView(msgspec.Struct, frozen=True):
     cleared: Alert | None
     cleared_at: datetime | None
     muted: bool
+    current: Alert | None = None
+    """While it is open, `raised` with the present facts."""
+
+
+class DeviceFigures(msgspec.Struct, frozen=True):
+    name: str
+    score: float
+    """The latest. NaN if there is none."""
+    open_incidents: Counter[Severity]
 
 
 class Health(msgspec.Struct, frozen=True):
@@ -77,6 +86,7 @@ class Observable(Protocol):
     def devices(self) -> list[DeviceView]: ...
     def open_incidents(self) -> list[IncidentView]: ...
     def past_incidents(self) -> list[IncidentView]: ...
+    def device_figures(self) -> list[DeviceFigures]: ...
     def health(self) -> Health: ...
     def status(self) -> GatewayStatus: ...
     def alert_counts(self) -> Counter[tuple[Kind, Change]]: ...

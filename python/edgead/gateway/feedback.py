@@ -1,0 +1,67 @@
+"""`dismiss` and `confirm`, as the gateway carries them out."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from edgead.data.errors import ConfigError
+from edgead.gateway.site import Site
+from edgead.incidents.alerts import Alert
+from edgead.incidents.course import Course
+from edgead.incidents.excuses import Verdict, patterns_of
+
+_INSTEAD = {
+    "silent": "a silence has no pattern; mute the device, or retire it with accept",
+    "limit": "an [[alarm]] raised it; change that, or mute the sensor",
+}
+
+
+def judge(site: Site, word: Literal["dismiss", "confirm"], start: str) -> bool:
+    """Returns whether an incident's id begins with `start`. ConfigError says why it is refused."""
+    known = _known(site)
+    origin = _origin_of(start, [(course.origin, raised.id) for raised, course in known])
+    if origin is None:
+        return False
+    chain = [(raised, course) for raised, course in known if course.origin == origin]
+    (raised, course), book = chain[-1], site.book
+    name, ids = str(raised.device), list(dict.fromkeys([origin, *(a.id for a, _ in chain)]))
+    incident = next((each for each in book.open.get(name, ()) if each.raised is raised), None)
+    before = book.excuses.verdicts.get(origin)
+    if before and before.word == word:
+        return True
+    verdict = Verdict(word, name, ids, course.since, None if incident else course.time)
+    if word == "confirm":
+        book.excuses.add(verdict)
+    elif raised.kind in _INSTEAD or not course.tracks:
+        why = _INSTEAD.get(raised.kind, "no sensor's readings are kept with it")
+        raise ConfigError(f"incident {raised.id} cannot be dismissed: {why}")
+    else:
+        verdict.patterns = patterns_of(course)
+        book.dismiss(verdict, incident)
+    site.record_events()
+    return True
+
+
+def undo(site: Site, word: Literal["dismiss", "confirm"], start: str) -> bool:
+    """Returns whether there was such a word on that incident."""
+    excuses = site.book.excuses
+    said = {origin: each.ids for origin, each in excuses.verdicts.items() if each.word == word}
+    ids = [(origin, each) for origin, own in said.items() for each in own]
+    ids += [(course.origin, raised.id) for raised, course in _known(site) if course.origin in said]
+    if origin := _origin_of(start, ids):
+        excuses.remove(origin)
+        site.record_events()
+    return origin is not None
+
+
+def _known(site: Site) -> list[tuple[Alert, Course]]:
+    """An incident comes after those that it has superseded."""
+    still_open = (each for incidents in site.book.open.values() for each in incidents)
+    past = [(each.raised, each.course) for each in site.ledger.past]
+    return [*past, *((each.raised, each.course) for each in still_open)]
+
+
+def _origin_of(start: str, ids: Iterable[tuple[str, str]]) -> str | None:
+    found = {origin for origin, each in ids if each.startswith(start)}
+    if len(found) > 1:
+        raise ConfigError(f"several incidents have an id that begins {start!r}; give more of it")
+    return next(iter(found), None)

@@ -1,0 +1,55 @@
+"""An incident in one line: the reading, what was expected, which way it is off, and how long."""
+
+from collections.abc import Sequence
+
+from edgead.data.results import Condition, Result, Violation
+from edgead.data.text import counted, duration
+from edgead.explain.words import expected_text, summarise, value_text
+from edgead.incidents.course import Course, Track, departure, is_unexpected
+
+_MENTIONED = 2
+
+
+def tell(course: Course, columns: Sequence[str], result: Result, is_alone: bool) -> str:
+    """For an alert. The detector's own words serve where they say what one reading cannot."""
+    lead = course.tracks[columns[0]]
+    leads = [cause.column for cause in result.causes[:1]] == [columns[0]]
+    is_plain = result.summary.startswith(summarise([lead.cause], ()))
+    if is_alone and leads and lead.kind == "anomaly" and not is_plain:
+        return result.summary + f" (for {duration(course.seconds)})" * (course.seconds >= 1)
+    return describe(course, columns, result.violations[:1])
+
+
+def describe(course: Course, columns: Sequence[str], violations: Sequence[Violation] = ()) -> str:
+    """The first of `columns` leads."""
+    lasted = f" for {duration(course.seconds)}" if course.seconds >= 1 else ""
+    parts = [
+        _sensor(course.tracks[column], "" if number else lasted)
+        for number, column in enumerate(columns[:_MENTIONED])
+    ]
+    parts += [summarise((), violations)] * bool(violations)
+    if more := len(columns[_MENTIONED:]):
+        parts.append(f"{counted(more, 'more sensor')} at fault")
+    return " ".join("; ".join(parts).split())
+
+
+def _sensor(track: Track, lasted: str) -> str:
+    cause, away = track.cause, departure(track.cause)
+    reading = f"{cause.column} is {value_text(cause.observed)}"
+    if track.kind == "limit":
+        if not away:
+            has_eased = not isinstance(cause.observed, str) and track.is_high is not None
+            return f"{reading}, not yet clear of its limit" if has_eased else f"{reading}{lasted}"
+        limit = value_text(cause.expected[away > 0])
+        return f"{reading}, {'above' if away > 0 else 'below'} its limit of {limit}{lasted}"
+    if track.kind == "stuck":
+        stuck = summarise((), (), [Condition("stuck", cause.column, cause.observed)])
+        return f"{stuck}{lasted}{expected_text(cause)}"
+    if track.kind == "drift":
+        way = {True: " up", False: " down", None: ""}[track.is_high]
+        return f"{reading}{expected_text(cause)}: it has drifted{way}{lasted}"
+    if away:
+        return f"{reading}{expected_text(cause)}: too {'high' if away > 0 else 'low'}{lasted}"
+    if is_unexpected(cause):
+        return f"{reading}{expected_text(cause)}" + f": wrong{lasted}" * bool(lasted)
+    return f"{reading}{expected_text(cause)}: in range now, but unusual{lasted}"

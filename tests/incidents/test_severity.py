@@ -1,0 +1,164 @@
+"""How grave a fault is, how it ends, and what excuses it, on results that are made by hand."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgead.data.results import Alarm, Cause
+from edgead.data.schema import Timing
+from edgead.incidents.alerts import SEVERITIES
+from edgead.incidents.book import Book
+from edgead.incidents.excuses import Verdict, patterns_of
+from edgead.incidents.register import Watched
+from edgead.incidents.rules import Direction, Rules
+from tests.incidents.test_book import results
+
+
+class Sensor:
+    """It has shown `shown`, reports each minute, and has an alarm whenever it is given a value."""
+
+    def __init__(self, shown=(-20, -16), expected=(-19, -17), kind="anomaly", **book):
+        self.device = Watched("a", timing=Timing(60, 300))
+        self.book = Book("hall", {"a": self.device}, **book)
+        self.shown, self.expected, self.kind = shown, list(expected), kind
+
+    def play(self, values, **others):
+        (low, high), batch = self.shown, results([0.5] * len(values))
+        columns = {"t": values} | others
+        rows = [
+            {name: float(own[row]) for name, own in columns.items() if own[row] is not None}
+            for row in range(len(values))
+        ]
+        for row, cells in enumerate(rows):
+            batch.alarms[row] = tuple(Alarm(self.kind, *cell, 2) for cell in cells.items())
+
+        def alarmed(row):
+            return [
+                (Cause(name, x, self.expected, 1.0), max(0, low - x, x - high) / (high - low))
+                for name, x in rows[row].items()
+            ]
+
+        times = 60.0 * (self.device.rows + np.arange(len(values)))
+        self.book.take(replace(batch, times=times, alarmed=alarmed))
+        self.events = self.book.drain()
+        return [event.alert for event in self.events]
+
+    def raised(self, values):
+        return [(a.row, a.severity) for a in self.play(values) if a.event == "raised"]
+
+    def dismiss(self):
+        course, incident = self.events[-1].course, next(iter(self.book.open.get("a", ())), None)
+        verdict = Verdict("dismiss", "a", [course.origin], 0, None, patterns_of(course))
+        self.book.dismiss(verdict, incident)
+        self.book.drain()
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([-16.5] * 1000, [(0, "notice")]),
+        ([-15] * 1000, [(0, "notice"), (360, "warning")]),
+        ([-11] * 100, [(0, "warning"), (60, "critical")]),
+        ([-16.5, 10, -16.5, 10], [(0, "notice"), (1, "critical")]),
+        ([-50], [(0, "critical")]),
+    ],
+)
+def test_severity_is_how_far_and_how_long(values, expected):
+    assert Sensor().raised(values) == expected
+
+
+def test_a_steady_battery_that_loses_a_percent_is_a_notice():
+    assert Sensor((99.9, 100), (99.9, 100.1)).raised([99] * 1000) == [(0, "notice")]
+
+
+def test_an_ordinary_value_at_quite_the_wrong_time_is_a_warning():
+    assert Sensor((0, 35), (30, 32)).raised([0] * 1000) == [(0, "warning")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "summary"),
+    [
+        ("anomaly", "t is -21, expected -19 to -17: too low for 2 min"),
+        ("drift", "t is -21, expected -19 to -17: it has drifted down for 2 min"),
+        ("stuck", "t is stuck at -21 for 2 min, expected -19 to -17"),
+    ],
+)
+def test_every_kind_gives_the_reading_the_range_and_how_long(kind, summary):
+    (alert,) = Sensor(kind=kind).play([-21])
+    assert (alert.summary, alert.causes[0].observed) == (summary, -21)
+    assert (alert.time - alert.since).total_seconds() == 120
+
+
+@pytest.mark.parametrize(("last", "reason"), [(-18, "recovered"), (-16.4, "learned")])
+def test_recovered_means_that_the_sensor_is_back(last, reason):
+    assert Sensor().play([-16.3] * 200 + [last, None])[-1].reason == reason
+
+
+DEFROST = [-14, -9, -6, -9, -14, -18, -18, None]
+
+
+@pytest.mark.parametrize(
+    ("values", "first"),
+    [
+        (DEFROST * 3, None),
+        ([-14, -5, 0], 2),
+        ([-9] * 30, 8),
+        ([-9] + [-16.5] * 300, 210),
+        ([-30], 0),
+        ([-4, -18, None], None),
+    ],
+)
+def test_a_dismissed_pattern_covers_only_what_is_like_it(values, first):
+    (sensor := Sensor()).play(DEFROST)
+    sensor.dismiss()
+    assert [row - len(DEFROST) for row, _ in sensor.raised(values)[:1]] == [first] * (
+        first is not None
+    )
+
+
+def test_an_incident_that_is_dismissed_while_open_may_finish_but_not_worsen():
+    (sensor := Sensor()).play(DEFROST[:1])
+    sensor.dismiss()
+    assert sensor.raised(DEFROST[1:] + DEFROST) == []
+    (sensor := Sensor()).play(DEFROST[:1])
+    sensor.dismiss()
+    assert sensor.raised([-9, 10]) == [(2, "critical")]
+
+
+@pytest.mark.parametrize(("level", "expected"), [(-14, []), (-9, [(60, "warning")])])
+def test_one_that_never_finishes_is_normal_only_at_the_level_that_was_dismissed(level, expected):
+    (sensor := Sensor()).play([-14])
+    sensor.dismiss()
+    assert sensor.raised([level] * 100) == expected
+
+
+@pytest.mark.parametrize(("other", "rows"), [(-16.5, []), (-10, [1])])
+def test_a_second_sensor_is_excused_with_a_dismissed_one_only_within_its_range(other, rows):
+    (sensor := Sensor()).play(DEFROST)
+    sensor.dismiss()
+    told = sensor.play(DEFROST, u=[None, other, other, -18, -18, -18, -18, -18])
+    assert [(a.row - len(DEFROST), a.columns) for a in told] == [(row, ["u"]) for row in rows]
+
+
+def test_where_only_rising_matters_a_fall_and_its_rebound_are_quiet():
+    sensor = Sensor(rules=Rules(sensors=[Direction(column="T", direction="rising")]))
+    assert sensor.raised([-30, -40, -16.5, None, -16.5]) == [(4, "notice")]
+
+
+@given(st.lists(st.none() | st.integers(-40, 10), min_size=1, max_size=150))
+def test_each_incident_is_one_chain_that_only_grows_graver(values):
+    current = superseded = None
+    for alert in Sensor().play([*values, None]):
+        if alert.event == "cleared":
+            assert (alert.id, alert.severity) == (current.id, current.severity)
+            current, superseded = None, current if alert.reason == "superseded" else None
+            continue
+        assert (current, alert.replaces) == (None, superseded and superseded.id)
+        if superseded:
+            assert SEVERITIES.index(alert.severity) > SEVERITIES.index(superseded.severity)
+            assert alert.since == superseded.since
+        current = alert
+    assert (current, superseded) == (None, None)
