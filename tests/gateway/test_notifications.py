@@ -114,6 +114,19 @@ def test_a_storm_is_one_message(run, peer, service):
     assert storm["message"].splitlines()[LISTED].startswith("and 180 more, of 'tank20', ")
 
 
+def test_a_message_keeps_to_what_its_service_takes(run, peer, service, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.base.NotifyBase.body_maxlen", 500)
+    service.status = 500
+    with run():
+        flood(peer, *(f"tank{number}" for number in range(30)))
+        asked = service.asked
+        wait_until(lambda: service.asked > asked + 1)
+        service.status = 200
+        (note,) = wait_until(lambda: service.delivered)
+    assert len(note["title"] + note["message"]) <= 500
+    assert note["message"].splitlines()[-1].startswith(f"and {31 - len(service.lines())} more")
+
+
 def test_only_what_is_severe_enough_and_not_muted_is_told_with_its_end(run, peer, service, cli):
     with run():
         cli("mute", "muted")

@@ -81,6 +81,26 @@ def test_a_late_reading_is_no_news_but_a_clock_that_was_set_back_is():
     assert story([1, 1, 9, 9], minutes=[0, 1, -28, -27], above=5) == [("raised", 3)]
 
 
+def test_a_field_that_is_stamped_behind_another_is_still_judged():
+    register = Register("hall", {}, ())
+    limits = Limits(register, [Limit(column=name, above=5, period=120) for name in "ab"])
+    for now in range(0, 180, 60):
+        limits.hear(Reading("d", T + now, {"a": 0}), T + now, now)
+        limits.hear(Reading("d", T + now - 5, {"b": 9}), T + now, now)
+    assert [event.alert.columns for event in register.events] == [["b"]]
+
+
+def test_a_wait_goes_on_when_the_gateways_clock_is_set_back():
+    limits, register = watching(above=5, period="3m")
+    for minute in range(5):
+        limits.hear(
+            Reading("d", None, {"t": 9}), T + 60 * minute - 9000 * (minute > 1), 60 * minute
+        )
+    assert [event.alert.summary for event in register.events] == [
+        "t is 9, above its limit of 5 for 3 min"
+    ]
+
+
 def test_an_alarm_that_meets_no_reading_is_named():
     limits, register = watching(device="fridge*", above=0)
     limits.hear(Reading("freezer", None, {"t": 5}), T, 0)

@@ -11,7 +11,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +36,10 @@ LONGEST_PAUSE = 60.0
 """Between messages. The pause doubles up to this while alerts keep coming, or sending fails."""
 LISTED = 20
 SHOWN_OF_ID = 8
+_USABLE_SHARE = 0.8
+"""Of a service's limit. Escaping makes a text longer."""
+_LONGEST_TITLE = 100
+_TONES = {"critical": "failure", "warning": "warning", "notice": "info", None: "success"}
 _MENTION = re.compile(r"(?<=@)|(?<=<)(?=[!#])")
 """Where a chat service would take a device's words for a call to its members."""
 
@@ -94,6 +98,8 @@ class Destination:
                 f"{self.label}: {config.name} should hold one Apprise URL, such as "
                 "ntfys://HOST/TOPIC, and nothing else"
             )
+        self.room = int(_USABLE_SHARE * self._apprise[0].body_maxlen)
+        """The characters of a message. A service would refuse a longer one for ever."""
 
     def send(self, note: Note) -> bool:
         """Blocks until the service has answered."""
@@ -165,7 +171,7 @@ class Notifier:
             elif not queue.pause:
                 queue.pause, queue.due = GATHER_FOR, now + GATHER_FOR
             else:
-                note = _folded(self._gateway, list(queue.waiting.values()))
+                note = _folded(self._gateway, list(queue.waiting.values()), queue.destination.room)
                 queue.sending = (list(queue.waiting), _in_background(queue.destination, note))
 
     def finish(self, timeout: float) -> None:
@@ -220,15 +226,18 @@ def _line(alert: Alert) -> str:
     return f"[{state}] {words} ({when}id {alert.id[:SHOWN_OF_ID]})"
 
 
-def _folded(gateway: str, entries: list[StoredNotification]) -> Note:
+def _folded(gateway: str, entries: list[StoredNotification], room: int) -> Note:
     """The gravest are listed, in the order in which they came, and the rest are counted."""
     ranked = sorted(entries, key=lambda e: -SEVERITIES.index(e.severity) if e.severity else 1)
-    lines = [entry.line for entry in sorted(ranked[:LISTED], key=lambda entry: entry.number)]
-    if rest := dict.fromkeys(entry.device for entry in ranked[LISTED:]):
-        lines.append(f"and {len(ranked) - LISTED:,} more, of {listing(rest, LISTED)}")
     counts = Counter(entry.severity or "cleared" for entry in ranked)
     words = ", ".join(f"{number:,} {state}" for state, number in counts.items())
     if len(entries) == 1:
         words = f"{entries[0].device} {next(iter(counts))}"
-    tones = {"critical": "failure", "warning": "warning", "notice": "info", None: "success"}
-    return Note(one_line(f"{gateway}: {words}"), "\n".join(lines), tones[ranked[0].severity])
+    title = one_line(f"{gateway}: {words}")[: min(room // 3, _LONGEST_TITLE)]
+    room -= len(title)  # some services have it as the first line
+    ends = accumulate(len(entry.line) + 1 for entry in ranked[:LISTED])
+    listed = max(1, sum(end <= room * 0.9 for end in ends))
+    lines = [entry.line for entry in sorted(ranked[:listed], key=lambda entry: entry.number)]
+    if rest := dict.fromkeys(entry.device for entry in ranked[listed:]):
+        lines.append(f"and {len(ranked) - listed:,} more, of {listing(rest, LISTED)}")
+    return Note(title, "\n".join(lines)[:room], _TONES[ranked[0].severity])

@@ -91,8 +91,8 @@ class Site:
             name = str(event.alert.device)
             if self.history:
                 self.history.keep_detail(name, self.now)
-            if self._discovery and event.alert.kind == "limit" and name not in self.devices:
-                self._discovery.announce(name)
+            if event.alert.kind == "limit":
+                self._introduce_unscored(name)
             # A restart can only go on missing the devices that it knows.
             covers = (each for i in self.book.open.get(name, ()) for each in i.covers)
             covered = filter(None, map(self.devices.get, covers))
@@ -177,6 +177,9 @@ class Site:
             self._withdraw(name)
         for device in self.devices.values():
             self._introduce(device)
+        for name, incidents in self.book.open.items():
+            if any(each.raised.kind == "limit" for each in incidents):
+                self._introduce_unscored(name)
 
     def drop_counts(self) -> Counter[str]:
         return sum((feed.drops() for feed in self.feeds), Counter(dict(self.drops.counts)))
@@ -272,6 +275,11 @@ class Site:
             self._discovery.announce(device.name)
         elif device.established and self.ledger.has_lost_track:
             self.ledger.publish_state(device.name)
+
+    def _introduce_unscored(self, name: str) -> None:
+        """A device that fits no model is announced once it has a limit's incident."""
+        if self._discovery and not (name in self.devices and self.devices[name].established):
+            self._discovery.announce(name)
 
     def _take_results(self, names: Sequence[str], results: Results) -> None:
         self.rows += len(results)

@@ -35,6 +35,10 @@ class _Watch:
     """One limit on one device."""
 
     limit: Limit
+    clock: DeviceClock = field(default_factory=DeviceClock)
+    """Its own, because a device may stamp each field differently."""
+    late: float = math.inf
+    """The stamp of its last reading, if that was behind the others."""
     value: float | str = math.nan
     column: str = ""
     """As the device spells it."""
@@ -50,14 +54,6 @@ class _Watch:
     """The time at which it is raised or cleared if no other reading comes."""
 
 
-@dataclass(slots=True)
-class _Device:
-    watches: list[_Watch]
-    clock: DeviceClock = field(default_factory=DeviceClock)
-    late: float = math.inf
-    """The stamp of its last reading, if that was behind the others."""
-
-
 class Limits:
     """At most `most` devices are followed. `catch_up` is called before each alert about one."""
 
@@ -69,7 +65,7 @@ class Limits:
         self._most = most
         self._limits = limits
         self._limits_of = lru_cache(16_384)(self._find_limits)
-        self._devices: dict[str, _Device] = {}
+        self._devices: dict[str, list[_Watch]] = {}
         self._timed: set[str] = set()
 
     def __bool__(self) -> bool:
@@ -79,8 +75,8 @@ class Limits:
         """Take over the incidents from before a restart, and end those whose alarm is gone."""
         for name in list(self._register.open):
             for incident in self._register.find(name, "limit"):
-                device = self._devices.get(name) or self._admit(name)
-                own = (w for w in device.watches if w.limit.key == incident.course.limit)
+                watches = self._devices.get(name) or self._admit(name)
+                own = (w for w in watches if w.limit.key == incident.course.limit)
                 if watch := next(own, None):
                     watch.incident, watch.course = incident, incident.course
                 else:
@@ -94,8 +90,7 @@ class Limits:
         ]
 
     def columns_of(self, name: str) -> list[str]:
-        device = self._devices.get(name)
-        return [watch.limit.column for watch in device.watches] if device else []
+        return [watch.limit.column for watch in self._devices.get(name, ())]
 
     def forget(self, name: str) -> None:
         """Its incidents are the caller's to clear."""
@@ -109,43 +104,44 @@ class Limits:
         time on the clock that `sweep` is given. `schema` may know how its numbers are written.
         """
         name = reading.device
-        if (device := self._devices.get(name)) is None:
+        if reading.retained:
+            return False
+        if (watches := self._devices.get(name)) is None:
             if not (self._limits_of(name) and self._has_room()):
                 return False
-            device = self._admit(name)
-        found = [(w, column) for w in device.watches if (column := _column(reading, w.limit))]
-        if not found or reading.retained or (time := _place(device, reading, now)) is None:
-            return False
+            watches = self._admit(name)
         if name in self._timed:
-            self._expire(name, device, heard)
-        for watch, column in found:
-            if (value := _value(reading.values[column], column, watch.limit, schema)) is not None:
+            self._expire(name, heard)
+        is_watched = False
+        for watch in watches:
+            column = _column(reading, watch.limit)
+            value = _value(reading.values[column], column, watch.limit, schema) if column else None
+            if column and value is not None and _place(watch, reading, now):
                 if not watch.column:
                     self._note_match(watch.limit)
-                watch.value, watch.column, watch.heard = value, column, heard
-                watch.time = time if math.isnan(time) else max(watch.time, time)
+                watch.value, watch.column, watch.heard, is_watched = value, column, heard, True
                 self._judge(name, watch)
-        return True
+        return is_watched
 
     def sweep(self, heard: float) -> None:
         """Raise and clear what has come due without a reading."""
         for name in sorted(self._timed):
-            self._expire(name, self._devices[name], heard)
+            self._expire(name, heard)
 
     def _find_limits(self, name: str) -> list[Limit]:
         return list({limit.key: limit for limit in self._limits if limit.names(name)}.values())
 
-    def _admit(self, name: str) -> _Device:
-        device = self._devices[name] = _Device(list(map(_Watch, self._limits_of(name))))
-        return device
+    def _admit(self, name: str) -> list[_Watch]:
+        watches = self._devices[name] = list(map(_Watch, self._limits_of(name)))
+        return watches
 
     def _has_room(self) -> bool:
         """Anyone who can publish can make up names. Devices within their limits lose nothing."""
         if len(self._devices) >= self._most:
             oldest = next(iter(self._devices))
-            device = self._devices.pop(oldest)
-            if any(watch.course for watch in device.watches):
-                self._devices[oldest] = device
+            watches = self._devices.pop(oldest)
+            if any(watch.course for watch in watches):
+                self._devices[oldest] = watches
                 return False
             self._timed.discard(oldest)
         return True
@@ -179,15 +175,15 @@ class Limits:
         if watch.due < math.inf:
             self._timed.add(name)
 
-    def _expire(self, name: str, device: _Device, heard: float) -> None:
-        for watch in device.watches:
+    def _expire(self, name: str, heard: float) -> None:
+        for watch in (watches := self._devices[name]):
             if watch.course and watch.time + heard - watch.heard >= watch.due + _OVERDUE:
                 watch.course.time = watch.due
                 if watch.incident:
                     self._clear(name, watch, watch.incident)
                 else:
                     self._raise(name, watch, watch.course)
-        if all(watch.due == math.inf for watch in device.watches):
+        if all(watch.due == math.inf for watch in watches):
             self._timed.discard(name)
 
     def _raise(self, name: str, watch: _Watch, course: Course) -> None:
@@ -211,15 +207,21 @@ def _column(reading: Reading, limit: Limit) -> str | None:
     return next((name for name in reading.values if _folded(name) == limit.folded), None)
 
 
-def _place(device: _Device, reading: Reading, now: float | None) -> float | None:
-    """None for a reading that newer ones have overtaken. Two in a row are a clock set back."""
-    clock, claim, before = device.clock, reading.time, device.late
-    device.late = claim if claim is not None and clock.is_late(claim) else math.inf
-    if before >= device.late < math.inf:
-        return None
+def _place(watch: _Watch, reading: Reading, now: float | None) -> bool:
+    """False for a reading that newer ones have overtaken. Two in a row are a clock set back."""
+    clock, claim, before = watch.clock, reading.time, watch.late
+    watch.late = claim if claim is not None and clock.is_late(claim) else math.inf
+    if before >= watch.late < math.inf:
+        return False
     if now is None:
-        return math.nan if claim is None else clock.trust(claim)
-    return clock.place(claim, now, reading.local)
+        time = math.nan if claim is None else clock.trust(claim)
+    else:
+        time = clock.place(claim, now, reading.local)
+    if (back := watch.time - time) > 0 and watch.course and watch.course.since is not None:
+        watch.course.since -= back  # or the wait would begin again in the future
+        watch.due -= back
+    watch.time = time
+    return True
 
 
 def _value(cell: FieldValue, name: str, limit: Limit, schema: Schema | None) -> float | str | None:
