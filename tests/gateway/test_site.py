@@ -175,3 +175,11 @@ def test_a_stuck_alert_speaks_of_its_own_sensors(plant):
     raised = [each.raised for each in site.view.open_incidents()]
     stuck = {alert.summary.partition(", expected ")[0] for alert in raised if alert.kind == "stuck"}
     assert stuck == {"level has stopped reporting", "flow has stopped reporting"}
+
+
+def test_a_state_that_training_never_saw_is_no_mere_notice(plant):
+    site = plant()
+    rows = [*ROWS[:200], *(row | {"valve": "JAMMED"} for row in ROWS[200:205])]
+    site.send(*(("plant/a/data", row) for row in rows))
+    (alert,) = (i.current for i in site.view.open_incidents() if "valve" in i.current.columns)
+    assert (alert.severity, alert.worst["valve"]) == ("warning", "JAMMED")

@@ -71,7 +71,10 @@ def test_severity_is_how_far_and_how_long(values, expected):
 
 
 def test_a_steady_battery_that_loses_a_percent_is_a_notice():
-    assert Sensor((99.9, 100), (99.9, 100.1)).raised([99] * 1000) == [(0, "notice")]
+    battery = Sensor((99.9, 100), (99.9, 100.1))
+    assert battery.raised([99] * 100) == [(0, "notice")]
+    battery.expected = [98.9, 99.1]
+    assert battery.raised([99] * 100) == []
 
 
 def test_an_ordinary_value_at_quite_the_wrong_time_is_a_warning():

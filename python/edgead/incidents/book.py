@@ -28,7 +28,7 @@ from edgead.incidents.excuses import Excuses, Verdict
 from edgead.incidents.limits import Limits
 from edgead.incidents.register import Event, Incident, Register, Watched
 from edgead.incidents.rules import Rules
-from edgead.incidents.severity import is_graver, weigh
+from edgead.incidents.severity import UNSEEN_STATE, is_graver, weigh
 from edgead.incidents.silence import Silence
 from edgead.incidents.wording import tell
 
@@ -52,6 +52,10 @@ class _Row:
         """The arguments of `Track.see`."""
         alarm = self.alarms[column]
         cause, excess = self._sensors.get(column) or (Cause(column, alarm.observed, [], 0.0), 0.0)
+        schema = self.device.schema
+        if isinstance(cause.observed, str) and schema:
+            states = schema.inputs[schema.names.index(column)].states
+            excess = 0.0 if cause.observed in states else UNSEEN_STATE
         return alarm.kind, cause, excess
 
     def onset(self, column: str) -> tuple[Track, float | None]:

@@ -93,6 +93,7 @@ class Watched:
     nap: float = 0.0
     """The last pause in which it was offline."""
     silence: Incident | None = None
+    schema: Schema | None = None
     counters: tuple[str, ...] = ()
 
     @property
@@ -101,7 +102,7 @@ class Watched:
         return self.timing.period if self.timing else _USUAL_PERIOD
 
     def use(self, schema: Schema | None) -> None:
-        self.timing = schema.timing if schema else None
+        self.schema, self.timing = schema, schema.timing if schema else None
         inputs = schema.inputs if schema else ()
         self.counters = tuple(column.name for column in inputs if column.role is Role.COUNTER)
 

@@ -27,6 +27,8 @@ STEPS = (
 BROKEN_RELATION = 3.0
 """Widths of the expected range. A reading that is so far off, and by half of the expected value,
 is a warning although it is an ordinary one."""
+UNSEEN_STATE = 1.0
+"""The excess that a state counts as if training never saw it."""
 SLIGHT = 0.02
 """A reading within this share of what was expected is never far, however steady its sensor was."""
 
@@ -72,4 +74,6 @@ def _is_slight(track: Track, counters: Collection[str]) -> bool:
     cause = track.cause
     if cause.column in counters or not isinstance(cause.observed, float | int):
         return False
-    return 0 < abs(departure(cause)) < SLIGHT * abs(cause.observed)
+    # The expected range may have followed the reading since.
+    moved = 0.0 if track.start is None else abs(cause.observed - track.start)
+    return max(moved, abs(departure(cause))) < SLIGHT * abs(cause.observed)
