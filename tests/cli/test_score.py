@@ -12,6 +12,7 @@ from distributed import LocalCluster
 
 import edgead
 from edgead_export.simulation import simulate
+from tests.support.records import ORDINARY, station
 
 
 @pytest.fixture
@@ -128,3 +129,73 @@ main()
     command = [sys.executable, "-c", program, "score", stream_model, "-", "--explain", "none"]
     done = subprocess.run(command, input=data.read_bytes(), capture_output=True, check=True)
     assert len(lines(done.stdout)) == 300
+
+
+@pytest.fixture
+def records(record_model, tmp_path):
+    """A model, and a table whose row 1 is anomalous."""
+    record_model.save(tmp_path / "model.edgead")
+    own = {"id": ["007", "=1+1", ""], "Score": ["-1", "x", "y"], "y": [20, -80.5, 20]}
+    pd.DataFrame([ORDINARY] * 3).assign(**own).to_csv(tmp_path / "rows.csv", index=False)
+    return tmp_path / "model.edgead", tmp_path / "rows.csv"
+
+
+def test_kept_cells_keep_their_spelling_and_numbers_stay_numbers(cli, records):
+    printed = lines(cli("score", *records, "--keep", "ID", "--keep", "y", "--keep", "Score").out)
+    assert [list(line.values())[-3:] for line in printed] == [
+        ["007", 20, "-1"],
+        ["=1+1", -80.5, "x"],
+        [None, 20, "y"],
+    ]
+    assert list(printed[0]) == [*edgead.Result.__struct_fields__, "id", "y", "input_Score"]
+
+
+def test_only_flagged_rows_are_written_and_no_cell_becomes_a_formula(cli, records):
+    outcome = cli("score", *records, "--keep", "*", "--flagged", "--format", "csv")
+    (row,) = csv.DictReader(io.StringIO(outcome.out))
+    assert (row["row"], row["id"], row["y"], row["valve"]) == ("1", "'=1+1", "-80.5", "OPEN")
+    assert "1 of 3 rows" in outcome.err
+
+
+def test_kept_columns_have_types_in_parquet(cli, records, tmp_path):
+    cli("score", *records, "--keep", "*", "-o", tmp_path / "out.parquet")
+    table = pq.read_table(tmp_path / "out.parquet")
+    kinds = [str(table[name].type) for name in ("id", "x", "y")]
+    assert (kinds, table["id"].to_pylist()) == (
+        ["string", "int64", "double"],
+        ["007", "=1+1", None],
+    )
+
+
+def test_kept_cells_follow_their_rows_through_many_chunks(cli, records, monkeypatch, tmp_path):
+    monkeypatch.setattr("edgead.tables.table.CHUNK_CELLS", 1)
+    table = station(9000, seed=5).assign(id=range(9000))
+    table.to_parquet(tmp_path / "long.parquet")
+    printed = lines(
+        cli("score", records[0], tmp_path / "long.parquet", "--keep", "id", "--flagged").out
+    )
+    assert printed[-1]["row"] > 8000
+    assert all(line["id"] == line["row"] for line in printed)
+
+
+def test_a_column_to_keep_must_be_there(cli, records):
+    outcome = cli("score", *records, "--keep", "serial")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "has no column 'serial'" in outcome.err
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(0)])
+def test_results_become_the_same_table_in_each_library(stream_model, table, rows):
+    results = edgead.load(stream_model).score(table)[rows]
+    frame, arrow = results.to_pandas(), results.to_arrow()
+    assert list(frame) == list(edgead.Result.__struct_fields__)
+    assert results.to_polars().to_dicts() == arrow.to_pylist()
+    assert frame.anomaly.tolist() == results.anomalies.tolist()
+    assert frame.time.tolist() == [result.time for result in results]
+    for result, row in zip(results, arrow.to_pylist(), strict=True):
+        assert (row["score"], row["time"], row["summary"]) == (
+            result.score,
+            result.time,
+            result.summary,
+        )
+        assert len(json.loads(row["causes"] or "[]")) == len(result.causes)

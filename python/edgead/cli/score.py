@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgead.cli.flags import GroupOption, ModelArgument, with_flags
-from edgead.cli.outputs import check_not_an_input
-from edgead.data.atomic import check_writable, replacing
+from edgead.cli.outputs import FORMATS, check_not_an_input, format_for, opened
+from edgead.data.atomic import check_writable
 from edgead.data.errors import ConfigError
 from edgead.data.options import Format, ReadOptions, ScoreOptions
 from edgead.data.parallel import ParallelOptions, run_tasks
@@ -20,8 +19,6 @@ from edgead.data.parallel import ParallelOptions, run_tasks
 if TYPE_CHECKING:
     from edgead.data.results import Results
     from edgead.model.bundle import Group
-
-_FORMATS: dict[str, Format] = {".jsonl": "jsonl", ".csv": "csv", ".parquet": "parquet"}
 
 app = typer.Typer()
 logger = logging.getLogger(__name__)
@@ -47,6 +44,11 @@ def score(
     format: Annotated[
         Format | None, typer.Option(help="The format, where -o does not say. Default: jsonl.")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(help="A column to write beside each result, or * for all. Repeatable."),
+    ] = None,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Write only anomalous rows.")] = False,
     group: GroupOption = None,
     *,
     scoring: ScoreOptions,
@@ -67,7 +69,8 @@ def score(
             parallel = ParallelOptions()  # standard input and output belong to this process
         else:  # a worker has its own working folder
             tasks = [(s.absolute(), t and t.absolute(), kind) for s, t, kind in tasks]
-    counts = run_tasks(partial(_score_file, groups, scoring, parsing), tasks, parallel)
+    work = partial(_score_file, groups, scoring, parsing, keep or [], flagged)
+    counts = run_tasks(work, tasks, parallel)
     for source, (rows, anomalies) in zip(data, counts, strict=True):
         logger.info("%s: %s of %s rows are anomalous", source, f"{anomalies:,}", f"{rows:,}")
 
@@ -79,11 +82,8 @@ def _tasks(
     if len(data) == 1 and not (out and out.is_dir()):
         if out and (out.is_file() or not out.exists()):
             check_writable(out)
-            format = format or _FORMATS.get(out.suffix.lower())
-            if format is None:
-                raise ConfigError(f"{out} names no format; end it in .jsonl, .csv or .parquet")
-        return [(data[0], out, format or "jsonl")]
-    if out is None or out.is_file() or (not out.is_dir() and out.suffix.lower() in _FORMATS):
+        return [(data[0], out, format_for(out, format))]
+    if out is None or out.is_file() or (not out.is_dir() and out.suffix.lower() in FORMATS):
         raise ConfigError("several tables give several result files; name a folder with -o")
     format = format or "jsonl"
     sources = [Path(os.path.abspath(source)) for source in data]  # noqa: PTH100  (keeps links)
@@ -102,11 +102,14 @@ def _score_file(
     groups: "tuple[Group, ...]",
     scoring: ScoreOptions,
     parsing: ReadOptions,
+    keep: list[str],
+    flagged_only: bool,
     task: tuple[Path, Path | None, Format],
 ) -> tuple[int, int]:
     """Returns the number of rows and of anomalies."""
     from edgead.detect import detector_for
     from edgead.detect.files import score_table
+    from edgead.tables.kept import KeptCells
     from edgead.tables.output import write_results
 
     source, target, format = task
@@ -118,12 +121,11 @@ def _score_file(
         for batch in score_table(detectors, source, parsing):
             rows += len(batch)
             anomalies += int(batch.anomalies.sum())
-            yield batch
+            yield batch.take(batch.anomalies.nonzero()[0]) if flagged_only else batch
 
-    if target is None:
-        write_results(counted(), sys.stdout.buffer, format)
-    else:
+    kept = KeptCells(source, parsing, keep, [group.schema for group in groups]) if keep else None
+    if target:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(target) as scratch, scratch.open("wb") as file:
-            write_results(counted(), file, format)
+    with opened(target) as file:
+        write_results(counted(), file, format, kept)
     return rows, anomalies

@@ -5,8 +5,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from importlib import import_module
 from itertools import accumulate
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import msgspec
 import numpy as np
@@ -179,6 +180,44 @@ class Results(Sequence[Result]):
             **{name: getattr(self, name)[indices] for name in _ARRAYS},
         )
 
+    def to_pandas(self) -> Any:
+        """A data frame with a column for each field. Lists are JSON text, as in a CSV file."""
+        frame = import_module("pandas").DataFrame(self._columns())
+        return frame.assign(time=frame["time"].dt.tz_localize("UTC"))
+
+    def to_polars(self) -> Any:
+        """The same as a polars data frame."""
+        polars = import_module("polars")
+        texts = dict.fromkeys(_TEXTS, polars.String)
+        frame = polars.DataFrame(self._columns(), schema_overrides=texts, nan_to_null=True)
+        return frame.with_columns(polars.col("time").dt.replace_time_zone("UTC"))
+
+    def to_arrow(self) -> Any:
+        """The same as an Arrow table."""
+        arrow = import_module("pyarrow")
+        kinds = {"time": arrow.timestamp("us", "UTC"), **dict.fromkeys(_TEXTS, arrow.string())}
+        columns = self._columns().items()
+        return arrow.table({n: arrow.array(c, kinds.get(n), from_pandas=True) for n, c in columns})
+
+    def _columns(self) -> dict[str, Any]:
+        """Only the rows with something to explain are built one by one."""
+        details = {name: [""] * len(self) for name in _DETAILS}
+        for index in np.flatnonzero(self.detailed).tolist():
+            result = self[index]
+            for name, column in details.items():
+                if cell := getattr(result, name):
+                    is_text = isinstance(cell, str)
+                    column[index] = cell if is_text else msgspec.json.encode(cell).decode()
+        return {
+            "row": self.rows,
+            "time": np.round(self.times * 1e6).astype("datetime64[us]"),
+            "device": list(self.devices),
+            "score": self.scores,
+            "anomaly": self.anomalies,
+            "status": [STATUSES[status] for status in self.statuses.tolist()],
+            **details,
+        }
+
     @staticmethod
     def concatenate(batches: Sequence["Results"]) -> "Results":
         """One batch from one or more."""
@@ -204,3 +243,5 @@ class Results(Sequence[Result]):
 
 
 _ARRAYS = ("scores", "statuses", "alarms", "rows", "times", "detailed")
+_DETAILS = ("conditions", "summary", "causes", "violations")
+_TEXTS = ("device", "status", *_DETAILS)
