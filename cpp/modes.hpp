@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "wide_loops.hpp"
+
 namespace edgead {
 
 // In each mode, numbers are one Gaussian and each token has its own chance.
@@ -91,7 +93,7 @@ class Modes {
     return log_chances_[static_cast<std::size_t>(token) * modes_ + mode];
   }
 
-  void fit(std::size_t mode, const std::int64_t* tokens, const float* numbers) {
+  EDGEAD_WIDE_LOOPS void fit(std::size_t mode, const std::int64_t* tokens, const float* numbers) {
     const std::size_t first = mode * columns_;
     float* pulls = &deviations[first];
     std::fill_n(pulls, columns_, 0.0f);

@@ -1,10 +1,12 @@
-// The record detector's part of the core. Both calls write into arrays that the caller owns.
+// The record detector's part of the core. Its calls write into arrays that the caller owns.
 #pragma once
 
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include "limits.hpp"
 #include "modes.hpp"
+#include "neighbours.hpp"
 #include "vocabulary.hpp"
 
 namespace edgead::records {
@@ -60,11 +62,50 @@ inline void weigh(Modes& modes, const Array<std::int64_t>& tokens, const Array<f
   }
 }
 
+inline void weigh_neighbours(Neighbours& neighbours, const Array<std::int64_t>& tokens,
+                             const Array<float>& numbers, Array<double>& signals) {
+  const std::size_t rows = tokens.shape(0), columns = neighbours.columns();
+  check_size(tokens, rows * columns);
+  check_size(numbers, rows * columns);
+  check_size(signals, rows * Neighbours::kSignals);
+  for (std::size_t row = 0; row < rows; ++row) {
+    neighbours.weigh(tokens.data() + row * columns, numbers.data() + row * columns,
+                     signals.mutable_data() + row * Neighbours::kSignals);
+  }
+}
+
+// Returns the largest surprise of all.
+inline double check_limits(const LimitChecker& checker, const Array<double>& values,
+                           const Array<std::int64_t>& tokens, Array<double>& surprises) {
+  const std::size_t rows = values.shape(0), columns = checker.columns();
+  check_size(values, rows * columns);
+  check_size(tokens, rows * columns);
+  check_size(surprises, rows * checker.rules());
+  double* found = surprises.mutable_data();
+  for (std::size_t row = 0; row < rows; ++row) {
+    checker.check(values.data() + row * columns, tokens.data() + row * columns,
+                  found + row * checker.rules());
+  }
+  return surprises.size() ? *std::max_element(found, found + surprises.size()) : 0;
+}
+
+template <typename Cell>
+std::vector<Cell> flat(const Array<Cell>& array) {
+  return std::vector<Cell>(array.data(), array.data() + array.size());
+}
+
+inline Neighbours make_neighbours(const Array<float>& points, const Array<bool>& is_state) {
+  check_size(points, points.shape(0) * is_state.size());
+  return {points.data(), static_cast<std::size_t>(points.shape(0)), flat(is_state)};
+}
+
+inline LimitChecker make_checker(const Array<std::int64_t>& rules, const Array<double>& tails,
+                                 std::size_t columns) {
+  return {flat(rules), flat(tails), columns};
+}
+
 inline Modes make_modes(const Array<float>& log_weights, const Array<float>& means,
                         const Array<float>& precisions, const Array<float>& log_chances) {
-  const auto flat = [](const Array<float>& array) {
-    return Modes::Floats(array.data(), array.data() + array.size());
-  };
   return {flat(log_weights), flat(means), flat(precisions), flat(log_chances)};
 }
 
@@ -77,6 +118,12 @@ inline void bind_records(pybind11::module_& module) {
   module.attr("KNEE") = kKnee;
   module.def("tokenise", &tokenise, "vocabulary"_a, "centres"_a, "gains"_a, "values"_a,
              "tokens"_a.noconvert(), "numbers"_a.noconvert());
+  pybind11::class_<Neighbours>(module, "Neighbours")
+      .def(pybind11::init(&make_neighbours), "points"_a, "is_state"_a)
+      .def("weigh", &weigh_neighbours, "tokens"_a, "numbers"_a, "signals"_a.noconvert());
+  pybind11::class_<LimitChecker>(module, "LimitChecker")
+      .def(pybind11::init(&make_checker), "rules"_a, "tails"_a, "columns"_a)
+      .def("check", &check_limits, "values"_a, "tokens"_a, "surprises"_a.noconvert());
   pybind11::class_<Modes> modes(module, "Modes");
   modes.def(pybind11::init(&make_modes), "log_weights"_a, "means"_a, "precisions"_a,
             "log_chances"_a);

@@ -16,7 +16,6 @@ from benchmarks.quality.records_tables import (
     paper_splits,
     with_means,
 )
-from edgead.detect.records.encoder import EncoderSession
 from edgead_export.evaluation.measures import point_measures
 
 LABELLED_PEERS = (*SUPERVISED, "OC-SVM", "Deep SVDD")
@@ -43,10 +42,9 @@ def tables(run: Run) -> dict[str, str]:
     found = iter(
         run.map(_verdicts, ((split, peers) for splits, peers in cases for split in splits))
     )
-    figures = [_figures(run, splits, [next(found) for _ in splits]) for splits, _ in cases]
+    figures = [_figures(splits, [next(found) for _ in splits]) for splits, _ in cases]
     labelled, plain = pd.concat(figures[: len(folded)]), pd.concat(figures[len(folded) :])
     means = plain.drop(columns="table").groupby("detector", sort=False).mean()
-    by_table = {measure: _by_table(plain, measure) for measure in ("roc_auc", "average_precision")}
     return {
         "records without labels": markdown(
             ["", "ROC AUC", "AP", "Normal rows flagged", "Anomalies flagged", "Training, CPU s"],
@@ -64,10 +62,10 @@ def tables(run: Run) -> dict[str, str]:
                 for name, row in means.iterrows()
             ),
         ),
-        "records ROC AUC": by_table["roc_auc"],
-        "records average precision": by_table["average_precision"],
-        "records F1": _by_table(labelled, "f1"),
-        "records training time": _by_table(labelled, "seconds", ".1f"),
+        "records ROC AUC": _by_table(plain, "roc_auc", "adbench"),
+        "records average precision": _by_table(plain, "average_precision", "adbench"),
+        "records F1": _by_table(labelled, "f1", "paper"),
+        "records training time": _by_table(labelled, "seconds", "paper", ".1f"),
         "records table III": _beside_table_iii(labelled),
     }
 
@@ -77,7 +75,7 @@ def _verdicts(run: Run, split: Split, peers: Iterable[str]) -> dict[str, Verdict
     return {"edgead": our_verdicts(run, split), **theirs}
 
 
-def _figures(run: Run, splits: list[Split], verdicts: list[dict[str, Verdicts]]) -> pd.DataFrame:
+def _figures(splits: list[Split], verdicts: list[dict[str, Verdicts]]) -> pd.DataFrame:
     """Each detector's measures over the test rows of all the splits together."""
     labels = np.concatenate([split.labels for split in splits])
     rows = []
@@ -88,8 +86,6 @@ def _figures(run: Run, splits: list[Split], verdicts: list[dict[str, Verdicts]])
         seconds = np.mean([part.training_seconds for part in parts])
         measures = asdict(point_measures(labels, scores, flagged))
         rows.append({"detector": name, "seconds": seconds, **measures})
-    if "label" not in splits[0].train:
-        rows.insert(1, _likelihood_alone(run, splits[0]))
     return pd.DataFrame(rows).assign(table=splits[0].table)
 
 
@@ -99,23 +95,9 @@ def our_verdicts(run: Run, split: Split) -> Verdicts:
     return Verdicts(results.scores, results.anomalies, trained.seconds)
 
 
-def _likelihood_alone(run: Run, split: Split) -> dict[str, object]:
-    """What the ranking would be by the likelihood alone."""
-    detector = edgead.load(split.model(run).bundle)
-    model = detector.model
-    session = EncoderSession(model.graph, model.tokenizer, model.mixture)
-    surprise = session.signals(split.test[detector.columns].to_numpy(float)).novelty[1]
-    measures = point_measures(split.labels, surprise)
-    return {
-        "detector": "its likelihood alone",
-        "roc_auc": measures.roc_auc,
-        "average_precision": measures.average_precision,
-    }
-
-
-def _by_table(figures: pd.DataFrame, measure: str, style: str = ".3f") -> str:
+def _by_table(figures: pd.DataFrame, measure: str, collection: str, style: str = ".3f") -> str:
     grid = figures.pivot_table(measure, "table", "detector", sort=False)
-    return with_means(grid, [style] * grid.shape[1])
+    return with_means(grid, [style] * grid.shape[1], collection)
 
 
 def _beside_table_iii(figures: pd.DataFrame) -> str:

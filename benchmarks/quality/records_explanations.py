@@ -1,6 +1,7 @@
 """Records: whether explanations name the cells and the rules that were really broken."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from benchmarks.quality.records_tables import (
     adbench_splits,
     folds,
     paper_splits,
+    part_of,
     with_means,
 )
 from edgead.data.options import LabelOptions, ReadOptions
@@ -46,7 +48,7 @@ def tables(run: Run) -> dict[str, str]:
     return {
         "records blame": _blame_table(blame),
         "records table V": with_means(
-            mutations, (".2f" if "M, s" in name else ".1%" for name in mutations)
+            mutations, (".2f" if "M, s" in name else ".1%" for name in mutations), "paper"
         ),
         "records AI4I": _ai4i(run),
     }
@@ -60,9 +62,7 @@ def _normal(detector: edgead.RecordDetector, table: pd.DataFrame) -> Floats:
 def _blame(run: Run, split: Split) -> pd.DataFrame:
     """Each method's precision in its first two columns, on the mutants that edgead flags."""
     bundle = split.model(run).bundle
-    detector, without_m = edgead.load(bundle), edgead.load(bundle)
-    without_m.interpreter.support_weight = 0.0
-    by_paper = edgead.load(bundle, rules="paper")
+    detector, by_paper = edgead.load(bundle), edgead.load(bundle, rules="paper")
     normal = _normal(detector, split.test[~split.labels])
     training = _normal(detector, split.train)
     figures = []
@@ -78,18 +78,21 @@ def _blame(run: Run, split: Split) -> pd.DataFrame:
             counts[index] = [named[column] for column in detector.columns]
         methods = {
             "edgead": top_two_precision(detector.score_rows(rows), truths),
-            "edgead without M": top_two_precision(without_m.score_rows(rows), truths),
             "largest z-scores": _precision(z_scores, pairs),
             "most pairs in the paper's Eq. 4": _precision(counts, pairs),
             "chance": 2 / len(detector.columns),
         }
         figures += [(kind, name, value, len(rows)) for name, value in methods.items()]
-    return pd.DataFrame(figures, columns=["kind", "method", "precision", "flagged"])
+    return pd.DataFrame(figures, columns=["kind", "method", "precision", "flagged"]).assign(
+        part=part_of(split.table, "adbench")
+    )
 
 
 def _blame_table(blame: pd.DataFrame) -> str:
     """Pooled too, because the mean gives a table with two flagged mutants a full say."""
     rows = []
+    ours = blame[blame.method == "edgead"]
+    blame = pd.concat([blame, ours.assign(method="edgead, " + ours.part)])
     for method, figures in blame.dropna().groupby("method", sort=False):
         kinds = [figures[figures.kind == kind] for kind in KINDS]
         means = [float(each.precision.mean()) for each in kinds]
@@ -114,7 +117,7 @@ def _mutation_scores(run: Run, split: Split) -> dict[str, object]:
     )
     model = detector.model
     normal = _normal(detector, split.train.query("label == 0"))
-    session = EncoderSession(model.graph, model.tokenizer, model.mixture)
+    session = EncoderSession(model.graph, model.tokenizer, model.reference)
     in_range, paper = report["in_range"], TABLE_V[split.table]
     return {
         "table": split.table,
@@ -133,12 +136,14 @@ def _mutation_scores(run: Run, split: Split) -> dict[str, object]:
     }
 
 
-def _ai4i(run: Run) -> str:
+def ai4i_splits(run: Run) -> tuple[pd.DataFrame, Sequence[Split]]:
     table = pd.read_csv(RECORDS / "ai4i2020.csv")
-    inputs = table[["Type", AIR, PROCESS, SPEED, TORQUE, WEAR]].assign(
-        label=table["Machine failure"]
-    )
-    splits = run.some(folds("ai4i", inputs))
+    inputs = table[["Type", AIR, PROCESS, SPEED, TORQUE, WEAR]]
+    return table, run.some(folds("ai4i", inputs.assign(label=table["Machine failure"])))
+
+
+def _ai4i(run: Run) -> str:
+    table, splits = ai4i_splits(run)
     cases = [(split, labelled) for labelled in (True, False) for split in splits]
     found = pd.concat(run.map(_ai4i_fold, cases)).join(table[list(AI4I_RULES)])
     rows = []
@@ -148,11 +153,14 @@ def _ai4i(run: Run) -> str:
         )
         kinds = {rule: (part[rule] == 1, rightly[rule]) for rule in AI4I_RULES}
         kinds["all three"] = (part[list(AI4I_RULES)].any(axis=1), rightly.any(axis=1))
+        kinds["none"] = (table["Machine failure"][part.index] == 0, None)
         for kind, (failed, right) in kinds.items():
             flagged = failed & part.flagged
-            share = f"{right[flagged].mean():.1%}" if flagged.any() else None
+            share = f"{right[flagged].mean():.1%}" if flagged.any() and right is not None else None
             training = "with labels" if labelled else "on normal rows"
-            rows.append([training, kind, failed.sum(), flagged.sum(), share])
+            rows.append(
+                [training, kind, failed.sum(), f"{flagged.sum() / failed.sum():.1%}", share]
+            )
     return markdown(["Trained", "Failure", "Rows", "Flagged", "True pair in the first three"], rows)
 
 
@@ -170,6 +178,6 @@ def _ai4i_fold(run: Run, split: Split, labelled: bool) -> pd.DataFrame:
             f"names {rule}": any(set(each.columns) <= columns for each in result.violations[:3])
             for rule, columns in AI4I_RULES.items()
         }
-        for result in edgead.load(bundle).score(split.test)
+        for result in edgead.load(bundle, false_alarms=None if labelled else "1%").score(split.test)
     ]
     return pd.DataFrame(rows, index=split.test.index).assign(labelled=labelled)

@@ -8,6 +8,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.data import DATA
 from benchmarks.quality.harness import Run, Trained, markdown
+from benchmarks.quality.streams import PARTS, is_held_out
 from edgead.data.rows import Mask
 from edgead_export import fit_records
 
@@ -59,10 +60,26 @@ def folds(name: str, table: pd.DataFrame) -> list[Split]:
     ]
 
 
-def with_means(figures: pd.DataFrame, formats: Iterable[str]) -> str:
-    """A Markdown table of one row per data table, then their mean."""
+def part_of(table: str, collection: str) -> str:
+    """Every third table of `adbench` and of `paper` was set aside before anything was tuned."""
+    paths = {path.name.partition(".")[0]: path for path in (RECORDS / collection).iterdir()}
+    return PARTS[is_held_out(paths[table], paths.values())]
+
+
+def part_means(figures: pd.DataFrame, collection: str) -> pd.DataFrame:
+    """From one row per table to one for each part, and one for all."""
+    parts = figures.groupby(lambda table: part_of(table, collection)).mean()
+    return pd.concat([parts[::-1], figures.mean().to_frame("all").T])
+
+
+def with_means(figures: pd.DataFrame, formats: Iterable[str], collection: str) -> str:
+    """A Markdown table of one row per data table, then their means. A star marks the held out."""
     formats = list(formats)
-    rows = [*figures.iterrows(), ("**mean**", figures.mean())]
+    marks = {PARTS[True]: " \\*", PARTS[False]: ""}
+    rows = [
+        *((name + marks[part_of(name, collection)], row) for name, row in figures.iterrows()),
+        *((f"**{name}**", row) for name, row in part_means(figures, collection).iterrows()),
+    ]
     return markdown(
         ["", *figures.columns],
         (

@@ -7,14 +7,16 @@ import edgead  # noqa: F401  (turns onnxruntime's telemetry off)
 
 if TYPE_CHECKING:
     from edgead_export.estimator import RecordOutlierDetector
+    from edgead_export.records.audit import audit_records
     from edgead_export.records.fit import fit_records
     from edgead_export.stream.fit import fit_stream
 
-__all__ = ["RecordOutlierDetector", "fit_records", "fit_stream"]
+__all__ = ["RecordOutlierDetector", "audit_records", "fit_records", "fit_stream"]
 
 # Names load on first use, because simulation and the command line must work without torch.
 _HOMES = {
     "RecordOutlierDetector": "estimator",
+    "audit_records": "records.audit",
     "fit_records": "records.fit",
     "fit_stream": "stream.fit",
 }

@@ -130,6 +130,20 @@ def tokenise(
     numbers: NDArray[np.float32],
 ) -> bool: ...
 
+class Neighbours:
+    def __init__(self, points: NDArray[np.float32], is_state: NDArray[np.bool_]) -> None: ...
+    def weigh(
+        self, tokens: NDArray[np.int64], numbers: NDArray[np.float32], signals: NDArray[np.float64]
+    ) -> None: ...
+
+class LimitChecker:
+    def __init__(
+        self, rules: NDArray[np.int64], tails: NDArray[np.float64], columns: int
+    ) -> None: ...
+    def check(
+        self, values: NDArray[np.float64], tokens: NDArray[np.int64], surprises: NDArray[np.float64]
+    ) -> float: ...
+
 class Modes:
     def __init__(
         self,

@@ -27,7 +27,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def edgead_command(cli):
     def run(*words):
         words = [each for word in words for each in expanded(word)]
-        outcome = cli(*words, *(("--steps", STEPS) if words[0] == "train" else ()))
+        outcome = cli(*words, *(("--steps", STEPS) if words[0] in ("train", "audit") else ()))
         assert outcome.status == 0, f"edgead {shlex.join(words)}: {outcome.err}"
 
     return run

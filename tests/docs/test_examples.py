@@ -53,9 +53,11 @@ def test_the_records_page(follow, plant_log):
     new = pd.DataFrame({"flow": [0.0] * 20, "valve": "OPEN"})
     table.to_csv("normal.csv", index=False)
     new.to_csv("new.csv", index=False)
+    pd.concat([new[:2], table]).to_csv("orders.csv", index=False)
     pd.concat([table.assign(failed=0), new.assign(failed=1)]).to_csv("history.csv", index=False)
     names = follow("docs/records.md", table=table, frame=table, new=new)
     assert json.loads(Path("results.jsonl").read_text().splitlines()[0])["anomaly"]
+    assert {0, 1} <= {*pd.read_csv("faults.csv").row}
     assert names["detector"].score_one({"valve": "OPEN", "flow": 0}).violations
 
 

@@ -10,9 +10,10 @@ import pytest
 from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-from edgead._core import Modes
+from edgead._core import LimitChecker, Modes, Neighbours
 from edgead.detect.records.encoder import graph_inputs
 from edgead.explain import associations, causes
+from edgead.explain.limits import COUNT, RARITY, SCALE, START, Limits, Rule
 
 COLUMNS, CHOICES, MODES = 4, 3, 3
 SIZE = COLUMNS * CHOICES
@@ -99,15 +100,17 @@ def test_rank_pairs(rng):
             reasons = [
                 slow_avoidance(support, 200, a, b),
                 dependence[i, j] ** 2 / (1 + support[a, b]),
-                relative[j] * (0.2 + 0.6 * dependence[i, j]),
+                relative[j] ** 0.5 * (0.2 + 0.6 * dependence[i, j]),
             ]
             drawn = weights[i, j] + weights[j, i]
             excess = drawn / (drawn + matrix[a, b] + matrix[b, a])
             broken = 1 - np.prod(1 - np.array(reasons))
             slow.append([relative[i] ** 0.5 * broken * (0.6 + 0.4 * excess), i, j])
-    slow = [pair for pair in sorted(slow, reverse=True)[:3] if pair[0] > 0.1 * max(slow)[0]]
+    slow = sorted((pair for pair in slow if pair[0] >= 0.1), reverse=True)
+    slow = [[s / 2 ** sum(o[1] == i for o in slow[:at]), i, j] for at, (s, i, j) in enumerate(slow)]
+    slow = sorted(slow, reverse=True)[:3]
     found = associations.rank_pairs(
-        matrix, support, 200, dependence, tokens, attention, blame, 3, 0.6, 0.2
+        matrix, support, 200, dependence, tokens, attention, blame, 3, 0.6, 0.2, 0.1
     )
     np.testing.assert_allclose(found, slow, atol=1e-5)
 
@@ -117,7 +120,7 @@ def test_no_blame_gives_no_pairs(blame):
     tokens, attention = random_rows(np.random.default_rng(0), 9)
     square, blames = np.ones((COLUMNS, COLUMNS)), np.full(COLUMNS, blame)
     pairs = associations.rank_pairs(
-        *build(tokens, attention), 9, square, tokens[0], attention[0], blames, 5, 0.6, 0.2
+        *build(tokens, attention), 9, square, tokens[0], attention[0], blames, 5, 0.6, 0.2, 0.1
     )
     assert len(pairs) == 0
 
@@ -181,6 +184,67 @@ def test_the_cores_evidence(rng):
         graph_inputs(core, tokens, singles([modes.row[1:]]))
 
 
+@pytest.mark.parametrize("count", [4, 33, 300])
+def test_the_cores_neighbours(rng, count):
+    is_state = np.array([False, True, False])
+    points, rows = (
+        singles(np.where(is_state, rng.integers(5, size=(size, 3)), rng.normal(size=(size, 3))))
+        for size in (count, 20)
+    )
+
+    def distances(these):
+        apart = np.abs(these[:, None] - points)
+        return np.where(is_state, apart > 0, apart).sum(axis=2)
+
+    reaches, own = np.sort(distances(points))[:, 1:4].sum(axis=1), distances(rows)
+    theirs = reaches[own.argsort()[:, :3]].mean(axis=1) + reaches.mean() / 2 + 0.03
+    crowd = np.sort(own[:, :160])
+    near = np.sort(own)[:, :3].sum(axis=1)
+    slow = np.c_[near / 3, near / theirs, crowd[:, max(len(crowd.T) // 20, 3)]]
+    Neighbours(points, is_state).weigh(rows.astype(np.int64), rows, found := np.empty((20, 3)))
+    np.testing.assert_allclose(found, slow, rtol=1e-4)
+    with pytest.raises(ValueError, match="too few"):
+        Neighbours(points[:3], is_state)
+
+
+RULES = [
+    Rule((1,)),
+    Rule((0, 2), (1, -1), by=3),
+    Rule((2, 1), (1, 1), is_product=True),
+    Rule((0, 1, 2), (1, -1, -1), is_product=True, by=3),
+]
+
+
+def test_the_cores_limits(rng):
+    tails = [rng.uniform(0.5, 2, (CHOICES if rule.by > 0 else 1, 2, 5)) for rule in RULES]
+    for each in tails:
+        each[:, 0, START] *= -1
+    limits = Limits.of(RULES, tails, CHOICES * np.arange(COLUMNS + 1))
+    tokens, values = random_rows(rng, 200)[0], 2 * rng.normal(size=(200, COLUMNS))
+    values[0, 1], values[1, 2] = np.nan, np.inf
+    slow, known = np.zeros((200, len(RULES))), np.where(np.isinf(values), np.nan, values)
+    for index, (rule, own) in enumerate(zip(RULES, tails, strict=True)):
+        amounts = rule.amounts(known.T[list(rule.columns)])
+        tail = own[tokens[:, rule.by] % len(own)]
+        beyond = np.fmax((amounts[:, None] - tail[..., START]) * [-1, 1] / tail[..., SCALE], 0)
+        chance = np.exp(-tail[..., RARITY]) * (1 + beyond / tail[..., COUNT]) ** -tail[..., COUNT]
+        slow[:, index] = (-np.log(chance) * (beyond > 0)).sum(axis=1)
+    found = np.empty_like(slow)
+    assert LimitChecker(*limits, COLUMNS).check(values, tokens, found) == pytest.approx(slow.max())
+    np.testing.assert_allclose(found, slow)
+    assert [limits.rule(index) for index in range(len(RULES))] == RULES
+    with pytest.raises(ValueError, match="shape"):
+        LimitChecker(limits.limit_rules, limits.limit_tails[:-1], COLUMNS)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_rule_is_solved_for_each_of_its_columns(rng, rule):
+    row = rng.normal(size=COLUMNS)
+    amount = float(rule.amounts(row[list(rule.columns)]))
+    solved = [rule.solved(row.tolist(), column, amount) for column in rule.columns]
+    assert solved == pytest.approx(row[list(rule.columns)])
+
+
 def test_fault_chances_are_the_posterior_over_one_or_two_faults(rng):
     modes, faults, columns = Gaussians(rng), rng.uniform(0.1, 1, COLUMNS), np.arange(COLUMNS)
     weights = {
@@ -205,14 +269,11 @@ def test_fault_chances_are_the_posterior_over_one_or_two_faults(rng):
 
 
 def test_blame_cells(rng):
-    _, support = build(*random_rows(rng, 200))
-    tokens, suspects = np.array([0, 4, 6, 9]), np.array([2, 0, 1])
-    chances, logits, slow = rng.random(3), singles(rng.normal(size=COLUMNS)), np.zeros(COLUMNS)
-    for i, chance in zip(suspects, chances, strict=True):
-        avoided = max(slow_avoidance(support, 200, tokens[i], other) for other in tokens)
-        odds = ((chance + 0.002) / (1.002 - chance)) ** 0.6 * np.exp(0.4 * logits[i] + avoided)
-        slow[i] = odds / (1 + odds)
-    found = causes.blame_cells(suspects, chances, logits, tokens, support, 200, 1.0)
+    suspects, slow = np.array([2, 0, 1]), np.zeros(COLUMNS)
+    chances, logits = rng.random(3), singles(rng.normal(size=COLUMNS))
+    odds = ((chances + 0.002) / (1.002 - chances)) ** 0.6 * np.exp(0.4 * logits[suspects])
+    slow[suspects] = odds / (1 + odds)
+    found = causes.blame_cells(suspects, chances, logits)
     np.testing.assert_allclose(found, slow / slow.sum(), atol=1e-5)
 
 

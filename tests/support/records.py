@@ -26,3 +26,26 @@ def station(rows, seed):
 def with_overloads(table):
     """Label a corner that only labels can teach: each value in it is ordinary."""
     return table.assign(label=(table.wear > 70) & (table.kind == "d"))
+
+
+PRODUCTS = [f"item-{chr(97 + each % 26)}{each}" for each in range(150)]
+PRICES = np.geomspace(3, 400, len(PRODUCTS))
+
+
+def orders(rows, seed, year=2025):
+    """Shipped within 1 to 5 days; a price for each product; 20 to 90 km an hour."""
+    rng = np.random.default_rng(seed)
+    ordered = pd.Timestamp(year, 1, 1) + pd.to_timedelta(rng.integers(365, size=rows), "D")
+    product, distance = rng.integers(len(PRODUCTS), size=rows), rng.lognormal(3, 1, rows).round(1)
+    return pd.DataFrame(
+        {
+            "ordered": ordered,
+            "shipped": ordered + pd.to_timedelta(rng.integers(1, 6, rows), "D"),
+            "product": np.array(PRODUCTS)[product],
+            "price": (PRICES[product] * rng.normal(1, 0.02, rows)).round(2),
+            "km": distance,
+            "hours": (distance / rng.uniform(20, 90, rows)).round(4),
+            "tip": rng.lognormal(4, 1, rows).round(2),
+            "percent": rng.integers(101, size=rows),
+        }
+    )

@@ -1,29 +1,55 @@
 """Setting a record model's scales and threshold from rows that its parts had not seen."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from edgead.data.rows import Floats, Mask
-from edgead.detect.records.scoring import Calibration, Novelty, Signals, Vote, Votes
+from edgead.detect.records.scoring import SIGNALS, Calibration, Novelty, Signals, Vote, Votes
 from edgead.detect.threshold import Tail
 from edgead.explain.tokenizer import Tokenizer, Tokens
 from edgead_export.records.forest import confidence
 from edgead_export.records.settings import RecordSettings
 from edgead_export.tails import fit_tail
 
-_SHARES = np.array([0.25, 1.0, 0.15, 0.3, 0.1])
+Shares = Mapping[str, float]
 """Of the novelty signals."""
-_LEAST_UNIT = 0.5
+
+ANY_NOVELTY: Shares = {
+    "isolation": 4,
+    "distance": 4,
+    "surprise": 3,
+    "worst_cell": 2,
+    "mean_cell": 2,
+    "relief": 1,
+}
+WRONG_CELLS: Shares = {"isolation": 4, "surprise": 4, "worst_cell": 4, "relief": 2, "mean_cell": 1}
+"""For where labels or a stream's detector see to the rows that are strange as a whole."""
+OWN_FAULTS: Shares = {"remoteness": 6, "surprise": 2, "mean_cell": 2, "deviation": 1}
+"""For an audit. Faults that resemble each other are not isolated, but they are remote."""
+
+_LEAST_UNIT = 0.25
 """A signal that hardly varied in training must not be magnified."""
 _VOTE_LEVELS = np.linspace(0.2, 0.7, 51)
 _USUAL_VOTE_LEVEL = 0.4
 
 
-def calibrate(signals: Signals, labels: Mask, settings: RecordSettings) -> Calibration:
+def calibrate(
+    signals: Signals,
+    labels: Mask,
+    settings: RecordSettings,
+    shares: Shares,
+    *,
+    rules: int,
+    doubted: float,
+) -> Calibration:
+    """`rules` counts the limits. The share `doubted` of the normal rows may yet be faults."""
     normal = signals.novelty[:, ~labels]
-    novelty = _fit_novelty(normal)
+    novelty = _fit_novelty(normal, shares)
     return Calibration(
         novelty,
-        fit_tail(novelty(list(normal))),
+        fit_tail(novelty(list(normal)), doubted=int(doubted * normal.shape[1])),
+        _fit_breach_tail(signals.breach[~labels], rules) if rules else None,
         _fit_votes(signals, labels) if labels.any() else None,
         settings.false_alarms,
         normal_rows=normal.shape[1],
@@ -31,11 +57,20 @@ def calibrate(signals: Signals, labels: Mask, settings: RecordSettings) -> Calib
     )
 
 
-def _fit_novelty(signals: Floats) -> Novelty:
+def _fit_novelty(signals: Floats, shares: Shares) -> Novelty:
     """Each signal counts from its median on normal rows, in units of its 95th centile."""
     medians, highs = np.quantile(signals, [0.5, 0.95], axis=1)
-    weights = _SHARES / _SHARES.sum() / np.maximum(highs - medians, _LEAST_UNIT)
+    weights = np.array([shares.get(name, 0) for name in SIGNALS]) / sum(shares.values())
+    weights /= np.maximum(highs - medians, _LEAST_UNIT)
     return Novelty(tuple(weights.tolist()), -float(weights @ medians))
+
+
+def _fit_breach_tail(breaches: Floats, rules: int) -> Tail:
+    """A breach is -log of a chance, which settles its level at rates that the rows cannot show."""
+    tail = fit_tail(breaches)
+    rates = np.array(tail.rates)
+    by_chance = np.log(2 * rules) / (1 + rates * len(breaches)) - np.log(rates)
+    return Tail(tail.rates, np.maximum(tail.levels, by_chance).tolist())
 
 
 def rarity_floors(tokenizer: Tokenizer, tokens: Tokens, tail: Tail) -> Floats:

@@ -7,6 +7,8 @@ from edgead.data.rows import UNSEEN, Floats, Indices, Mask
 from edgead.explain.tokenizer import Tokenizer
 
 _CELLS_PER_ROW = (0, 1, 1, 2, 2, 3)
+_THOROUGH_SHARE = 0.15
+"""Of rows, which get any number of faults. Without them, a row that is wrong all over may pass."""
 _KINDS = {"swap": 0.5, "uniform": 0.25, "shift": 0.19, "wild": 0.03, "blank": 0.03}
 
 
@@ -21,6 +23,8 @@ class Corrupter:
         """The corrupted rows, the cells that were drawn, and those of them that changed."""
         rng, (rows, columns) = self._rng, values.shape
         counts = np.minimum(rng.choice(_CELLS_PER_ROW, (rows, 1)), max(1, columns // 2))
+        is_thorough = rng.random(counts.shape) < _THOROUGH_SHARE
+        counts = np.where(is_thorough, rng.integers(1, columns + 1, counts.shape), counts)
         drawn = rng.random(values.shape).argsort(axis=1) < counts
         corrupted = values.copy()
         corrupted[drawn] = self._replacements(values[drawn], np.nonzero(drawn)[1])

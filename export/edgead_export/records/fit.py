@@ -1,7 +1,7 @@
 """Training a record model from tables, and the quick one that a stream model carries."""
 
 import logging
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,21 +11,31 @@ from edgead.data.errors import DataError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, split_options
 from edgead.data.rows import Floats, Mask, Rows
 from edgead.data.schema import Schema
+from edgead.data.text import counted
 from edgead.detect.records.description import expected_alarms
 from edgead.detect.records.detector import without_counters
 from edgead.detect.records.encoder import Arrays, EncoderSession, graph_inputs
 from edgead.detect.records.model import RecordModel
 from edgead.detect.records.scoring import Signals, share_of_rows
 from edgead.model.bundle import Bundle, Encoder, Group
-from edgead.tables.training import read_records
+from edgead.tables.training import read_record_table
 from edgead_export.graph import export_int8
-from edgead_export.records.calibration import calibrate, rarity_floors
+from edgead_export.records.calibration import (
+    ANY_NOVELTY,
+    OWN_FAULTS,
+    WRONG_CELLS,
+    calibrate,
+    rarity_floors,
+)
 from edgead_export.records.encoder import RecordEncoder, RecordOutputs
+from edgead_export.records.fences import FAULTY_SHARE
+from edgead_export.records.folds import cross_fit
 from edgead_export.records.forest import Forest
 from edgead_export.records.knowledge import build_associations, build_expectations
 from edgead_export.records.learning import train_encoder
-from edgead_export.records.mixture import cross_fit
+from edgead_export.records.screening import find_core, find_faults
 from edgead_export.records.settings import RecordSettings
+from edgead_export.records.spans import fit_spans
 from edgead_export.records.vocabulary import fit_tokenizer
 from edgead_export.training import as_sources, provenance, seeded
 
@@ -45,17 +55,24 @@ def fit_records(tables: object, **options: Any) -> Bundle:
     """Train on a table or a list of tables: paths, pandas, polars, Arrow or 2-D arrays.
 
     `options` are those of `RecordSettings`, `ReadOptions`, `LabelOptions` and `RoleOptions`.
-    Without a label, all rows are taken as normal.
+    Without a label, all rows are taken as normal, but for a few that are grossly wrong.
     """
     settings, *parsing = split_options(
         options, RecordSettings, ReadOptions, LabelOptions, RoleOptions
     )
     if settings.false_alarms is not None:
         share_of_rows(settings.false_alarms)
-    schema, rows = read_records(as_sources(tables), *parsing)
-    _check(rows)
+    schema, as_written, without_errors = read_record_table(as_sources(tables), *parsing)
+    rows = as_written if settings.all_normal else without_errors
+    check_rows(rows)
     labels = np.zeros(len(rows), bool) if rows.labels is None else rows.labels
-    model = _fit(schema, rows.values, labels, settings, quick=False)
+    model, faults = fit_model(schema, rows.values, labels, settings)
+    if faults:
+        logger.info(
+            "left out as faults: %s with a value far from the others. `edgead audit` lists a "
+            "table's faults; if these are none, pass --all-normal",
+            counted(faults, "row"),
+        )
     logger.info("%s; --false-alarms changes that", expected_alarms(model.calibration))
     return Bundle((Group("records", schema, records=model.pack()),), provenance(settings))
 
@@ -66,10 +83,11 @@ def fit_interpreter(schema: Schema, rows: Rows, seed: int, steps: int) -> Encode
     picked = np.random.default_rng(seed).permutation(len(values))
     values = without_counters(schema, values[picked[: _INTERPRETER_CELLS // values.shape[1]]])
     settings = RecordSettings(seed=seed, steps=min(steps, _INTERPRETER_STEPS), batch_size=64)
-    return _fit(schema, values, np.zeros(len(values), bool), settings, quick=True).pack()
+    model, _ = fit_model(schema, values, np.zeros(len(values), bool), settings, "interpreter")
+    return model.pack()
 
 
-def _check(rows: Rows) -> None:
+def check_rows(rows: Rows) -> None:
     values, labels = rows.values, rows.labels
     if values.shape[1] > MAX_COLUMNS:
         raise DataError(
@@ -91,45 +109,74 @@ def _check(rows: Rows) -> None:
         raise DataError("every column is constant, so there is nothing to learn; add varied rows")
 
 
-def _fit(
-    schema: Schema, values: Floats, labels: Mask, settings: RecordSettings, *, quick: bool
-) -> RecordModel:
+def fit_model(
+    schema: Schema,
+    values: Floats,
+    labels: Mask,
+    settings: RecordSettings,
+    purpose: Literal["detection", "audit", "interpreter"] = "detection",
+) -> tuple[RecordModel, int]:
+    """The model, and how many of the rows marked normal it took for faults and did not learn."""
     rng = np.random.default_rng(settings.seed)
+    quick, is_audit = purpose == "interpreter", purpose == "audit"
     # Normal rows come first, so that dealing rows out in turn gives every fold its share of both.
     classes = (rng.permutation(np.flatnonzero(labels == kind)) for kind in (False, True))
     order = np.concatenate([rows[:MAX_ROWS] for rows in classes])
     values, labels = values[order], labels[order]
+    spans = fit_spans(schema, values[~labels])
+    values = spans.of(values)
+    faults = np.zeros(len(values), bool)
+    if not (settings.all_normal or quick):
+        faults[~labels] = find_faults(schema, spans, values[~labels], rng)
+    # With labels, a row that is marked normal still counts as such for the threshold and the vote.
+    kept = ~faults | labels.any()
+    values, labels, typical = values[kept], labels[kept], ~(labels | faults)[kept]
     normal = ~labels
     tokenizer = fit_tokenizer(schema, values, values[normal])
     tokens, numbers = tokenizer.encode(values)
 
-    folds, mixture = cross_fit(tokenizer, tokens, numbers, normal, rng, quick=quick)
+    if is_audit:
+        typical = find_core(tokenizer, tokens, numbers)
+    folds, reference = cross_fit(tokenizer, values, normal, typical, rng, quick=quick)
     with seeded(settings.seed):
         encoder = train_encoder(tokenizer, values, labels, folds, settings)
-    inputs = [graph_inputs(Modes(*f.mixture), tokens[f.rows], numbers[f.rows])[0] for f in folds]
+    inputs = [
+        graph_inputs(Modes(*fold.reference.mixture), tokens[fold.rows], numbers[fold.rows])[0]
+        for fold in folds
+    ]
     graph = _export(encoder, inputs[0])
-    session = EncoderSession(graph, tokenizer, mixture)
+    session = EncoderSession(graph, tokenizer, reference)
     associations = build_associations(session, tokenizer, values[normal])
 
-    # The threshold comes from the int8 graph, with mixtures that had not seen the rows.
+    # The threshold comes from the int8 graph, with references that had not seen the rows.
     dealt = np.concatenate([fold.rows for fold in folds])
-    parts = [EncoderSession(graph, tokenizer, f.mixture).signals(values[f.rows]) for f in folds]
+    parts = [EncoderSession(graph, tokenizer, f.reference).signals(values[f.rows]) for f in folds]
     signals = Signals(*map(np.hstack, zip(*parts, strict=True)))
     if labels.any():
         evidence = np.concatenate([each["evidence"] for each in inputs])
         forest = Forest(tokenizer, tokens[dealt], evidence, labels[dealt], settings.seed)
         graph = forest.join(graph)
         signals = signals._replace(forest=forest.held_out_votes, linear=forest.linear_logits)
-    calibration = calibrate(signals, labels[dealt], settings)
-    return RecordModel(
+    calibration = calibrate(
+        signals,
+        labels[dealt],
+        settings,
+        OWN_FAULTS if is_audit else WRONG_CELLS if quick or labels.any() else ANY_NOVELTY,
+        rules=len(reference.limits.limit_rules),
+        # Where gross faults were found, milder ones of their kind remain.
+        doubted=(FAULTY_SHARE if is_audit else 1 - kept.mean()) / 2,
+    )
+    model = RecordModel(
         graph,
         calibration,
         rarity_floors(tokenizer, tokens[normal], calibration.tail),
         tokenizer,
-        mixture,
+        spans,
+        reference,
         associations,
         build_expectations(encoder, tokenizer, values[normal], rng),
     )
+    return model, int((~kept).sum())
 
 
 def _export(encoder: RecordEncoder, inputs: Arrays) -> bytes:

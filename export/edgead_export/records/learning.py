@@ -15,7 +15,7 @@ from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.tokenizer import Tokenizer
 from edgead_export.records.corruption import Corrupter
 from edgead_export.records.encoder import RecordEncoder, RecordOutputs
-from edgead_export.records.mixture import Fold
+from edgead_export.records.folds import Fold
 from edgead_export.records.settings import RecordSettings
 from edgead_export.training import best_device, train
 
@@ -85,7 +85,7 @@ class _Task:
         self._model, self._tokenizer, self._rng = model, tokenizer, rng
         self._values, self._labels, self._size = values, labels, size
         self._corrupt = Corrupter(tokenizer, values[~labels], rng)
-        self._modes = [Modes(*fold.mixture) for fold in folds]
+        self._modes = [Modes(*fold.reference.mixture) for fold in folds]
         self._normal = [_split(fold.rows[~labels[fold.rows]], rng) for fold in folds]
         self._anomalous = [fold.rows[labels[fold.rows]] for fold in folds]
         owners = np.repeat(np.arange(values.shape[1]), np.diff(tokenizer.offsets))

@@ -1,21 +1,16 @@
 """Fitting the mixture by expectation-maximisation, with enough shrinkage for small tables."""
 
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.cluster import KMeans
 
-from edgead._core import Modes
-from edgead.data.rows import Floats, Indices, Mask, Singles
-from edgead.detect.records.encoder import graph_inputs
+from edgead.data.rows import Floats, Singles
 from edgead.explain.knowledge import Mixture
 from edgead.explain.tokenizer import Tokenizer, Tokens
 
-_FOLDS = 5
-_WILD = 5
 _MOST_MODES = 16
 _MOST_WEIGHTS = 1 << 22
 """Precision entries of all modes. A fit holds several copies, so very wide rows get fewer modes."""
@@ -28,52 +23,25 @@ _ROUNDS = 6
 _CODE_SIZE = 16
 
 
-@dataclass(frozen=True)
-class Fold:
-    """Rows, and a mixture that was fitted without them and so sees them as it will new ones."""
-
-    rows: Indices
-    mixture: Mixture
-
-
-def cross_fit(
+def fit_mixture(
     tokenizer: Tokenizer,
     tokens: Tokens,
     numbers: Singles,
-    normal: Mask,
     rng: np.random.Generator,
     *,
-    quick: bool,
-) -> tuple[list[Fold], Mixture]:
-    """Rows dealt in turn into folds, and the mixture of all `normal` rows but the wild ones."""
-    most = min(_MOST_MODES, _MOST_WEIGHTS // tokens.shape[1] ** 2)
-    modes = max(1, min(int(normal.sum()) // _ROWS_PER_MODE, most))
-    affordable = _WEIGHTS_PER_ROW // (modes * tokens.shape[1] ** 2)
-    restarts = 1 if quick else int(np.clip(affordable, 1, _MOST_RESTARTS))
-
-    def fit(rows: Mask) -> Mixture:
-        return _fit_mixture(tokenizer, tokens[rows], numbers[rows], modes, restarts, rng)
-
-    turns = np.arange(len(tokens)) % (2 if quick else _FOLDS)
-    folds = [Fold(np.flatnonzero(turns == t), fit(normal & (turns != t))) for t in np.unique(turns)]
-    surprise = np.zeros(len(tokens))
-    for fold in folds:
-        _, signals = graph_inputs(Modes(*fold.mixture), tokens[fold.rows], numbers[fold.rows])
-        surprise[fold.rows] = signals[:, 0]
-    # A fault among the training rows would get a mode of its own, and pass as normal ever after.
-    median, high, highest = np.quantile(surprise[normal], [0.5, 0.9, 0.99], method="lower")
-    return folds, fit(normal & (surprise <= max(highest, high + _WILD * (high - median))))
-
-
-def _fit_mixture(
-    tokenizer: Tokenizer,
-    tokens: Tokens,
-    numbers: Singles,
-    modes: int,
-    restarts: int,
-    rng: np.random.Generator,
+    modes: int | None = None,
+    restarts: int | None = None,
 ) -> Mixture:
-    """The mean of several fits, which is smoother than any one of them."""
+    """The mean of several fits, which is smoother than any one of them.
+
+    There are no more `modes` than the rows can fill, nor by default more `restarts` than scoring
+    can afford.
+    """
+    weights = tokens.shape[1] ** 2
+    modes = max(
+        1, min(modes or _MOST_MODES, len(tokens) // _ROWS_PER_MODE, _MOST_WEIGHTS // weights)
+    )
+    restarts = restarts or int(np.clip(_WEIGHTS_PER_ROW // (modes * weights), 1, _MOST_RESTARTS))
     kinds = _kinds(tokenizer)
     fits, most_rows = [], int(np.clip(_MOST_CELLS // tokens.shape[1], 4_000, 10_000))
     for _ in range(restarts):
@@ -142,7 +110,7 @@ def _covariances(offsets: Singles, shares: Singles, sizes: Floats) -> Floats:
 def _variance_floors(numbers: Singles) -> Floats:
     """Higher where values repeat, or a mode would shrink to a spike on one of them."""
     ties = [np.square(np.unique(column, return_counts=True)[1]).sum() for column in numbers.T]
-    floors: Floats = 1e-4 + 0.01 * np.sqrt(ties) / len(numbers)
+    floors: Floats = 1e-5 + 0.002 * np.sqrt(ties) / len(numbers)
     return floors
 
 

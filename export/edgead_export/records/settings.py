@@ -21,6 +21,7 @@ class RecordSettings:
         str | None,
         "The share of normal rows to flag. Default: 0.5%, or with labels what gives the best F1.",
     ] = None
+    all_normal: Annotated[bool, "Learn even the rows that look like faults as normal."] = False
 
     def __post_init__(self) -> None:
         check_sizes(self, limits={})

@@ -14,6 +14,7 @@ from edgead_export.report import charts, records, streams
 if TYPE_CHECKING:
     from edgead.detect.records import RecordDetector
     from edgead.detect.stream import StreamDetector
+    from edgead_export.records.audit import Audit
 
 
 def render_report(
@@ -38,14 +39,18 @@ def render_report(
             )
         else:
             content = records.content(cast("RecordDetector", detectors[0]), data, parsing, labels)
-    template = environment(__name__).get_template(f"{bundle.kind}.html")
-    page = template.render(
-        content,
-        data="standard input" if str(data) == "-" else data.name,
-        model=model.name,
-        model_id=bundle.id,
-        detectors=detectors,
-        label=labelling.label,
-        measures=measures,
-    )
+    names = {"model": model.name, "model_id": bundle.id, "label": labelling.label}
+    return _page(bundle.kind, data, content, detectors=detectors, measures=measures, **names)
+
+
+def render_audit(audit: "Audit", data: Path, parsing: ReadOptions) -> bytes:
+    with charts.style():
+        content = records.audit_content(audit, data, parsing)
+    return _page("records", data, content, detectors=audit.detectors[:1], model=None, label=None)
+
+
+def _page(kind: str, data: Path, content: dict[str, Any], **more: Any) -> bytes:
+    template = environment(__name__).get_template(f"{kind}.html")
+    name = "standard input" if str(data) == "-" else data.name
+    page = template.render(content, data=name, **more)
     return page.encode(errors="replace")  # a file's name need not be valid text

@@ -11,18 +11,20 @@ import numpy as np
 from edgead.data.options import ReadOptions
 from edgead.data.results import THRESHOLD, Result, Value
 from edgead.data.rows import Floats, Mask
-from edgead.detect.records.encoder import EncoderSession
+from edgead.tables.kept import ALL, KeptCells
 from edgead.tables.scoring import place_rows
 from edgead.web.templating import leading
 from edgead_export.report import charts
 
 if TYPE_CHECKING:
     from edgead.detect.records import RecordDetector
+    from edgead_export.records.audit import Audit
 
 ROWS_LISTED = 200
 CLOSE_UPS = 15
 COLUMNS_LISTED = 30
 COLUMNS_MAPPED = 10
+IDENTIFIERS_LISTED = 2
 SHADES = 9
 
 
@@ -32,6 +34,7 @@ class Flagged:
     values: Floats
     cells: dict[str, Value]
     is_labelled: bool
+    detector: "RecordDetector"
 
     @property
     def guilt(self) -> dict[str, float]:
@@ -58,11 +61,37 @@ def content(
     detector: "RecordDetector", table: object, parsing: ReadOptions, labels: Mask | None
 ) -> dict[str, Any]:
     scores, marks, flagged = _score(detector, table, parsing, labels)
+    return _content(detector, table, parsing, scores, marks, flagged, labels is not None)
+
+
+def audit_content(audit: "Audit", table: object, parsing: ReadOptions) -> dict[str, Any]:
+    flagged = [
+        Flagged(
+            result,
+            audit.rows.values[result.row],
+            audit.rows.cells(audit.schema, result.row),
+            False,
+            audit.detectors[audit.judges[result.row]],
+        )
+        for result in audit.flagged()[:ROWS_LISTED]
+    ]
+    scores, marks = audit.results.scores, np.zeros(len(audit.rows), bool)
+    shown = _content(audit.detectors[0], table, parsing, scores, marks, flagged, False)
+    return shown | {"by_column": audit.faults_by_column().most_common(COLUMNS_LISTED)}
+
+
+def _content(
+    detector: "RecordDetector",
+    table: object,
+    parsing: ReadOptions,
+    scores: Floats,
+    marks: Mask,
+    flagged: list[Flagged],
+    has_labels: bool,
+) -> dict[str, Any]:
     guilt = Counter[str]()
     for row in flagged:
         guilt.update(row.guilt.keys())
-    model = detector.model
-    session = EncoderSession(model.graph, model.tokenizer, model.mixture)
     counts = {
         threshold: (int((scores >= threshold).sum()), int((scores[marks] >= threshold).sum()))
         for threshold in charts.THRESHOLDS
@@ -75,9 +104,11 @@ def content(
         "columns": _chosen(
             detector.columns, [name for name, _ in guilt.most_common()], COLUMNS_LISTED
         ),
-        "close_ups": [_close_up(detector, session, row) for row in flagged[:CLOSE_UPS]],
+        "close_ups": [_close_up(row) for row in flagged[:CLOSE_UPS]],
+        "identifiers": _identifiers(detector, table, parsing, flagged),
+        "by_column": [],
         "histogram": _histogram(scores, marks),
-        "curve": charts.threshold_curve("flagged rows", counts, labels is not None),
+        "curve": charts.threshold_curve("flagged rows", counts, has_labels),
         "shades": SHADES,
     }
 
@@ -101,7 +132,7 @@ def _score(
             result.row = int(placed.first_inputs[index])
             cells = rows.cells(detector.schema, index)
             flagged.append(
-                Flagged(result, rows.values[index].copy(), cells, bool(marks[-1][index]))
+                Flagged(result, rows.values[index].copy(), cells, bool(marks[-1][index]), detector)
             )
         flagged = heapq.nlargest(ROWS_LISTED, flagged, key=lambda row: row.result.score or 0.0)
     return np.concatenate(scores), np.concatenate(marks), flagged
@@ -113,18 +144,30 @@ def _chosen(columns: Sequence[str], first: Sequence[str], most: int) -> list[str
     return [column for column in columns if column in kept]
 
 
-def _close_up(detector: "RecordDetector", session: EncoderSession, row: Flagged) -> RowCloseUp:
-    ((_, outputs),) = session.run(row.values[None], ["attention"])
+def _identifiers(
+    detector: "RecordDetector", table: object, parsing: ReadOptions, flagged: list[Flagged]
+) -> dict[str, tuple[Any, ...]]:
+    """The flagged rows' cells in the first columns that training took for identifiers."""
+    kept = KeptCells(table, parsing, [ALL], [])
+    known = {column.name for column in detector.schema.columns if "identifier" in column.reason}
+    cells = kept.of(np.array([row.result.row for row in flagged], np.intp), typed=True)
+    columns = zip(kept.names, zip(*cells, strict=True), strict=False)
+    return dict([(name, column) for name, column in columns if name in known][:IDENTIFIERS_LISTED])
+
+
+def _close_up(row: Flagged) -> RowCloseUp:
+    detector = row.detector
+    outputs = detector.view_of(row.values)
     pairs = [violation.columns for violation in row.result.violations]
     involved = [*row.guilt, *(column for pair in pairs for column in pair)]
     columns = _chosen(detector.columns, involved, COLUMNS_MAPPED)
     places = np.array([detector.columns.index(column) for column in columns])
-    tokens = outputs["tokens"][0][places]
+    tokens = outputs["tokens"][places]
     shown = [[columns.index(name) for name in pair] for pair in pairs if {*pair} <= {*columns}]
     return RowCloseUp(
         row,
         columns,
-        outputs["attention"][0][np.ix_(places + 1, places + 1)].tolist(),  # [CLS] comes first
+        outputs["attention"][np.ix_(places + 1, places + 1)].tolist(),  # [CLS] comes first
         detector.model.associations.matrix[np.ix_(tokens, tokens)].tolist(),
         {ends for i, j in shown for ends in ((i, j), (j, i))},
     )

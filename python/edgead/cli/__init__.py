@@ -18,6 +18,7 @@ _MODULES = (
     "train",
     "calibrate",
     "score",
+    "audit",
     "backtest",
     "evaluate",
     "inspect",

@@ -143,10 +143,13 @@ def _facts(column: "Column", cells: "Floats | None") -> Iterator[str]:
     import numpy as np
 
     from edgead.align.rhythm import UNTIL_CHANGED
+    from edgead.data.times import written
 
     known = None if cells is None else cells[np.isfinite(cells)]
     if column.states:
         yield listing(column.states, 5)
+    elif known is not None and len(known) and column.dates:
+        yield f"{written(known.min())} to {written(known.max())}"
     elif known is not None and len(known):
         yield f"{known.min():g} to {known.max():g}"
     if column.unit:

@@ -9,7 +9,7 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead.data import cells, marks, quality, units
+from edgead.data import cells, marks, quality, times, units
 from edgead.data.cells import DecimalMark, listing
 from edgead.data.errors import DataError
 from edgead.data.schema import Column, Role, Schema
@@ -73,7 +73,7 @@ def decode_cell(column: Column, value: float) -> float | str | None:
     if not math.isfinite(value):
         return None
     if column.role is not Role.STATE:
-        return value
+        return times.written(value) if column.dates else value
     known = value.is_integer() and 0 <= value < len(column.states)
     return column.states[int(value)] if known else f"unknown state {value:g}"
 
@@ -108,6 +108,8 @@ class ColumnEncoder:
 
     def number(self, value: object) -> float | None:
         """None for text, or for a number in another unit than the column's."""
+        if order := self._column.dates:
+            return times.seconds_or_nan(value, order)
         amount, unit = cells.number(value), self._column.unit
         return (
             units.read(value, unit, self._column.thousands) if amount is None and unit else amount
@@ -122,6 +124,7 @@ class RowEncoder:
         self._names = names = schema.names
         self._columns = [ColumnEncoder(column, schema.missing) for column in schema.inputs]
         self._states = {i for i, column in enumerate(schema.inputs) if column.role is Role.STATE}
+        self._looked_up = self._states | {i for i, each in enumerate(schema.inputs) if each.dates}
         self._thousands = [column.thousands for column in schema.inputs]
         self._sentinels = frozenset(map(cells.number, schema.missing)) - {None}
         self._quality = [mark for mark in schema.quality if mark.judges in names]
@@ -143,11 +146,11 @@ class RowEncoder:
         except KeyError:
             given = self._match(values)
         row, unseen = given, {}
-        if self._states:
+        if self._looked_up:
             row = list(given)
-            for index in self._states:
+            for index in self._looked_up:
                 row[index] = self._columns[index].encode(given[index])
-                if row[index] == UNSEEN:
+                if row[index] == UNSEEN and index in self._states:
                     unseen[index] = cells.state(given[index]) or ""
         try:  # plain numbers, the usual case, are copied without a look at each
             if not self._sentinels or self._sentinels.isdisjoint(row):

@@ -31,6 +31,8 @@ class Column(msgspec.Struct, frozen=True):
     """What grouped its thousands in training: "" for nothing, and None if that did not show."""
     unit: str | None = None
     """That of its numbers, if training's cells had it written after them."""
+    dates: Literal["dmy", "mdy", "ymd"] | None = None
+    """In a record's column of dates, their order. An array holds seconds since 1970."""
 
 
 class QualityMark(msgspec.Struct, frozen=True):

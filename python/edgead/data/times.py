@@ -1,8 +1,9 @@
 """The rule for reading one cell as a time, shared by files and live messages."""
 
+import math
 import re
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
 
@@ -74,6 +75,21 @@ def read(value: object, order: Order | None = None) -> tuple[float | None, bool]
 
 def since_1970(moments: np.datetime64 | NDArray[np.datetime64]) -> NDArray[np.float64]:
     return np.asarray((moments - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)
+
+
+def seconds_or_nan(value: object, order: Order) -> float:
+    """For a record's date, where what is no date is a blank."""
+    if isinstance(value, np.datetime64):
+        return float(since_1970(value))
+    seconds, _ = read(value, order)
+    return math.nan if seconds is None else seconds
+
+
+def written(seconds: float) -> str:
+    """As ISO 8601 in UTC, to the second. Midnight is the day alone."""
+    earliest, latest = ((end - _EPOCH).total_seconds() for end in (datetime.min, datetime.max))
+    moment = _EPOCH + timedelta(seconds=round(min(max(seconds, earliest), latest - 1)))
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
 def epoch_unit(count: float) -> float:

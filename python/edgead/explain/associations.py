@@ -47,7 +47,7 @@ def avoidance(support: Counts, rows: int, first: int, second: int) -> float:
     return max(0.0, shortfall - np.sqrt(by_chance)) / (by_chance + 1)
 
 
-@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,::1], f8[::1], i8, f8, f8)")
+@kernel("f8[:,::1](f4[:,::1], u2[:,::1], i8, f8[:,::1], i8[::1], f4[:,::1], f8[::1], i8, f8,f8,f8)")
 def rank_pairs(
     matrix: Singles,
     support: Counts,
@@ -59,6 +59,7 @@ def rank_pairs(
     top: int,
     if_related: float,
     regardless: float,
+    least: float,
 ) -> Floats:
     """Up to `top` rows of strength, blamed column and its partner, strongest first.
 
@@ -66,22 +67,30 @@ def rank_pairs(
     columns that depend on each other, and when it draws more attention than M says it usually does.
     That both cells are blamed counts `if_related`, as when a rule is finer than the tokens, or
     `regardless`, as when two values are rare together in columns that are independent.
+    A pair needs the strength `least`. That of a cell's further pairs then halves with each, so that
+    one cell does not crowd out another.
     """
     best = np.zeros((top + 1, 3))
-    most = blame.max()
+    most, strengths = blame.max(), np.zeros(len(tokens))
     for i in range(len(tokens)):
         if not blame[i] > 0.1 * most:
             continue
         for j in range(len(tokens)):
+            strengths[j] = 0
             if blame[j] > blame[i] or (blame[j] == blame[i] and j <= i):
                 continue
             a, b = tokens[i], tokens[j]
             unseen = dependence[i, j] ** 2 / (1 + float(support[a, b]))
-            both = blame[j] / most * (regardless + if_related * dependence[i, j])
+            both = np.sqrt(blame[j] / most) * (regardless + if_related * dependence[i, j])
             broken = 1 - (1 - avoidance(support, rows, a, b)) * (1 - unseen) * (1 - both)
             drawn = attention[i + 1, j + 1] + attention[j + 1, i + 1] + 1e-9
             excess = drawn / (drawn + matrix[a, b] + matrix[b, a])
-            strength = np.sqrt(blame[i] / most) * broken * (0.6 + 0.4 * excess)
+            strengths[j] = np.sqrt(blame[i] / most) * broken * (0.6 + 0.4 * excess)
+        for turn in range(top):
+            j = int(strengths.argmax())
+            if not strengths[j] >= least:
+                break
+            strength, strengths[j] = strengths[j] / 2.0**turn, 0
             place = top
             while place and strength > best[place - 1, 0]:
                 for field in range(3):
@@ -89,6 +98,6 @@ def rank_pairs(
                 place -= 1
             best[place, 0], best[place, 1], best[place, 2] = strength, i, j
     found = 0
-    while found < top and best[found, 0] > 0.1 * best[0, 0]:
+    while found < top and best[found, 0] > 0:
         found += 1
     return best[:found]

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from edgead.data.rows import Floats, Singles
-from edgead.explain.associations import Counts, Integers, avoidance
+from edgead.explain.associations import Integers
 from edgead.explain.jit import kernel
 
 _SUSPECTS = 8
@@ -96,25 +96,14 @@ def fault_chances(
     return chances
 
 
-@kernel("f8[::1](i8[::1], f8[::1], f4[::1], i8[::1], u2[:,::1], i8, f8)")
-def blame_cells(
-    suspects: Integers,
-    chances: Floats,
-    logits: Singles,
-    tokens: Integers,
-    support: Counts,
-    rows: int,
-    support_weight: float,
-) -> Floats:
-    """Each column's share of the blame: the mixture's odds, the cell head's and M's, joined."""
-    blame, total = np.zeros(len(tokens)), 1e-300
+@kernel("f8[::1](i8[::1], f8[::1], f4[::1])")
+def blame_cells(suspects: Integers, chances: Floats, logits: Singles) -> Floats:
+    """Each column's share of the blame: the mixture's odds and the cell head's, joined."""
+    blame, total = np.zeros(len(logits)), 1e-300
     for place in range(len(suspects)):
         i = suspects[place]
-        avoided = 0.0
-        for j in range(len(tokens)):
-            avoided = max(avoided, avoidance(support, rows, tokens[i], tokens[j]))
         odds = math.log((chances[place] + 0.002) / (1.002 - chances[place]))
-        blame[i] = 1 / (1 + math.exp(-0.6 * odds - 0.4 * logits[i] - support_weight * avoided))
+        blame[i] = 1 / (1 + math.exp(-0.6 * odds - 0.4 * logits[i]))
         total += blame[i]
     for i in suspects:
         blame[i] /= total

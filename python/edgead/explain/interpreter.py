@@ -1,6 +1,7 @@
 """From the encoder's view of one row to its causes and violations."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,21 @@ from edgead.data.rows import Floats
 from edgead.data.schema import Role, Schema
 from edgead.explain import associations as pairs
 from edgead.explain import causes as cells
-from edgead.explain.knowledge import Associations, Expectations, Mixture
+from edgead.explain.knowledge import Associations, Expectations, Reference
+from edgead.explain.spans import Spans
 from edgead.explain.tokenizer import Tokenizer
-from edgead.explain.words import rounded_range, summarise
+from edgead.explain.words import date_range, rounded_range, summarise
 
 Observed = Mapping[int, Value]
 """Each column's value in the row, as the user knows it."""
 
 _LEAST_SHARE = 0.1
 """Of a cause after the second."""
-_LEAST_STRENGTH, _CLEAR_STRENGTH = 0.1, 0.3
+_LEAST_STRENGTH, _CLEAR_STRENGTH = 0.08, 0.3
+_UNBLAMED = 0.05
+"""The blame that a broken limit's column counts as having at least."""
+_CONDITION = 0.3
+"""The blame of the column that a limit is kept by, beside those that it is on."""
 _CLOSE_DEPENDENCE = 0.8
 """A value beyond all that training saw goes with nothing, so a stream names only such partners."""
 
@@ -28,21 +34,29 @@ _CLOSE_DEPENDENCE = 0.8
 class Interpreter:
     """Explains whichever row the arrays in `view` hold: the encoder's inputs and outputs."""
 
-    support_weight = 0.5
-    """The log-odds that M adds against a cell whose token is in a pair that normal rows avoid."""
-
     def __init__(
         self,
         schema: Schema,
         tokenizer: Tokenizer,
-        mixture: Mixture,
+        spans: Spans,
+        reference: Reference,
         associations: Associations,
         expectations: Expectations,
         view: Mapping[str, NDArray[Any]],
     ) -> None:
         self._columns, self._names = schema.inputs, schema.names
         self._positions = {name: column for column, name in enumerate(schema.names)}
-        self._tokenizer, self._mixture, self._expectations = tokenizer, mixture, expectations
+        self._tokenizer, self._mixture, self._expectations = (
+            tokenizer,
+            reference.mixture,
+            expectations,
+        )
+        self._spans, self._anchors, self._limits = spans, spans.anchors(), reference.limits
+        self._rules = [self._limits.rule(index) for index in range(len(view["surprises"]))]
+        self._sizes = [len(rule.involved) for rule in self._rules]
+        self._stakes = np.zeros((len(self._rules), len(self._names)))
+        for stakes, rule in zip(self._stakes, self._rules, strict=True):
+            stakes[list(rule.involved)] = [_CONDITION if c == rule.by else 1 for c in rule.involved]
         self._offsets, self._bounds = tokenizer.offsets.tolist(), expectations.bounds.tolist()
         self._known = tokenizer.known.tolist()
         self._is_state = [column.role is Role.STATE for column in schema.inputs]
@@ -56,7 +70,7 @@ class Interpreter:
         self._fits, self._deviations = view["fits"], view["deviations"]
         self._spreads, self._evidence = view["spreads"], view["evidence"]
         self._logits, self._hidden = view["heads"].reshape(-1)[1:], view["hidden"][1:]
-        self._attention = view["attention"]
+        self._attention, self._surprises = view["attention"], view["surprises"]
         self._votes = view["votes"][1:] if "votes" in view else np.zeros(0, np.float32)
 
     def blame(self) -> Floats:
@@ -73,29 +87,55 @@ class Interpreter:
             mixture.log_chances,
             self._expectations.fault_logs,
         )
-        return cells.blame_cells(
-            suspects, chances, self._logits, tokens, self._support, self._rows, self.support_weight
-        )
+        return cells.blame_cells(suspects, chances, self._logits)
 
     def with_votes(self, blame: Floats, kept: float) -> Floats:
         """Keep that much of `blame`, and share the rest by the columns' parts in the vote."""
         return cells.blend(blame, kept, self._votes)
 
-    def causes(self, blame: Floats, observed: Observed, top: int) -> list[Cause]:
+    def broken_limits(self, level: float) -> list[int]:
+        """The rules whose surprise reaches `level`: the simplest first, and then the furthest."""
+        surprises = self._surprises.tolist()
+        broken = (index for index, surprise in enumerate(surprises) if surprise >= level)
+        return sorted(broken, key=lambda at: (self._sizes[at], -surprises[at]))
+
+    def with_limits(self, blame: Floats, broken: Sequence[int], kept: float) -> Floats:
+        """Keep at most that much of `blame`, and give the rest to the columns of `broken` limits.
+
+        Cells that are each out of their own range are at fault even if they agree with one
+        another. A rule between columns cannot tell them apart, so it follows the blame they have.
+        """
+        lone = [index for index in broken if self._sizes[index] == 1]
+        if (kept := min(kept, 1 / max(len(lone), 1) ** 2)) == 1:
+            return blame
+        parts = self._stakes[lone or list(broken)].sum(axis=0) * (blame + _UNBLAMED)
+        return cells.blend(blame, kept, parts.astype(np.float32))
+
+    def causes(
+        self, blame: Floats, observed: Observed, row: Floats, broken: Sequence[int], top: int
+    ) -> list[Cause]:
+        """`row` holds the values as they were read, and `broken` the limits that they break."""
         found: list[Cause] = []
+        values = self._spans.of(row[None]).tolist()[0]
         for column in cells.largest(blame, top).tolist():
             share = blame.item(column)
             if share < _LEAST_SHARE and len(found) >= 2:
                 break
-            value, is_state = observed[column], self._is_state[column]
-            expected = self._likely_states(column) if is_state else self._range(column, value)
-            found.append(Cause(self._names[column], value, expected, _rounded(share)))
+            expected = self._expected(column, row, values, broken)
+            found.append(Cause(self._names[column], observed[column], expected, _rounded(share)))
         return found
 
     def ranked_violations(
-        self, blame: Floats, observed: Observed, top: int, *, flagged: bool, in_stream: bool
+        self,
+        blame: Floats,
+        observed: Observed,
+        top: int,
+        broken: Sequence[int],
+        *,
+        flagged: bool,
+        in_stream: bool,
     ) -> list[Violation]:
-        """Unless the row is `flagged` as a record, only what M has clearly not seen is a violation.
+        """Unless the row is `flagged` as a record, only what M clearly lacks is a violation.
 
         A stream's sample may be anomalous for its timing alone, with all its pairs in order.
         """
@@ -110,13 +150,14 @@ class Interpreter:
             min(top, len(blame) ** 2),
             0.6 if flagged else 0.0,
             0.2 if flagged and not in_stream else 0.0,
+            _LEAST_STRENGTH if flagged else _CLEAR_STRENGTH,
         )
-        least = _LEAST_STRENGTH if flagged else _CLEAR_STRENGTH
-        return [
-            self._violation(int(i), int(j), strength, observed)
-            for strength, i, j in ranked.tolist()
-            if strength >= least and not (in_stream and self._is_stray(int(i), int(j), observed))
-        ]
+        listed = dict.fromkeys(self._known_pairs(blame, broken) if flagged else (), 1.0)
+        for strength, first, second in ranked.tolist():
+            i, j = int(first), int(second)
+            if (j, i) not in listed and not (in_stream and self._is_stray(i, j, observed)):
+                listed.setdefault((i, j), strength)
+        return [self._violation(*pair, each, observed) for pair, each in [*listed.items()][:top]]
 
     def paper_violations(self, observed: Observed) -> list[Violation]:
         """The paper's whole rule set. A pair that is in it both ways round is listed once."""
@@ -128,7 +169,14 @@ class Interpreter:
         ]
         return sorted(found, key=lambda violation: -violation.strength)
 
-    def summary(self, causes: list[Cause], violations: list[Violation], *, voted: bool) -> str:
+    def summary(
+        self,
+        causes: list[Cause],
+        violations: list[Violation],
+        broken: Sequence[int],
+        *,
+        voted: bool,
+    ) -> str:
         """One line, without the weaker guesses in the ranked lists. `voted` is by the labels."""
         # A labelled kind of anomaly may be made of values that are each as expected.
         if voted and _is_expected(causes[0]):
@@ -136,9 +184,20 @@ class Interpreter:
             return f"like the labelled anomalies: {summarise(bare, violations)}"
         if len(causes) > 1 and self._is_bystander(causes[1]):
             causes = causes[:1]
-        if violations and not voted and not self._is_rule(violations[0]):
+        is_known = violations and violations[0].strength == 1 and (broken or self._anchors)
+        if violations and not voted and not is_known and not self._is_rule(violations[0]):
             violations = []
         return summarise(causes, violations)
+
+    def _known_pairs(self, blame: Floats, broken: Sequence[int]) -> list[tuple[int, int]]:
+        """A blamed date with the one that it follows, and the pairs of a broken limit."""
+        known = []
+        if self._anchors and (first := int(blame.argmax())) in self._anchors:
+            known.append((first, self._anchors[first]))
+        if broken:
+            involved = sorted(self._rules[broken[0]].involved, key=blame.item, reverse=True)
+            known += combinations(involved, 2)
+        return known
 
     def _is_bystander(self, cause: Cause) -> bool:
         """It is as expected, or it is ordinary and only a value never seen would fit the row."""
@@ -168,7 +227,24 @@ class Interpreter:
             [self._names[i], self._names[j]], [observed[i], observed[j]], _rounded(strength)
         )
 
-    def _range(self, column: int, value: Value) -> list[float]:
+    def _expected(
+        self, column: int, row: Floats, values: list[float], broken: Sequence[int]
+    ) -> Sequence[float | str]:
+        if self._is_state[column]:
+            return self._likely_states(column)
+        ends = self._range(column, value := values[column])
+        for index in [each for each in broken if column in self._rules[each].columns][:1]:
+            edges = self._limits.edges(index, self._tokens)
+            low, high = sorted(self._rules[index].solved(values, column, edge) for edge in edges)
+            low, high = max(low, self._bounds[column][0]), min(high, self._bounds[column][1])
+            is_sharper = ends[1] - ends[0] < high - low and ends[0] <= high and low <= ends[1]
+            if low <= high and (not is_sharper or _within(value, ends)):
+                ends = [low, high]
+        if self._columns[column].dates:
+            return [date_range(self._spans.dates(row, column, ends), like=row.item(column))]
+        return rounded_range(*ends)
+
+    def _range(self, column: int, value: float) -> list[float]:
         low, high = cells.expected_range(
             column,
             self._tokens.item(column),
@@ -184,7 +260,7 @@ class Interpreter:
             low, high = max(low, least), min(high, greatest)
         elif _within(value, [low, high]):  # it fits a row that is out of range as a whole
             low, high = least, greatest
-        return rounded_range(low, high)
+        return [low, high]
 
     def _likely_states(self, column: int) -> list[str]:
         tokens = cells.expected_states(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead.data.rows import Floats, Singles
+from edgead.explain.limits import Limits
 
 
 class Mixture(NamedTuple):
@@ -20,6 +21,15 @@ class Mixture(NamedTuple):
     """(modes, columns, columns)"""
     log_chances: Singles
     """(tokens, modes): of a state, or of a number being there or blank."""
+
+
+class Reference(NamedTuple):
+    """What a row is compared with. Training fits one for each fold, and one from all rows."""
+
+    mixture: Mixture
+    points: NDArray[np.float16]
+    """(rows, columns): a sample of normal rows, with a state as its token. It may be empty."""
+    limits: Limits
 
 
 class Associations(NamedTuple):

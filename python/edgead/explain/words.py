@@ -4,9 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 
 from edgead.data.results import Cause, Condition, Value, Violation
+from edgead.data.times import written
+from edgead.explain.spans import DAY
 
 # A second cause is worth a reader's time only when it carries this much of the score.
 _MENTIONED_SHARE = 0.2
+_MANY_DAYS = 30
 
 
 def summarise(
@@ -32,6 +35,14 @@ def rounded_range(low: float, high: float) -> list[float]:
     width = high - low or abs(high) or 1.0
     digits = 2 - math.floor(math.log10(width))
     return [round(low, digits) + 0.0, round(high, digits) + 0.0]  # + 0.0 turns -0.0 into 0.0
+
+
+def date_range(ends: Sequence[float], like: float) -> str:
+    """From seconds since 1970. In whole days if they are many, or if the date `like` is one."""
+    earliest, latest = ends
+    if latest - earliest > (_MANY_DAYS if like % DAY > 0 else 0.5) * DAY:
+        earliest, latest = (round(end / DAY) * DAY for end in (earliest, latest))
+    return " to ".join(dict.fromkeys(map(written, (earliest, latest))))
 
 
 def value_text(value: Value) -> str:

@@ -36,9 +36,18 @@ def _leave_the_tracker(manifest: Manifest) -> None:
             stream["arrays"] = {renamed.get(name, name): path for name, path in arrays.items()}
 
 
+def _weigh_no_new_signals(manifest: Manifest) -> None:
+    """A record model scores as it did, without the signals and the limits that it lacks."""
+    for group in manifest["groups"]:
+        if records := group["encoders"].get("records"):
+            records["settings"]["novelty"]["weights"] += [0, 0, 0, 0]
+            records["settings"]["breach_tail"] = None
+
+
 def _to_format_2(manifest: Manifest, members: Mapping[str, bytes]) -> None:
     _name_thousands(manifest, members)
     _leave_the_tracker(manifest)
+    _weigh_no_new_signals(manifest)
 
 
 STEPS: dict[int, Callable[[Manifest, Mapping[str, bytes]], None]] = {1: _to_format_2}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgead.data import cells
+from edgead.data import cells, times
 from edgead.data.errors import DataError
 from edgead.data.rows import DEFAULT_DEVICE, UNSEEN, ColumnEncoder, Floats, Rows
 from edgead.data.schema import Role, Schema
@@ -32,7 +32,11 @@ class ChunkEncoder:
                 continue
             column = chunk.columns[name]
             is_state = self._schema.inputs[index].role is Role.STATE
-            if is_numeric(column) and not is_state:
+            is_date = self._schema.inputs[index].dates is not None
+            if is_date and column.dtype.kind == "M":
+                values[index] = times.since_1970(column)
+                continue
+            if is_numeric(column) and not is_state and not is_date:
                 values[index] = column
                 if self._sentinels:
                     values[index, np.isin(column, self._sentinels)] = np.nan

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from edgead.data.errors import DataError
 from edgead.data.options import ReadOptions
 from edgead.data.readings import Reading
 from edgead.data.rows import DEFAULT_DEVICE
-from edgead.data.schema import Schema
+from edgead.data.schema import Column, Schema
 from edgead.data.times import Order
 from edgead.tables import table as columnar
 from edgead.tables.chunk import TypedChunk, are_shuffled, carried_forward
@@ -28,7 +28,7 @@ from edgead.tables.formats.recording import (
 from edgead.tables.formats.sources import locate, open_table
 from edgead.tables.infer.dates import TimeColumn
 from edgead.tables.infer.layout import Layout, find_layout
-from edgead.tables.infer.names import is_label
+from edgead.tables.infer.names import is_label, is_time
 from edgead.tables.infer.numerals import Numerals
 from edgead.tables.infer.quality import Quality
 from edgead.tables.infer.series import Series
@@ -91,7 +91,8 @@ class Reader:
 
         def absent(names: Iterable[str]) -> list[str]:
             found = set(map(schema.position, names))
-            return [name for index, name in enumerate(schema.names) if index not in found]
+            needed = (not (column.dates and is_time(column.name)) for column in schema.inputs)
+            return [n for i, n in compress(enumerate(schema.names), needed) if i not in found]
 
         if self.table and absent(self.table.head) and (missing := absent(self.table.names())):
             raise DataError(
@@ -164,7 +165,9 @@ class Reader:
 
     def _find_layout(self, table: columnar.Table, options: ReadOptions) -> None:
         def taken(name: str) -> bool:
-            return self._is_input(name) or cells.fold(name) in self._aside
+            """A record's date is an input, and may be its result's time as well."""
+            column = self._input(name)
+            return bool(column and not column.dates) or cells.fold(name) in self._aside
 
         self.layout = find_layout(table, options, self._schemas, taken)
         if self.layout.time:
@@ -175,20 +178,20 @@ class Reader:
                 if self._strict or options.time:
                     raise
 
-    def _is_input(self, name: str) -> bool:
-        return any(schema.position(name) is not None for schema in self._schemas)
+    def _input(self, name: str) -> Column | None:
+        found = (s.inputs[i] for s in self._schemas if (i := s.position(name)) is not None)
+        return next(found, None)
 
     def _holds_values(self, name: str) -> bool:
         if self.layout.entity:
             return name == self.layout.value or name in self.layout.attributes
         if self._schemas:
-            return self._is_input(name)
+            return self._input(name) is not None
         is_key = name in self.layout.columns or name in self.series.devices
         return not is_key and cells.fold(name) not in self._aside
 
     def _typed(self, name: str, column: Cells) -> Cells:
-        trained = (s.inputs[i] for s in self._schemas if (i := s.position(name)) is not None)
-        thousands = next((each.thousands for each in trained), None)
+        thousands = trained.thousands if (trained := self._input(name)) else None
         # In a long table, the aligner knows each sensor's notation.
         return self.numerals.read(name, column, thousands, self.is_wide or not self._schemas)
 

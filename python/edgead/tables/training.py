@@ -93,6 +93,14 @@ def read_streams(
 def read_records(
     sources: Sequence[object], options: ReadOptions, labels: LabelOptions, roles: RoleOptions
 ) -> tuple[Schema, Rows]:
+    schema, _, to_learn = read_record_table(sources, options, labels, roles)
+    return schema, to_learn
+
+
+def read_record_table(
+    sources: Sequence[object], options: ReadOptions, labels: LabelOptions, roles: RoleOptions
+) -> tuple[Schema, Rows, Rows]:
+    """The schema, the rows as they are written, and the same without their error values."""
     readers = [Reader(source, options, clock=False, aside=_aside(labels)) for source in sources]
     logs = []
     for reader, flags in zip(readers, _labels(readers, labels), strict=True):
@@ -114,7 +122,8 @@ def read_records(
     parts = [_encoded(log, schema).values for log in logs]
     known = [log.labels for log in logs if log.labels is not None]
     rows = Rows(np.concatenate(parts), labels=np.concatenate(known) if known else None)
-    return schema, _without_errors(rows, schema, errors)
+    to_learn = replace(rows, values=rows.values.copy()) if any(errors.values()) else rows
+    return schema, rows, _without_errors(to_learn, schema, errors)
 
 
 def _aside(labels: LabelOptions) -> list[str]:

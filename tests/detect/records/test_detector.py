@@ -156,11 +156,16 @@ def test_results_outlive_the_array_they_were_scored_from(detector):
 CELLS = st.one_of(st.floats(), st.none(), st.sampled_from(["OPEN", "a", "", "?", 0, 1e308]))
 
 
-@settings(max_examples=150)
+@pytest.fixture(scope="module")
+def explaining(labelled_model):
+    return edgead.load(labelled_model, explain="all", top=3)
+
+
+@settings(max_examples=500)
 @given(row=st.fixed_dictionaries(dict.fromkeys(ORDINARY, CELLS)))
 @pytest.mark.filterwarnings("error")
-def test_any_row_gets_a_finite_score_and_a_ranked_explanation(labelled_model, row):
-    result = edgead.load(labelled_model, explain="all", top=3).score_one(row)
+def test_any_row_gets_a_finite_score_and_a_ranked_explanation(explaining, row):
+    result = explaining.score_one(row)
     shares, strengths = [c.share for c in result.causes], [v.strength for v in result.violations]
     assert 0 <= result.score < np.inf
     assert 1 <= len(shares) <= 3
@@ -220,6 +225,15 @@ def test_a_stored_model_still_loads_and_explains():
     assert not detector.score_one(row).anomaly
     assert detector.score_one({**row, "wear": 85}).causes[0].column == "wear"
     assert set(detector.score_one({**row, "flow": 0}).violations[0].columns) == {"flow", "valve"}
+
+
+def test_a_stored_model_of_format_2_gives_its_stored_results():
+    samples = Path(__file__).parents[2] / "samples"
+    stored = pd.read_csv(samples / "records-v2.csv")
+    results = edgead.load(samples / "records-v2.edgead").score(stored)
+    np.testing.assert_allclose(results.scores, stored.score, atol=0.02, rtol=0.02)
+    blamed = [result.causes[0].column for result in results if result.anomaly]
+    assert blamed == stored.blamed.dropna().tolist() == ["shipped", "ordered", "price", "weight"]
 
 
 def test_scoring_needs_neither_numba_nor_torch(record_model, tmp_path):

@@ -16,11 +16,12 @@ def describe(
 ) -> list[str]:
     """`scores` is false for the encoder that only names a stream's broken pairs."""
     calibration, associations = model.calibration, model.associations
+    modes = len(model.reference.mixture.means)
     size = (
         f"record encoder: width {model.expectations.state_head.shape[1] - 1}, "
         f"{calibration.layers} layer{'s' * (calibration.layers > 1)}, "
         f"{len(model.graph) / 1000:,.0f} KB of int8 ONNX; {len(model.tokenizer.known):,} tokens "
-        f"and {len(model.mixture.means)} modes from {calibration.normal_rows:,} normal rows"
+        f"and {modes} modes from {calibration.normal_rows:,} normal rows"
     )
     lines = [size]
     if scores:

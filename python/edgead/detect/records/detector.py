@@ -1,9 +1,9 @@
 """The record detector: each row is judged alone, and explained by the rest of itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from edgead.data.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.data.schema import Role, Schema
 from edgead.detect.base import Detector
 from edgead.detect.records.description import describe, expected_alarms
-from edgead.detect.records.encoder import EncoderSession
+from edgead.detect.records.encoder import Arrays, EncoderSession
 from edgead.detect.records.model import RecordModel
+from edgead.detect.records.scoring import breach_score
 from edgead.model.bundle import Group
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class RecordDetector(Detector):
         # Beside a stream encoder, the false-alarm rate is the stream detector's.
         self._asked = None if group.stream else options.false_alarms
         self._levels = self.model.calibration.levels(self._asked)
-        self._session = EncoderSession(self.model.graph, self.model.tokenizer, self.model.mixture)
+        self._session = EncoderSession(self.model.graph, self.model.tokenizer, self.model.reference)
         self._floored = frozenset(np.flatnonzero(self.model.floors).tolist())
         self._row_encoder = RowEncoder(self.schema)
         self._row = Rows(np.empty((1, len(self.columns))))
@@ -51,7 +52,7 @@ class RecordDetector(Detector):
         explain = self.options.explain
         if explain == "all" or (result.anomaly and explain == "anomalies"):
             row.unseen = {(0, column): text for column, text in unseen.items()}
-            self._explain(result, _Cells(self.schema, row, 0), *parts)
+            self._explain(result, _Cells(self.schema, row, 0), parts)
         return result
 
     def score_rows(self, rows: Rows) -> Results:
@@ -66,7 +67,7 @@ class RecordDetector(Detector):
         def explainer(index: int, result: Result) -> None:
             assert kept is not None
             parts = self._run_one(kept.values[index : index + 1])
-            self._explain(result, _Cells(self.schema, kept, index), *parts)
+            self._explain(result, _Cells(self.schema, kept, index), parts)
 
         device = None if rows.devices == DEFAULT_DEVICE else rows.devices
         return Results(
@@ -86,12 +87,17 @@ class RecordDetector(Detector):
         blame = np.ascontiguousarray(np.where(self._is_counter, 0.0, blame), np.float64)
         found = []
         for index in range(len(rows)):
-            novelty, _ = self._run_one(values[index : index + 1])
+            novelty = self._run_one(values[index : index + 1]).novelty
             observed = _Cells(self.schema, rows, index)
             pairs = self._violations(blame[index], observed, novelty >= THRESHOLD)
             first = self.columns[blame[index].argmax()]
             found.append(sorted(pairs, key=lambda pair: first not in pair.columns))
         return found
+
+    def view_of(self, row: Floats) -> Arrays:
+        """The encoder's inputs and outputs for one row. They last until another row is scored."""
+        self._run_one(row[None])
+        return self._session.view
 
     def fresh(self) -> Self:
         return self
@@ -128,7 +134,8 @@ class RecordDetector(Detector):
         return Interpreter(
             self.schema,
             model.tokenizer,
-            model.mixture,
+            model.spans,
+            model.reference,
             model.associations,
             model.expectations,
             self._session.view,
@@ -138,47 +145,62 @@ class RecordDetector(Detector):
     def _is_counter(self) -> list[bool]:
         return _counters(self.schema)
 
-    def _run_one(self, values: Floats) -> tuple[float, float]:
-        """The novelty and the vote of one row, whose outputs stay in the session's view."""
+    def _run_one(self, values: Floats) -> "_Parts":
+        """One row's outputs stay in the session's view."""
         view, levels = self._session.view, self._levels
-        novelty = self._novelty(self._session.run_one(values))
+        signals, breach = self._session.run_one(self.model.spans.of(values))
+        novelty = self._novelty(signals)
         if not self._floored.isdisjoint(tokens := view["tokens"].tolist()):
             novelty = max(novelty, float(self.model.floors[tokens].max()))
-        novelty /= levels.novelty
-        if self._votes is None:
-            return novelty, 0.0
-        vote = self._votes.vote(
-            view["votes"].item(0), view["linear_logit"].item(), view["heads"].item(0)
-        )
-        return novelty, vote / levels.vote
+        vote = 0.0
+        if self._votes is not None:
+            vote = self._votes.vote(
+                view["votes"].item(0), view["linear_logit"].item(), view["heads"].item(0)
+            )
+        breach = breach_score(breach / levels.breach)
+        return _Parts(novelty / levels.novelty, breach, vote / levels.vote)
 
     def _scores(self, values: Floats) -> Floats:
         if len(values) == 1:
             return np.array([max(self._run_one(values))])
-        signals, levels = self._session.signals(values, self.model.floors), self._levels
-        scores: Floats = np.maximum(self._novelty(list(signals.novelty)), signals.floor)
-        scores /= levels.novelty
-        if self._votes is not None:
-            votes = self._votes.vote(signals.forest, signals.linear, signals.logit)
-            np.maximum(scores, votes / levels.vote, out=scores)
-        return scores
+        signals = self._session.signals(self.model.spans.of(values), self.model.floors)
+        return self.model.calibration.scores(signals, self._levels)
 
-    def _explain(self, result: Result, observed: "_Cells", novelty: float, vote: float) -> None:
-        blame = self.interpreter.blame()
-        if vote > novelty:
-            blame = self.interpreter.with_votes(blame, (novelty / vote) ** 2 / 2)
-        result.causes = causes = self.interpreter.causes(blame, observed, self.options.top)
-        result.violations = self._violations(blame, observed, result.anomaly)
-        result.summary = self.interpreter.summary(
-            causes, result.violations, voted=result.anomaly and vote > novelty
+    def _explain(self, result: Result, observed: "_Cells", parts: "_Parts") -> None:
+        interpreter, (novelty, breach, vote) = self.interpreter, parts
+        blame, row = interpreter.blame(), observed.row
+        broken = interpreter.broken_limits(self._levels.breach) if breach >= THRESHOLD else []
+        if voted := vote > max(novelty, breach):
+            blame = interpreter.with_votes(blame, (max(novelty, breach) / vote) ** 2 / 2)
+        elif broken:
+            blame = interpreter.with_limits(blame, broken, min(novelty, THRESHOLD) ** 2)
+        result.causes = interpreter.causes(blame, observed, row, broken, self.options.top)
+        result.violations = self._violations(blame, observed, result.anomaly, broken)
+        result.summary = interpreter.summary(
+            result.causes, result.violations, broken, voted=result.anomaly and voted
         )
 
-    def _violations(self, blame: Floats, observed: "_Cells", flagged: bool) -> list[Violation]:
+    def _violations(
+        self, blame: Floats, observed: "_Cells", flagged: bool, broken: Sequence[int] = ()
+    ) -> list[Violation]:
         if self.options.rules == "paper":
             return self.interpreter.paper_violations(observed)
         return self.interpreter.ranked_violations(
-            blame, observed, self.options.top, flagged=flagged, in_stream=bool(self.group.stream)
+            blame,
+            observed,
+            self.options.top,
+            broken,
+            flagged=flagged,
+            in_stream=bool(self.group.stream),
         )
+
+
+class _Parts(NamedTuple):
+    """A row's score is the largest of these."""
+
+    novelty: float
+    breach: float
+    vote: float
 
 
 class _Cells(dict[int, Value]):
@@ -186,6 +208,7 @@ class _Cells(dict[int, Value]):
 
     def __init__(self, schema: Schema, rows: Rows, row: int) -> None:
         self._schema, self._rows, self._row = schema, rows, row
+        self.row: Floats = rows.values[row]
 
     def __missing__(self, column: int) -> Value:
         value = self[column] = self._rows.cell(self._schema, self._row, column)

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgead._core import Modes
+from edgead._core import LimitChecker, Modes, Neighbours
 from edgead.data.rows import Floats, Singles
-from edgead.detect.records.scoring import Signals
+from edgead.detect.records.scoring import SIGNALS, Signals
 from edgead.detect.session import open_session
-from edgead.explain.knowledge import Mixture
+from edgead.explain.knowledge import Reference
 from edgead.explain.tokenizer import Tokenizer, Tokens
 
 Arrays = dict[str, NDArray[Any]]
 
 EVIDENCE = 3
 """Per cell: how much better its row fits without it, its deviation, and its number."""
+NEIGHBOUR_SIGNALS = 3
 
 _ATTENTION_PER_RUN = 1 << 16
 """Batches are cut so that their attention weights stay in the processor's cache."""
@@ -30,12 +31,21 @@ def graph_inputs(modes: Modes, tokens: Tokens, numbers: Singles) -> tuple[Arrays
     return {"tokens": tokens, "numbers": numbers[:, :, None], "evidence": evidence}, signals
 
 
-class EncoderSession:
-    """The tokenizer, the mixture and the graph, whose outputs `edgead_export.records` defines."""
+def neighbours_among(points: NDArray[np.float16], tokenizer: Tokenizer) -> Neighbours:
+    return Neighbours(points.astype(np.float32), tokenizer.gains == 0)
 
-    def __init__(self, graph: bytes, tokenizer: Tokenizer, mixture: Mixture) -> None:
+
+class EncoderSession:
+    """The tokenizer, the reference and the graph, whose outputs `edgead_export.records` defines."""
+
+    def __init__(self, graph: bytes, tokenizer: Tokenizer, reference: Reference) -> None:
+        mixture, points, limits = reference
         self._session = open_session(graph)
         self._tokenizer, self._modes = tokenizer, Modes(*mixture)
+        self._neighbours = neighbours_among(points, tokenizer) if len(points) else None
+        self._checker = LimitChecker(*limits, len(tokenizer.gains))
+        self._distances = np.zeros((1, NEIGHBOUR_SIGNALS))
+        self._surprises = np.zeros((1, len(limits.limit_rules)))
         self._tokens, self._numbers = tokenizer.encode(tokenizer.centres[None])
         inputs, self._signals = graph_inputs(self._modes, self._tokens, self._numbers)
         names = [output.name for output in self._session.get_outputs()]
@@ -50,14 +60,25 @@ class EncoderSession:
         self.view["fits"] = self._modes.fits
         self.view["deviations"] = self._modes.deviations.reshape(mixture.means.shape)
         self.view["spreads"] = self._modes.spreads.reshape(mixture.means.shape)
+        self.view["surprises"] = self._surprises[0]
         self._evidence, self._cell_logits = inputs["evidence"], self.view["heads"][1:, 0]
 
-    def run_one(self, values: Floats) -> list[float]:
-        """Fill `view` from `values`, (1, columns), and return the row's novelty signals."""
-        self._tokenizer.encode_into(values, self._tokens, self._numbers)
-        self._modes.weigh(self._tokens, self._numbers, self._evidence, self._signals)
+    def run_one(self, values: Floats) -> tuple[list[float], float]:
+        """Fill `view` from `values`, (1, columns). Returns the row's SIGNALS, and its breach."""
+        tokens, numbers = self._tokens, self._numbers
+        self._tokenizer.encode_into(values, tokens, numbers)
+        self._modes.weigh(tokens, numbers, self._evidence, self._signals)
         self._session.run_with_iobinding(self._binding)
-        return [max(self._cell_logits.tolist()), *self._signals.tolist()[0]]
+        if self._neighbours:
+            self._neighbours.weigh(tokens, numbers, self._distances)
+        logits = self._cell_logits.tolist()
+        signals = [
+            max(logits),
+            *self._signals.tolist()[0],
+            sum(logits) / len(logits),
+            *self._distances.tolist()[0],
+        ]
+        return signals, self._checker.check(values, tokens, self._surprises)
 
     def run(self, values: Floats, names: Sequence[str]) -> Iterator[tuple[slice, Arrays]]:
         """For one part of the rows after another: the inputs, `signals`, and the outputs named."""
@@ -71,15 +92,23 @@ class EncoderSession:
     def signals(self, values: Floats, floors: Floats | None = None) -> Signals:
         """`floors` gives each token's least score."""
         rows = len(values)
-        signals = Signals(np.zeros((2 + EVIDENCE, rows)), *np.zeros((4, rows)))
+        signals = Signals(np.zeros((len(SIGNALS), rows)), *np.zeros((5, rows)))
         for part, found in self.run(
             values, [name for name in ("heads", "votes", "linear_logit") if name in self.view]
         ):
-            signals.novelty[0, part] = found["heads"][:, 1:, 0].max(axis=1)
-            signals.novelty[1:, part] = found["signals"].T
+            tokens, logits = found["tokens"], found["heads"][:, 1:, 0]
+            distances = np.zeros((len(tokens), NEIGHBOUR_SIGNALS))
+            if self._neighbours:
+                self._neighbours.weigh(tokens, found["numbers"], distances)
+            signals.novelty[:, part] = np.vstack(
+                [logits.max(axis=1), found["signals"].T, logits.mean(axis=1), distances.T]
+            )
+            surprises = np.empty((len(tokens), self._surprises.shape[1]))
+            self._checker.check(values[part], tokens, surprises)
+            signals.breach[part] = surprises.max(axis=1, initial=0)
             signals.logit[part] = found["heads"][:, 0, 0]
             if floors is not None:
-                signals.floor[part] = floors[found["tokens"]].max(axis=1)
+                signals.floor[part] = floors[tokens].max(axis=1)
             if "votes" in found:
                 signals.forest[part] = found["votes"][:, 0]
                 signals.linear[part] = found["linear_logit"][:, 0]

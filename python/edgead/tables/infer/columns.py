@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from edgead.data import marks, units
+from edgead.data import cells, marks, units
 from edgead.data.cells import DecimalMark
 from edgead.data.errors import DataError
 from edgead.data.options import ReadOptions
 from edgead.data.schema import Column, Role, Thousands
+from edgead.tables.infer.dates import date_order, holds_dates
 from edgead.tables.infer.error_values import error_values
 from edgead.tables.infer.roles import Profile, infer_column
 from edgead.tables.table import Cells, as_cells, distinct
@@ -37,6 +38,12 @@ def read_column(
     strict: bool,
 ) -> Inferred:
     """`mark` is the decimal mark that the column or its table has shown."""
+    if (
+        not ordered
+        and given in (None, Role.MEASUREMENT)
+        and (dated := _dates(name, series, options))
+    ):
+        return Inferred(dated, True, [])
     profile, thousands = Profile(name, series, options.missing), None
     may_have_unit = given not in (Role.STATE, Role.IGNORED) and profile.words
     if unit := units.unit_of(profile.words) if may_have_unit else None:
@@ -55,11 +62,26 @@ def read_column(
         logger.warning(
             "%r is %.10g in %s readings, far from all others. That is not learned as normal, and "
             "alerts if it comes again. If it means no value, pass --missing %.10g; "
-            "if it is normal, --measurement %r",
-            *(name, value, f"{count:,}", value, name),
+            "if it is normal, %s",
+            *(name, value, f"{count:,}", value),
+            f"--measurement {name!r}" if ordered else "train with --all-normal",
         )
     thousands = thousands or marks.thousands_of(mark, np.abs(profile.numbers).max(initial=0))
     return Inferred(replace(column, thousands=thousands, unit=unit), profile.cells > 0, [*errors])
+
+
+def _dates(name: str, series: Sequence[Cells], options: ReadOptions) -> Column | None:
+    """A record's column of dates. None if it holds something else."""
+    longest = max(series, key=len)
+    if longest.dtype.kind == "O":
+        longest = as_cells([value for value in distinct(longest)[0] if not cells.is_missing(value)])
+    if not holds_dates(longest) or (longest.dtype.kind == "M" and np.isnat(longest).all()):
+        return None
+    try:
+        order = date_order(name, longest, options.dates)
+    except DataError:
+        return Column(name, Role.IGNORED, "dates of unclear order: pass --dates")
+    return Column(name, Role.MEASUREMENT, "holds dates", dates=order or "ymd")
 
 
 def _errors(profile: Profile, ordered: bool) -> dict[float, int]:

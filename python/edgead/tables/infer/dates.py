@@ -3,7 +3,7 @@
 import logging
 import math
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise, repeat
@@ -52,6 +52,20 @@ def holds_whole_days(column: Cells) -> bool:
 def counts_dates(name: str, column: Cells) -> bool:
     """Whether a column's numbers are plausible as dates, rather than as time elapsed."""
     return _numeric_scale(name, column) not in (None, "elapsed")
+
+
+def date_order(name: str, column: Cells, given: Order | None) -> Order | None:
+    """Of the day, month and year in a column of dates. Raises DataError if that is unclear."""
+    return TimeColumn(_OneColumn(name, column), (name,), given, None).order
+
+
+class _OneColumn(Table):
+    def __init__(self, name: str, column: Cells) -> None:
+        super().__init__(name)
+        self._column = column
+
+    def chunks(self, text: Collection[str] = ()) -> Iterator[Chunk]:
+        yield {self.name: self._column}
 
 
 class TimeColumn:
