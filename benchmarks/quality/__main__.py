@@ -25,7 +25,10 @@ SECTIONS = (
     "transfer",
     "labelled",
     "records_detection",
+    "records_audit",
+    "records_unseen",
     "records_explanations",
+    "records_ablations",
 )
 
 
