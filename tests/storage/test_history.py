@@ -127,7 +127,7 @@ def test_damage_costs_one_block(tmp_path, cut):
     run(History(tmp_path, HistoryConfig()), 0, 300)
     path = max((tmp_path / "history").iterdir(), key=lambda each: each.stat().st_size)
     data = path.read_bytes()
-    path.write_bytes(data[:-9] if cut else data[:60] + bytes(9) + data[69:])
+    path.write_bytes(data[:-9] if cut else data[:90] + bytes(9) + data[99:])
     assert 270 < len(times_of(tmp_path)) < 300
 
 

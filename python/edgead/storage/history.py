@@ -36,7 +36,7 @@ RESERVE = 64e6
 """Bytes of the disk that are left to the state database."""
 
 _DAY = 86_400
-_COARSEST, _DETAIL = 7, 8
+COARSEST, DETAIL = 7, 8
 _PRECEDENCE = (0, 1, 2, 3, 5, 6, 7, 8, 4)
 """Of each tier, where not all can be written. Detail ranks just below a row a minute."""
 _DAILY_SHARE, _BURST_SHARE, _SEGMENT_SHARE = 1 / 4, 1 / 16, 1 / 256
@@ -58,7 +58,7 @@ class History:
         self.problem: str | None = None
         self.written = 0
         """Bytes, since the start."""
-        self._folder = state / FOLDER_NAME
+        self.folder = state / FOLDER_NAME
         self._days, self._bound = config.days, 1e6 * config.megabytes
         self._segments: list[Segment] | None = None
         self._open: dict[int, Segment] = {}
@@ -78,6 +78,12 @@ class History:
         self._waiting.setdefault(id(schema), (schema, []))[1].append(rows)
         self._waiting_bytes += rows.values.nbytes
 
+    def unwritten(self, device: str) -> Iterator[Block]:
+        """A device's rows that wait for the next write. For any thread."""
+        for schema, batches in list(self._waiting.values()):
+            if own := [rows for rows in batches[:] if device in rows.devices]:
+                yield _joined(0, schema.inputs, own)
+
     def keep_detail(self, device: str, now: float) -> None:
         self._alerted[device] = now
 
@@ -96,11 +102,11 @@ class History:
             return
         try:
             if self._segments is None:
-                self._segments = Segment.all_in(self._folder)
+                self._segments = Segment.all_in(self.folder)
             problem = self._store(self._segments, list(self._parts(waiting, now)), int(now // _DAY))
         except OSError as error:
             self._segments, self._open = None, {}
-            problem = f"cannot write the history in {self._folder} ({error.strerror})"
+            problem = f"cannot write the history in {self.folder} ({error.strerror})"
         if problem and problem != self.problem:
             log.error("%s; detection and alerts go on", problem)
         self.problem = problem
@@ -121,7 +127,7 @@ class History:
             is_near = np.array([name in self._alerted for name in block.names])[block.devices[rows]]
             if is_near.any():
                 held[index] = (at, block, rows[~is_near])
-                yield _DETAIL, block, rows[is_near]
+                yield DETAIL, block, rows[is_near]
         size = sum(block.table.nbytes for _, block, _ in held)
         while size > _MOST_HELD_BYTES:
             size -= held.popleft()[1].table.nbytes
@@ -140,14 +146,14 @@ class History:
         self._seconds.update(zip(block.names, lasts, strict=True))
         # The highest bit in which two times differ is the longest interval that parts them.
         tiers = np.empty(len(order), np.intp)
-        tiers[order] = np.minimum((np.frexp(seconds ^ before)[1] + 1) // 2, _COARSEST)
+        tiers[order] = np.minimum((np.frexp(seconds ^ before)[1] + 1) // 2, COARSEST)
         return tiers
 
     def _store(
         self, segments: list[Segment], parts: list[tuple[int, Block, Indices]], day: int
     ) -> str | None:
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        room = shutil.disk_usage(self._folder).free - RESERVE
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        room = shutil.disk_usage(self.folder).free - RESERVE
         bound = min(self._bound, sum(map(_footprint, segments)) + max(0, room))
         is_stopped = room <= 0 and not segments
         for tier, block, rows in sorted(parts, key=lambda part: -_PRECEDENCE[part[0]]):
@@ -165,14 +171,14 @@ class History:
         # Each file that is deleted makes some room, which must not end the warning.
         wanted = self._bound * (_BURST_SHARE if self.problem else _SEGMENT_SHARE)
         if room < wanted and bound < self._bound:
-            return f"the disk of {self._folder} is nearly full, so the history has stopped growing"
+            return f"the disk of {self.folder} is nearly full, so the history has stopped growing"
         return None
 
     def _segment_for(self, segments: list[Segment], tier: int, day: int) -> Segment:
         last = self._open.get(tier)
         if last is None or last.day != day or last.size >= _SEGMENT_SHARE * self._bound:
             serial = segments[-1].serial + 1 if segments else 1
-            segments.append(last := Segment(serial, day, tier, self._folder))
+            segments.append(last := Segment(serial, day, tier, self.folder))
             self._open[tier] = last
         return last
 
@@ -181,10 +187,10 @@ class History:
             sizes: Counter[int] = Counter()
             for segment in segments:
                 sizes[segment.tier] += _footprint(segment)
-            sizes[_COARSEST] //= 4  # it is all that is left of the oldest days
+            sizes[COARSEST] //= 4  # it is all that is left of the oldest days
             ((largest, _),) = sizes.most_common(1)
             # Finer rows must not outlast the coarser ones that they lie between.
-            tiers = (_DETAIL,) if largest == _DETAIL else range(largest + 1)
+            tiers = (DETAIL,) if largest == DETAIL else range(largest + 1)
             self._delete(segments, next(each for each in segments if each.tier in tiers))
 
     def _delete(self, segments: list[Segment], segment: Segment) -> None:

@@ -29,6 +29,8 @@ VERSION = 1
 _MAGIC = b"EAHB"
 _HEAD = struct.Struct("<4sHIIQdd")
 """The magic, version, length, checksum, batch, and the earliest and latest time."""
+_ROSTER_BYTES = 32
+"""A body begins with a bit for each of its devices, so that a reader of one can pass it by."""
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.rows")
 
 
@@ -76,13 +78,15 @@ class Block:
             table.T.astype("<f8").tobytes(),
             [each for each in self.unseen if each[0] in places],
         )
-        body = zlib.compress(msgspec.msgpack.encode(packed), level=1)
+        roster = sum(1 << bit for bit in set(map(_bit_of, packed.names)))
+        body = roster.to_bytes(_ROSTER_BYTES, "little")
+        body += zlib.compress(msgspec.msgpack.encode(packed), level=1)
         span = table[:, 2].min(), table[:, 2].max()
         return _HEAD.pack(_MAGIC, VERSION, len(body), zlib.crc32(body), self.batch, *span) + body
 
     @classmethod
     def decode(cls, batch: int, body: bytes) -> Self:
-        packed = msgspec.msgpack.decode(zlib.decompress(body), type=_Packed)
+        packed = msgspec.msgpack.decode(zlib.decompress(body[_ROSTER_BYTES:]), type=_Packed)
         columns = [Column(name, role, states=states) for name, role, states in packed.columns]
         table = np.frombuffer(packed.cells, "<f8").reshape(3 + len(columns), -1).T
         return cls(batch, columns, packed.names, table, packed.unseen)
@@ -136,25 +140,38 @@ class Segment:
         finally:
             self.size = self.path.stat().st_size
 
-    def entries(self, since: float, until: float) -> Iterator[Entry]:
-        """The sound blocks that have rows of that time."""
+    def entries(self, since: float, until: float, device: str | None = None) -> Iterator[Entry]:
+        """The sound blocks that have rows of that time, and may have rows of that device."""
         # An empty file cannot be mapped.
         with suppress(FileNotFoundError, ValueError), self.path.open("rb") as file:
             data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
             with data:
-                yield from self._entries(data, since, until)
+                yield from self._entries(data, since, until, device)
 
-    def _entries(self, data: mmap.mmap, since: float, until: float) -> Iterator[Entry]:
-        at = 0
-        while (at := data.find(_MAGIC, at)) >= 0 and (start := at + _HEAD.size) <= len(data):
-            _, version, length, checksum, batch, first, last = _HEAD.unpack(data[at:start])
-            if zlib.crc32(data[start : start + length]) != checksum:
-                if start + length <= len(data):  # or else a kill cut it short
+    def _entries(
+        self, data: mmap.mmap, since: float, until: float, device: str | None
+    ) -> Iterator[Entry]:
+        at, size = 0, len(data)
+        byte, bit = divmod(_bit_of(device or ""), 8)
+        while (at := data.find(_MAGIC, at)) >= 0 and (start := at + _HEAD.size) + byte < size:
+            _, version, length, checksum, batch, first, last = _HEAD.unpack_from(data, at)
+            end = start + length
+            is_wanted = first <= until and last >= since
+            is_wanted = is_wanted and (device is None or data[start + byte] >> bit & 1)
+            if not is_wanted and version <= VERSION and data[end : end + len(_MAGIC)] == _MAGIC:
+                at = end
+                continue
+            if zlib.crc32(data[start:end]) != checksum:
+                if end <= size:  # or else a kill cut it short
                     log.warning("a damaged block of %s is passed over", self.path)
                 at += 1
                 continue
             if version > VERSION:
                 raise DataError(f"{self.path} is of a newer format; upgrade edgead")
-            if first <= until and last >= since:
+            if is_wanted:
                 yield Entry(batch, self.path, start, length)
-            at = start + length
+            at = end
+
+
+def _bit_of(device: str) -> int:
+    return zlib.crc32(device.encode(errors="replace")) % (8 * _ROSTER_BYTES)
