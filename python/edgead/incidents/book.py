@@ -44,6 +44,7 @@ class _Row:
         self.device = device
         self.score: float = results.scores.item(at)
         self.time: float | None = None if math.isnan(time := results.times.item(at)) else time
+        self.place = float(device.rows) if self.time is None else self.time
         self.alarms = {alarm.column: alarm for alarm in alarms or ()}
         self._sensors = {each[0].column: each for each in results.alarmed(at)} if alarms else {}
         self._results, self._at = results, at
@@ -222,6 +223,7 @@ class Book:
         elif columns := list(tracks):
             since = min((each.since for each in onsets if each.since is not None), default=None)
             course, kind = Course(since, row.time, tracks), row.alarms[columns[0]].kind
+            course.note(row.place, columns, is_flagged=True)
             severity = weigh(course, columns, 0.0, row.device.counters)
             self._register.add(kind, severity, row.about(course, columns), course, columns)
 
@@ -231,6 +233,7 @@ class Book:
         if not (columns := [column for column in incident.columns if column in row.alarms]):
             return
         self.moved.add(name)
+        course.note(row.place, columns, row.score >= THRESHOLD)
         severity = weigh(course, columns, seconds, row.device.counters)
         if is_graver(severity, incident.raised.severity) and not self.is_muted(name, columns):
             incident.columns = sorted(columns, key=lambda column: -course.tracks[column].excess)

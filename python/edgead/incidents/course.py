@@ -1,12 +1,15 @@
 """How a fault has gone so far: each sensor's present and worst reading, and since when."""
 
 import math
+from collections.abc import Iterable
 
 import msgspec
 
 from edgead.data.results import Cause, Value
+from edgead.incidents.trail import Trail
 
 _MOST_STATES = 20
+_MOST_TRAILS = 6
 _LEAST_LEARNING_ROWS = 60
 _OUTSIDE = 0.1
 """An excess that noise alone does not give."""
@@ -61,10 +64,19 @@ class Track(msgspec.Struct):
     span: Span = msgspec.field(default_factory=Span)
     start: float | None = None
     """The middle of the range that was expected at first."""
+    worst_expected: list[float | str] = []
+    """What was expected in place of the worst reading."""
+    stuck: Cause | None = None
+    """Its latest reading while it was stuck, if it ever was."""
 
     @property
     def is_outside(self) -> bool:
         return self.excess > _OUTSIDE
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether its latest reading shows the fault."""
+        return self.kind == "stuck" or is_unexpected(self.cause)
 
     @property
     def is_back(self) -> bool:
@@ -80,11 +92,13 @@ class Track(msgspec.Struct):
 
     def see(self, kind: str, cause: Cause, excess: float = 0.0) -> None:
         self.kind, self.cause, self.excess = kind, cause, excess
+        self.stuck = cause if kind == "stuck" else self.stuck
         self.span.add(cause.observed, self.is_outside)
         if (away := departure(cause)) and self.start is None:
             self.start = sum(map(float, cause.expected)) / 2
         if (rank := (excess, abs(away), is_unexpected(cause))) > self.worst_by:
             self.worst, self.worst_by = cause.observed, rank
+            self.worst_expected = list(cause.expected)
             self.is_high = away > 0 if away else None
 
 
@@ -102,6 +116,10 @@ class Course(msgspec.Struct):
     """The id under which it was first raised."""
     limit: str = ""
     """Which `[[alarm]]` raised it."""
+    trails: dict[str, Trail] = {}
+    """Of its first sensors."""
+    ended: float | None = None
+    """The place of the row that followed the last wrong one. An alarm outlasts its fault."""
 
     @property
     def seconds(self) -> float:
@@ -111,3 +129,18 @@ class Course(msgspec.Struct):
         if (track := self.tracks.get(cause.column)) is None:
             track = self.tracks[cause.column] = Track(kind, cause)
         track.see(kind, cause, excess)
+
+    def note(self, place: float, columns: Iterable[str], is_flagged: bool) -> None:
+        """Keep the latest row, whose place is its time or, without a clock, its number."""
+        tracks = {column: self.tracks[column] for column in columns}
+        for column, track in tracks.items():
+            if column not in self.trails and len(self.trails) < _MOST_TRAILS:
+                self.trails[column] = Trail()
+            if trail := self.trails.get(column):
+                trail.add(place, track.cause)
+        # Some faults show in no single reading, and then only the score tells.
+        has_shown = any(track.worst_by[2] for track in self.tracks.values())
+        if any(track.is_wrong for track in tracks.values()) or (is_flagged and not has_shown):
+            self.ended = None
+        elif self.ended is None:
+            self.ended = place

@@ -1,0 +1,30 @@
+import msgspec
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgead.data.results import Cause
+from edgead.incidents.course import Course
+from edgead.incidents.trail import MOST_POINTS, Trail
+
+
+@given(st.integers(1, 5000), st.integers(0, 99))
+def test_a_trail_keeps_true_points_in_order_and_among_them_the_worst(rows, seed):
+    values, trail = np.random.default_rng(seed).normal(size=rows), Trail()
+    for place, value in enumerate(values.tolist()):
+        trail.add(place, Cause("flow", value, [0.0, 0.0], 1.0))
+    places, kept, *_ = trail.read().T
+    assert min(rows, MOST_POINTS / 2) <= len(places) <= MOST_POINTS
+    assert (kept == values[places.astype(int)]).all()
+    assert abs(kept).max() == abs(values).max()
+    assert all(0 < step < 2 * trail.stride for step in np.diff(places))
+
+
+def test_a_fault_ends_after_its_last_wrong_reading_and_is_stored_with_its_trail():
+    course = Course()
+    for place, value in enumerate([9.0, 1.0, 9.0, 1.0, 1.0]):
+        course.see("anomaly", Cause("flow", value, [0.0, 2.0], 1.0))
+        course.note(place, ["flow"], is_flagged=True)
+    stored = msgspec.json.decode(msgspec.json.encode(course), type=Course)
+    assert (stored.ended, stored.tracks["flow"].worst_expected) == (3, [0, 2])
+    assert stored.trails["flow"].read()[:, 1].tolist() == [9, 1, 9, 1, 1]
