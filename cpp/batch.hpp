@@ -35,6 +35,9 @@ struct Batch {
         runs(rows, channels),
         ages(rows),
         statuses(rows),
+        is_scaled(rows),
+        paces(rows),
+        wall_clocks(rows),
         forecasts(rows, features.width) {}
 
   std::size_t capacity;
@@ -49,9 +52,12 @@ struct Batch {
   Table<float> rounding;           // in z, the step to which a value is rounded
   Table<double> origins, units;    // origin + unit * z is the value in the user's units
   Table<float> features;           // clipped z, missing marks, clock
-  Table<float> runs;               // the rows since the value changed, or that it has been missing
+  Table<float> runs;               // how long the value has been the same, or missing
   std::vector<std::int32_t> ages;  // rows since the series began or broke, up to kWarmUpRows
   std::vector<std::uint8_t> statuses;
+  std::vector<std::uint8_t> is_scaled;  // 0 while a new device is finding its centres and scales
+  std::vector<float> paces;             // the device's interval in periods, if it is far from 1
+  std::vector<double> wall_clocks;      // the times as the site's clocks show them
 
   // From the encoder: the next row's centres, then the logarithms of their spreads.
   Table<float> forecasts;

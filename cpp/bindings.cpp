@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <cstring>
 #include <optional>
 
 #include "frame_bindings.hpp"
@@ -67,20 +68,67 @@ void bind_batch(py::module_& module) {
   expose("runs", &Batch::runs);
   expose("ages", &Batch::ages);
   expose("statuses", &Batch::statuses);
+  expose("is_scaled", &Batch::is_scaled);
+  expose("paces", &Batch::paces);
+  expose("wall_clocks", &Batch::wall_clocks);
   expose("forecasts", &Batch::forecasts);
 }
 
+constexpr std::size_t kColumnCells = sizeof(ColumnState) / sizeof(double);
+
+void bind_device(py::module_& module) {
+  using Device = Normaliser::Device;
+  py::class_<Device>(module, "Device")
+      .def_readwrite("elapsed", &Device::elapsed)
+      .def_readwrite("age", &Device::age)
+      .def_readwrite("calibrated", &Device::calibrated)
+      .def_readwrite("learns_scale", &Device::learns_scale)
+      .def_readwrite("came_at_once", &Device::came_at_once)
+      .def_readwrite("pace", &Device::pace)
+      .def_readwrite("centres", &Device::centres)
+      .def_readwrite("scales", &Device::scales)
+      .def_readwrite("schedule", &Device::schedule)
+      .def_property(
+          "columns",
+          [](const Device& self) {
+            Array<double> cells({self.columns.size(), kColumnCells});
+            std::memcpy(cells.mutable_data(), self.columns.data(), cells.nbytes());
+            return cells;
+          },
+          [](Device& self, const Array<double>& cells) {
+            require(static_cast<std::size_t>(cells.size()) == self.columns.size() * kColumnCells,
+                    "a state for each column");
+            std::memcpy(self.columns.data(), cells.data(), cells.nbytes());
+          });
+}
+
 void bind_normaliser(py::module_& module) {
+  using Doubles = std::vector<double>;
   py::class_<ColumnRule>(module, "ColumnRule")
-      .def(py::init<std::size_t, bool, bool, double, double, double, bool>(), py::kw_only(),
-           "states"_a, "counter"_a, "speaks_on_change"_a, "resolution"_a, "step"_a, "rest"_a,
-           "varies"_a);
+      .def(py::init([](std::size_t states, int form, bool speaks_on_change, double resolution,
+                       double step, double rest, bool varies, double low, double turn, double slope,
+                       double pace) {
+             return ColumnRule{
+                 states, Form{form}, speaks_on_change, resolution, step, rest, varies, low, turn,
+                 slope,  pace};
+           }),
+           py::kw_only(), "states"_a, "form"_a, "speaks_on_change"_a, "resolution"_a, "step"_a,
+           "rest"_a, "varies"_a, "low"_a, "turn"_a, "slope"_a, "pace"_a);
+  py::class_<Zone>(module, "Zone").def(py::init<Doubles, Doubles>(), "changes"_a, "offsets"_a);
   py::class_<Clock>(module, "Clock")
-      .def(py::init<double, double, bool, bool>(), "period"_a, "gap"_a, "daily"_a, "weekly"_a);
+      .def(py::init<double, double, bool, bool, Zone>(), "period"_a, "gap"_a, "daily"_a, "weekly"_a,
+           "zone"_a);
+  py::class_<Schedule>(module, "Schedule")
+      .def(py::init([](std::vector<std::size_t> channels, const Array<float>& table, double phase) {
+             return Schedule{
+                 std::move(channels), {table.data(), table.data() + table.size()}, phase};
+           }),
+           "channels"_a, "table"_a, "phase"_a);
   py::class_<Normaliser>(module, "Normaliser")
-      .def(py::init<std::vector<ColumnRule>, Clock, int>(), "rules"_a, "clock"_a,
-           "calibration_rows"_a)
-      .def("start", &Normaliser::start, "slot"_a, "centre"_a, "scale"_a, "calibrate"_a)
+      .def(py::init<std::vector<ColumnRule>, Clock, std::vector<Schedule>, int>(), "rules"_a,
+           "clock"_a, "schedules"_a, "calibration_rows"_a)
+      .def("start", &Normaliser::start, "slot"_a, "centres"_a, "scales"_a, "trained"_a,
+           "calibrate"_a)
       .def("accept", &Normaliser::accept, "slot"_a)
       .def(
           "run",
@@ -89,21 +137,8 @@ void bind_normaliser(py::module_& module) {
             self.run(batch, rows);
           },
           "batch"_a, "rows"_a)
-      .def(
-          "state",
-          [](Normaliser& self, Slot slot) {
-            return Array<double>(static_cast<py::ssize_t>(self.state.cells()), self.state[slot]);
-          },
-          "slot"_a)
-      .def(
-          "resume",
-          [](Normaliser& self, Slot slot, const Array<double>& state) {
-            require(state.ndim() == 1 && extent(state, 0) == self.state.cells(),
-                    "a state of this model's size");
-            std::copy_n(state.data(), self.state.cells(), self.state[slot]);
-            self.resume(slot);
-          },
-          "slot"_a, "state"_a);
+      .def("device", &Normaliser::device, "slot"_a, py::return_value_policy::copy)
+      .def("resume", &Normaliser::resume, "slot"_a, "saved"_a);
 }
 
 void check_entries(const Ring& ring, const Array<Slot>& slots, const Array<float>& entries) {
@@ -174,6 +209,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("WARM_UP_ROWS") = edgead::kWarmUpRows;
   module.attr("CLOCK_FEATURES") = edgead::kClockFeatures;
   edgead::bind_batch(module);
+  edgead::bind_device(module);
   edgead::bind_normaliser(module);
   edgead::bind_ring(module);
   edgead::bind_vocabulary(module);

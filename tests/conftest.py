@@ -10,6 +10,8 @@ from hypothesis import settings
 import edgead  # noqa: F401  (turns onnxruntime's telemetry off before a test can import it)
 from edgead.cli import main
 
+os.environ["TZ"] = "UTC"  # the zone that training takes for the site's
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -22,6 +22,7 @@ SECTIONS = (
     "blame",
     "ablations",
     "scenarios",
+    "equipment",
     "transfer",
     "labelled",
     "records_detection",

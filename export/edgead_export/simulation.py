@@ -139,7 +139,7 @@ def simulate(
         sensor = column or str(random.choice(list(SENSORS)))
         faults.append(Fault(scenario, sensor, f"pump{number + 1}", touched))
         _inject(faults[-1], table[sensor], random)
-    return _labelled(table, faults)
+    return labelled(table, faults)
 
 
 def simulate_boiler(rows: int = WEEK, *, seed: int = 0, short_cycling: int | None = None) -> Log:
@@ -149,14 +149,14 @@ def simulate_boiler(rows: int = WEEK, *, seed: int = 0, short_cycling: int | Non
     """
     random = np.random.default_rng(seed)
     touched = range(rows if short_cycling is None else short_cycling, rows)
-    period = np.where(np.arange(rows) < touched.start, 40, 4) * (1 + 0.05 * _wander(rows, random))
+    period = np.where(np.arange(rows) < touched.start, 40, 4) * (1 + 0.05 * wander(rows, random))
     phase = 2 * np.pi * (random.random() + np.cumsum(1 / period))
     table = {
         "time": START + np.arange(rows) * np.timedelta64(1, "m"),
         "temperature": (70 + 5 * np.sin(phase) + random.normal(0, 0.15, rows)).round(2),
     }
     faults = [Fault("short cycling", "temperature", "boiler", touched)] if touched else []
-    return _labelled(table, faults)
+    return labelled(table, faults)
 
 
 def _check(
@@ -166,7 +166,11 @@ def _check(
         raise ConfigError(f"there is no scenario {min(unknown)!r}; use {', '.join(SCENARIOS)}")
     if column not in (None, *SENSORS):
         raise ConfigError(f"there is no sensor {column!r}; use {', '.join(SENSORS)}")
-    if rows < (fewest := max(1, 20 * len(scenarios))):
+    check_size(rows, devices, seed, len(scenarios))
+
+
+def check_size(rows: int, devices: int, seed: int, faults: int) -> None:
+    if rows < (fewest := max(1, 20 * faults)):
         raise ConfigError(f"{rows} rows are too few; ask for at least {fewest}")
     if devices < 1 or seed < 0:
         raise ConfigError("devices must be 1 or more, and the seed 0 or more")
@@ -183,9 +187,9 @@ def _station(times: NDArray[np.datetime64], number: int, seed: int) -> dict[str,
     rows = len(times) + _SETTLING_ROWS
     minutes = times[0].astype("datetime64[m]").astype(int) - _SETTLING_ROWS + np.arange(rows)
     angle = 2 * np.pi * (minutes % DAY) / DAY
-    demand = 15 - 4.5 * np.cos(angle - 0.8) - 2.5 * np.cos(2 * angle - 1.0) + _wander(rows, random)
+    demand = 15 - 4.5 * np.cos(angle - 0.8) - 2.5 * np.cos(2 * angle - 1.0) + wander(rows, random)
     mains = 2.0 - 0.02 * (demand - 15)
-    ambient = 18 - 3 * np.cos(angle - 0.9) + 0.5 * _wander(rows, random)
+    ambient = 18 - 3 * np.cos(angle - 0.9) + 0.5 * wander(rows, random)
 
     level, flow, running = _fill_tank(demand, size * (16.5 + 7.5 * mains), random.uniform(45, 75))
     current = running * (7.0 * size + 0.17 * flow)
@@ -227,7 +231,7 @@ def _lagged(values: Floats) -> Floats:
     return np.convolve(values, weights / weights.sum())[: len(values)]
 
 
-def _wander(rows: int, random: np.random.Generator) -> Floats:
+def wander(rows: int, random: np.random.Generator) -> Floats:
     """Noise of about unit size that changes over an hour."""
     knots = np.arange(0, rows + 60, 60)
     return np.asarray(np.interp(np.arange(rows), knots, random.normal(size=len(knots)).clip(-3, 3)))
@@ -252,7 +256,7 @@ def _inject(fault: Fault, values: Floats, random: np.random.Generator) -> None:
     values[fault.rows] = readings.round(sensor.decimals)
 
 
-def _labelled(table: dict[str, NDArray[Any]], faults: list[Fault]) -> Log:
+def labelled(table: dict[str, NDArray[Any]], faults: list[Fault]) -> Log:
     if faults:
         table["label"] = np.zeros(len(table["time"]), np.int8)
     for fault in faults:

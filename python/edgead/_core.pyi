@@ -35,6 +35,12 @@ class Batch:
     @property
     def statuses(self) -> NDArray[np.uint8]: ...
     @property
+    def is_scaled(self) -> NDArray[np.uint8]: ...
+    @property
+    def paces(self) -> NDArray[np.float32]: ...
+    @property
+    def wall_clocks(self) -> NDArray[np.float64]: ...
+    @property
     def forecasts(self) -> NDArray[np.float32]: ...
 
 class ColumnRule:
@@ -42,32 +48,65 @@ class ColumnRule:
         self,
         *,
         states: int,
-        counter: bool,
+        form: int,
         speaks_on_change: bool,
         resolution: float,
         step: float,
         rest: float,
         varies: bool,
+        low: float,
+        turn: float,
+        slope: float,
+        pace: float,
     ) -> None: ...
 
+class Zone:
+    def __init__(self, changes: Sequence[float], offsets: Sequence[float]) -> None: ...
+
 class Clock:
-    def __init__(self, period: float, gap: float, daily: bool, weekly: bool) -> None: ...
+    def __init__(
+        self, period: float, gap: float, daily: bool, weekly: bool, zone: Zone
+    ) -> None: ...
+
+class Schedule:
+    def __init__(
+        self, channels: Sequence[int], table: NDArray[np.float32], phase: float
+    ) -> None: ...
+
+class Device:
+    """A copy of what the normaliser keeps for one device."""
+
+    elapsed: float
+    age: float
+    calibrated: float
+    learns_scale: float
+    came_at_once: float
+    pace: float
+    centres: list[float]
+    scales: list[float]
+    schedule: int
+    columns: NDArray[np.float64]
 
 class Normaliser:
     def __init__(
-        self, rules: Sequence[ColumnRule], clock: Clock, calibration_rows: int
+        self,
+        rules: Sequence[ColumnRule],
+        clock: Clock,
+        schedules: Sequence[Schedule],
+        calibration_rows: int,
     ) -> None: ...
     def start(
         self,
         slot: int,
-        centre: Sequence[float] | NDArray[np.float64],
-        scale: Sequence[float] | NDArray[np.float64],
+        centres: Sequence[float] | NDArray[np.float64],
+        scales: Sequence[float] | NDArray[np.float64],
+        trained: int,
         calibrate: bool,
     ) -> None: ...
     def accept(self, slot: int) -> None: ...
     def run(self, batch: Batch, rows: int) -> None: ...
-    def state(self, slot: int) -> NDArray[np.float64]: ...
-    def resume(self, slot: int, state: NDArray[np.float64]) -> None: ...
+    def device(self, slot: int) -> Device: ...
+    def resume(self, slot: int, saved: Device) -> None: ...
 
 class Ring:
     def __init__(self, length: int, width: int) -> None: ...

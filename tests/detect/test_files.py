@@ -235,8 +235,8 @@ def test_a_model_remembers_the_columns_of_its_long_table():
 def test_messages_leave_out_blanks_and_labels():
     table = {"time": [T, T + 1], "flow": [2.5, None], "valve": ["?", "ON"], "label": [0, 1]}
     assert list(read_messages(table, ReadOptions())) == [
-        (None, T, {"flow": 2.5}),
-        (None, T + 1, {"valve": "ON"}),
+        (None, Reading("default", T, {"flow": 2.5})),
+        (None, Reading("default", T + 1, {"valve": "ON"})),
     ]
 
 
@@ -262,8 +262,8 @@ def test_a_repeated_row_is_seen_once_as_on_the_gateway_and_has_its_own_result():
     echo.seen = []
     results = scored([echo], table)
     live = Aligner(echo.schema)
-    for message in read_messages(table, ReadOptions()):
-        live.push(Reading(*message), message[1])
+    for _, reading in read_messages(table, ReadOptions()):
+        live.push(reading, reading.time)
     seen = np.concatenate([rows.values for rows in echo.seen])
     np.testing.assert_array_equal(seen, live.flush().values)
     expected = table.flow.to_numpy(copy=True)

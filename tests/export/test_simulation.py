@@ -69,6 +69,17 @@ def test_the_command_writes_each_fault_once_and_says_where(cli, tmp_path, name):
     assert [line.split()[-1] for line in outcome.out.splitlines()] == list(SCENARIOS)
 
 
+def test_the_command_writes_other_equipment_with_its_fault(cli, tmp_path):
+    flags = ["--equipment", "meter", "--scenario", "stopped", "--rows", 400]
+    assert "rows 300 to 399" in cli("simulate", "-o", tmp_path / "log.csv", *flags).out
+    log = pd.read_csv(tmp_path / "log.csv")
+    assert (log.label.argmax(), log.energy[299:].nunique(), log.energy[:299].nunique()) == (
+        300,
+        1,
+        299,
+    )
+
+
 def test_a_clean_log_has_no_label(cli, tmp_path):
     assert cli("simulate", "-o", tmp_path / "log.csv", "--clean", "--rows", 5).status == 0
     assert "label" not in pd.read_csv(tmp_path / "log.csv")
@@ -83,6 +94,9 @@ def test_a_clean_log_has_no_label(cli, tmp_path):
         ("log.csv", ["--rows", 10**12], "too many"),
         ("log.csv", ["--devices", 0], "1 or more"),
         ("log.csv", ["--clean", "--scenario", "drift"], "means no faults"),
+        ("log.csv", ["--equipment", "kettle"], "no equipment 'kettle'"),
+        ("log.csv", ["--equipment", "meter", "--scenario", "spike"], "has no fault 'spike'"),
+        ("log.csv", ["--equipment", "meter", "--devices", 2], "neither --sensor nor --devices"),
         ("log.xlsx", [], "cannot write a .xlsx"),
         ("absent/log.csv", [], "folder is missing"),
     ],

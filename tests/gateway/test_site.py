@@ -173,7 +173,7 @@ def test_a_stuck_alert_speaks_of_its_own_sensors(plant):
         row.update({"level": None} if index > 50 else {}, **{"flow": None} if index > 300 else {})
     site.send(*(("plant/a/data", row) for row in rows))
     raised = [each.raised for each in site.view.open_incidents()]
-    stuck = {alert.summary.partition(", expected ")[0] for alert in raised if alert.kind == "stuck"}
+    stuck = {alert.summary.partition(" for ")[0] for alert in raised if alert.kind == "stuck"}
     assert stuck == {"level has stopped reporting", "flow has stopped reporting"}
 
 

@@ -15,6 +15,7 @@ from edgead.data.atomic import replacing
 from edgead.data.errors import ModelError
 from edgead.detect.session import open_session
 from edgead.model.bundle import Bundle
+from edgead_export.simulation import simulate
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -110,9 +111,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_a_stream_model_of_format_1_finds_the_fault_that_it_found():
     log = pd.read_csv(SAMPLES / "stream-v1.csv")
     results = edgead.load(SAMPLES / "stream-v1.edgead").score(log)
-    assert results.anomalies.argmax() == (log.score >= 1).argmax() == 50
-    assert not results.anomalies[52:].any()
-    assert results[50].causes[0].column == "level"
+    assert np.nanargmax(results.scores) == (log.score >= 1).argmax() == 50
+    later = pd.DataFrame(simulate(800, seed=4).readings)
+    later.loc[700:701, "level"] += 40
+    found = edgead.backtest(SAMPLES / "stream-v1.edgead", later).raised
+    assert [(alert.row, alert.columns) for alert in found] == [(700, ["level"])]
 
 
 def test_a_stored_snapshot_still_restores():

@@ -5,54 +5,65 @@ Each head is solved as the ridge regression that it is, with none of the kernels
 
 import numpy as np
 
-from edgead.data.results import CALIBRATING, CLEAR_AFTER, JOIN_WITHIN, WARMING
+from edgead.data.results import CALIBRATING, CLEAR_AFTER, JOIN_WITHIN, READY, WARMING
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
 
-SETTLING, FEWEST = 8, 8
+SETTLING, FEWEST, DAY = 8, 8, 86_400
+PAIRS = np.tril_indices(at.INPUTS + 1)
 
 
 class Twin:
-    """Advances `own`, a device's state. Leaves `score`, `levels`, `blame`, `alarms` and a range."""
+    """Advances `own`, a device's state. Leaves `score`, `levels`, `blame`, `alarms` and a range.
 
-    def __init__(self, own, setup, parameters, block, row):
-        self.own, self.setup, self.p = own, setup, parameters
+    `status` is the row's before the scorer saw it.
+    """
+
+    def __init__(self, own, setup, parameters, block, row, status):
+        self.own, self.setup, self.p, self.status = own, setup, parameters, status
         self.device, self.channel = own.device, own.channel
-        self.statistic = [getattr(parameters, name) for name in (*names.STATISTICS, "pool")]
-        self.z, self.runs, self.status = (
-            block.z[row].astype(float),
-            block.runs[row],
-            block.statuses[row],
-        )
-        self.known, self.n = ~np.isnan(self.z), len(self.z)
-        self.least = np.maximum(setup.least_spreads, block.rounding[row])
-        self.begin(block.times[row], block.ages[row])
+        self.z, self.runs = block.z[row].astype(float), block.runs[row]
+        self.rounding, self.pace = block.rounding[row], block.paces[row]
+        self.known, self.n, self.is_scaled = ~np.isnan(self.z), len(self.z), block.is_scaled[row]
+        self.begin(block.wall_clocks[row], block.ages[row])
         self.predict()
         if self.finds_culprit():
             self.predict()
-        self.measure()
+        self.statistics = np.zeros((names.POOL + 1, self.n))
+        self.measure_errors()
+        self.measure_values()
+        for j in range(self.n):
+            self.measure_phase(j)
         if self.device[at.ROWS] % at.STRIDE == 0:
             self.match_shapes()
+        self.excuse()
         self.judge()
+        self.find_ranges()
         self.rank(max(self.pool, block.labelled[row]))
-        if self.is_sample():
+        if self.device[at.UNBROKEN] > SETTLING:
             self.learn()
         self.remember(block.forecasts[row])
 
     def begin(self, time, age):
-        device, channel = self.device, self.channel
-        is_lost = device[at.TIME] < 0 and not abs(time + device[at.TIME]) < 1.5 * self.setup.period
-        device[at.UNBROKEN] = 1 if age == 0 or is_lost else device[at.UNBROKEN] + 1
+        device, channel, setup = self.device, self.channel, self.setup
+        is_next = abs(time + device[at.TIME]) < 1.5 * setup.period * self.pace
+        is_broken = age == 0 or (device[at.TIME] < 0 and not is_next)
+        device[at.UNBROKEN] = 1 if is_broken else device[at.UNBROKEN] + 1
         device[at.TIME], device[at.ROWS] = abs(time), device[at.ROWS] + 1
-        angles = 2 * np.pi * time / 86_400 * np.arange(1, 4)
+        angles = 2 * np.pi * time / DAY * np.arange(1, 4)
         waves = np.column_stack([np.sin(angles), np.cos(angles)]).ravel()
-        self.clock = np.nan_to_num([*waves, (time // 86_400 + 3) % 7 >= 5, 1])
+        self.clock = np.nan_to_num([*waves, (time // DAY + 3) % 7 >= 5, 1])
         self.values = np.where(self.is_usable(), self.z.clip(-30, 30), channel[at.LAST])
-        if device[at.UNBROKEN] == 1:
+        if is_broken:
             channel[[at.LAST, at.BEFORE, at.FAST, at.SLOW, at.FORECAST]] = self.values
             channel[at.RESIDUAL] = 0
+        self.block_length = np.clip(device[at.ROWS] / 24, 24, max(DAY / setup.period, 240))
+        youth = (DAY / setup.period / self.block_length) ** self.p.rate_power
         doubt = 1 + self.p.doubt_rows / device[at.ROWS]
-        self.threshold = self.setup.threshold * np.exp(device[at.THRESHOLD]) * doubt
+        self.threshold = setup.threshold * np.exp(device[at.THRESHOLD]) * youth * doubt
+        outside = np.maximum(channel[at.LOWEST] - self.z, self.z - channel[at.HIGHEST])
+        self.outside = np.nan_to_num(outside).clip(0)
+        self.unfamiliarity = self.outside[setup.context].max(initial=0)
 
     def is_usable(self):
         return self.known & (self.channel[at.DISTRUSTED] == 0)
@@ -69,28 +80,38 @@ class Twin:
         guesses = self.relation.clip(self.usual() - 6, self.usual() + 6)
         self.values = np.where(self.is_usable(), self.values, guesses)
         self.relate()
-        fields = [at.RESIDUAL, at.LAST, at.BEFORE, at.FAST, at.SLOW, at.FORECAST]
-        past = np.array([ones, self.relation, *channel[fields]])
+        lately = channel[[at.RESIDUAL, at.LAST, at.BEFORE, at.FAST, at.SLOW]]
+        past = np.array([ones, self.relation, *lately, abs(lately[1]), channel[at.FORECAST]])
         self.forecast = (weights[at.OWN_PAST] * past).sum(axis=0)
-        lost_past = np.exp(-self.p.slow_pace * self.device[at.UNBROKEN])
-        doubts = {at.RELATION_SPREAD: self.p.lost_past * lost_past, at.OWN_SPREAD: lost_past**2}
+        lost = np.exp(-0.03 * self.device[at.UNBROKEN])
+        doubt = self.p.lost_past * lost * (channel[at.ALARM_ROWS] == 0)
+        change = np.sqrt(abs(self.relation - channel[at.LAST] + channel[at.RESIDUAL]).clip(max=1))
+        reliance, least = abs(weights[at.OWN_PAST, 6]) + lost / 3, self.setup.least_spreads
+        on_past = abs(self.own.relation_weights[self.n : -at.CLOCK]).sum(axis=0).clip(max=1)
         self.spreads, self.errors, self.lessons = {}, {}, {}
-        for head, centre, last in (
-            (at.RELATION_SPREAD, self.relation, self.clock[-2] * ones),
-            (at.OWN_SPREAD, self.forecast, channel[at.LOG_SPREAD]),
+        for head, centre, last, widening, added in (
+            (at.RELATION_SPREAD, self.relation, self.clock[-2] * ones, 1, doubt * on_past),
+            (
+                at.OWN_SPREAD,
+                self.forecast,
+                channel[at.LOG_SPREAD],
+                max(self.pace, 1) ** 0.5,
+                doubt * reliance,
+            ),
         ):
-            place = centre.clip(-4, 4)
-            inputs = np.array([ones, place, abs(place), *np.outer(self.clock[:4], ones), last])
-            spread = np.exp((weights[head] * inputs).sum(axis=0).clip(max=3))
-            self.spreads[head] = (
-                spread + self.least / 2 + doubts[head] * (channel[at.ALARM_ROWS] == 0)
-            )
+            place, clock = centre.clip(-4, 4), np.outer(self.clock[:4], ones)
+            inputs = np.array([ones, place, abs(place), *clock, change, last])
+            spread = widening * np.exp((weights[head] * inputs).sum(axis=0).clip(max=3))
+            self.spreads[head] = spread + least / 2 + added + self.unfamiliarity / 2
             error = np.nan_to_num(self.z - centre)
-            self.errors[head] = error / self.spreads[head]
-            self.lessons[head] = np.array([*inputs, np.log(abs(error) + self.least)])
-        bounded = self.errors[at.OWN_SPREAD].clip(-16, 16) * self.spreads[at.OWN_SPREAD]
-        self.lessons[at.OWN_PAST] = np.array([*past, self.forecast + bounded])
+            self.errors[head] = self.unrounded(error) / self.spreads[head]
+            self.lessons[head] = np.array([*inputs, np.log(abs(error) / widening + least)])
+        most = 16 * self.spreads[at.OWN_SPREAD]
+        self.lessons[at.OWN_PAST] = np.array([*past, self.forecast + error.clip(-most, most)])
         self.errors[at.OWN_SPREAD] *= self.device[at.UNBROKEN] > SETTLING
+
+    def unrounded(self, error):
+        return np.sign(error) * (abs(error) - self.rounding).clip(0)
 
     def usual(self):
         return self.own.moments[-1, : self.n] / max(self.own.moments[-1, -1], 1)
@@ -102,53 +123,102 @@ class Twin:
         return np.sqrt(self.channel[at.ERROR_SIZE] + self.p.least_spread**2)
 
     def is_gross(self):
-        gross = self.own.scales[1, names.RELATION] * self.p.gross * self.threshold
-        return abs(self.errors[at.RELATION_SPREAD]) * self.setup.weights >= gross
+        gross = self.own.scales[at.SPAN, names.RELATION] * self.p.gross * self.threshold
+        return abs(self.errors[at.RELATION_SPREAD]) * self.setup.weights[names.RELATION] >= gross
 
     def finds_culprit(self):
         channel, size = self.channel, abs(self.errors[at.RELATION_SPREAD])
-        suspect = self.is_gross() & self.is_usable() & self.can_distrust()
-        surprise = (
-            np.where(suspect, size * abs(self.z - channel[at.FORECAST]), 0) / self.usual_error()
-        )
+        suspect = self.is_gross() & self.is_usable() & (channel[at.EXCUSED] == 0)
+        surprise = np.where(suspect, size * abs(self.z - channel[at.FORECAST]), 0)
+        surprise *= self.can_distrust() / self.usual_error()
         if surprise.any():
             culprit = surprise.argmax()
             channel[at.DISTRUSTED, culprit], self.values[culprit] = 1, channel[at.LAST, culprit]
         return surprise.any()
 
-    def measure(self):
-        channel, known, (medians, spans) = self.channel, self.known, self.own.scales
+    def measure_errors(self):
+        p, channel, known, found = self.p, self.channel, self.known, self.statistics
+        means, spans = self.own.scales[[at.MEAN, at.SPAN]]
         own_error, relation_error = self.errors[at.OWN_SPREAD], self.errors[at.RELATION_SPREAD]
-        self.statistics = found = np.zeros((at.POOL, self.n))
-        for kind, field, news in (
-            (names.SHIFT, at.SHIFT_MEAN, relation_error),
-            (names.DRIFT, at.DRIFT_MEAN, relation_error),
-            (names.NOISE, at.NOISE_MEAN, abs(own_error)),
+        for kind, field, news, pace in (
+            (names.SHIFT, at.SHIFT_MEAN, relation_error, p.shift.pace),
+            (names.DRIFT, at.DRIFT_MEAN, relation_error - channel[at.DRIFT_BASE], p.drift.pace),
+            (names.NOISE, at.NOISE_MEAN, abs(own_error), p.noise.pace),
         ):
-            bound = medians[kind] + self.p.bound * self.threshold * spans[kind]
-            channel[field] += (
-                known * self.statistic[kind].pace * (news.clip(-bound, bound) - channel[field])
-            )
-            found[kind] = abs(channel[field])
-        pace = max(self.p.level.pace, 1 / self.device[at.UNBROKEN])
+            bound = means[kind] + 2 * self.threshold * spans[kind]
+            channel[field] += known * pace * (news.clip(-bound, bound) - channel[field])
+            found[kind] = known * abs(channel[field])
+        channel[at.BIAS] += p.shift.pace * np.nan_to_num(self.z - self.relation - channel[at.BIAS])
+        channel[at.DRIFT_BASE] += (
+            known * (1 - channel[at.DISTRUSTED]) * 0.004 * channel[at.DRIFT_MEAN]
+        )
+        lately = 0.8 * abs(channel[at.SHIFT_MEAN] - channel[at.DRIFT_BASE])
+        found[names.DRIFT] = np.minimum(found[names.DRIFT], lately)
+        found[names.SPIKE], found[names.RELATION] = abs(own_error), abs(relation_error)
+        squares = (
+            self.unrounded(np.nan_to_num(self.z - channel[at.FORECAST])) / self.usual_error()
+        ) ** 2
+        squares *= self.device[at.UNBROKEN] > SETTLING and not self.unfamiliarity
+        squares *= (self.setup.weights[names.POOL] > 0) & (channel[at.ALARM_ROWS] <= p.lasting_rows)
+        self.parts = squares / np.sqrt(1 + 0.03 * squares)
+        found[names.POOL, 0] = np.sqrt(self.parts.sum())
+
+    def measure_values(self):
+        channel, known, found, shaped = self.channel, self.known, self.statistics, self.setup.shaped
+        width = np.fmax(channel[at.HIGHEST] - channel[at.LOWEST], 2)
+        self.excess = (self.outside - self.rounding).clip(0) / width
+        found[names.RANGE] = (self.excess - self.unfamiliarity).clip(0)
+        found[names.SHAPE] = known * channel[at.DISTANCE] * (not self.unfamiliarity)
+        found[names.FLAT], found[names.MISSING] = known * self.runs, ~known * self.runs
         is_wild = (channel[at.DISTRUSTED] > 0) & self.is_gross()
         value = np.where(known & ~is_wild, self.z.clip(-30, 30), self.values)
-        channel[at.LEVEL_MEAN] += pace * (value - channel[at.LEVEL_MEAN])
-        channel[at.BIAS] += pace * (np.nan_to_num(self.z - self.relation) - channel[at.BIAS])
-        channel[at.STRETCH] += value
-        usual = self.usual()
-        found[names.SPIKE], found[names.RELATION] = abs(own_error), abs(relation_error)
-        found[names.LEVEL], found[names.SHAPE] = (
-            abs(channel[at.LEVEL_MEAN] - usual),
-            channel[at.DISTANCE],
+        channel[at.STRETCH, shaped] += value[shaped]
+        bins = bin_of(value + np.outer([0, -1, 1], self.rounding))
+        counts, rare = (
+            self.own.value_counts[np.arange(self.n), bins],
+            0.004 * self.own.moments[-1, -1],
         )
-        found[names.FLAT] = self.runs.clip(max=1500)
-        found *= known
-        found[names.MISSING] = ~known * self.runs.clip(max=1500)
-        is_settled = self.device[at.UNBROKEN] > SETTLING
-        self.squares = np.nan_to_num(self.z - channel[at.FORECAST]) ** 2 * is_settled
-        squares = self.squares / self.usual_error() ** 2
-        self.parts = squares / np.sqrt(1 + self.p.saturation * squares)
+        count = np.where(counts[0] < 10 * rare, counts.max(axis=0), counts[0])
+        news = rare / (rare + count + 1e-9) * (not self.unfamiliarity) - channel[at.RARITY_MEAN]
+        channel[at.RARITY_MEAN, shaped] += self.p.rarity.pace * news[shaped]
+        found[names.RARITY] = channel[at.RARITY_MEAN]
+
+    def measure_phase(self, j):
+        channel, phases, unbroken = self.channel[:, j], self.own.phases[j], self.device[at.UNBROKEN]
+        phase, time, trough = int(channel[at.PHASE]), channel[at.DWELL_TIME], channel[at.TROUGH]
+        past, edge = phases[phase], trough + (0.7, 0.35)[phase] * (self.usual()[j] - trough)
+        if (self.z[j] - edge) * (1, -1)[phase] > 0:
+            if 0 < time < (unbroken - 1) * self.pace:
+                self.end_phase(channel, past, time)
+            channel[at.PHASE], time = 1 - phase, 0
+        elif unbroken == 1 and not channel[at.ALARM_ROWS]:
+            time = 0
+        channel[at.DWELL_TIME] = time + self.pace * self.known[j]
+        self.statistics[names.CYCLING, j], spread = (
+            channel[at.SHORTNESS],
+            past[at.LOG_VARIANCE] ** 0.5,
+        )
+        has_runs = phase or np.exp(phases[1, at.LOG_MEAN]) > 1.8
+        if past[at.COUNT] >= 12 and spread < 0.8 and has_runs:
+            longest = max(past[at.LONGEST], np.exp(past[at.LOG_MEAN] + 4 * spread)) + 1
+            self.statistics[names.DWELL, j] = max(time / longest - 1, 0) / min(0.3 + 2 * spread, 1)
+        channel[at.SHORTNESS] *= 0.9 if time > past[at.LONGEST] else 1
+
+    def end_phase(self, channel, past, time):
+        count, mean, variance, longest = past
+        shortness = (
+            (mean - np.log(time)) / (variance**0.5 + 0.15) * (count >= 12 and variance < 0.25)
+        )
+        channel[at.SHORTNESS] += self.p.cycling.pace * (
+            np.clip(shortness, 0, 8) - channel[at.SHORTNESS]
+        )
+        if channel[at.ALARM_ROWS]:
+            past[at.LONGEST] = np.clip(time, longest, 1.5 * longest)
+            return
+        share, deviation = 1 / min(count + 1, 200), np.log(time) - mean
+        variance = (1 - share) * (variance + share * deviation**2)
+        longest *= max(1 - time * self.setup.period / self.p.memory, 0.9)
+        past[:] = 1 / share, mean + share * deviation, variance, max(longest, time)
 
     def match_shapes(self):
         own, channel, now = self.own, self.channel, self.device[at.ROWS] // at.STRIDE
@@ -165,126 +235,194 @@ class Twin:
             earlier = np.where(matched <= now, distances, np.inf)
             if np.isfinite(earlier.min()):
                 channel[at.DISTANCE, j], matched[earlier.argmin()] = earlier.min(), now
-            alike = self.p.novelty * own.scales[0, names.SHAPE, j] + 1 / at.SHAPE_STEPS
+            alike = 0.7 * own.scales[at.MEAN, names.SHAPE, j] + 1 / at.SHAPE_STEPS
             if distances.min() > alike and not channel[at.DISTRUSTED, j]:
                 shapes[:, matched.argmin()] = recent.round()
                 matched[matched.argmin()] = now + at.SEGMENTS
 
+    def excuse(self):
+        for j in np.flatnonzero(self.channel[at.EXCUSED]):
+            channel, (means, spans, _, _) = self.channel[:, j], self.own.scales[:, :-1, j]
+            channel[at.EXCUSED] -= 1
+            channel[at.LOWEST] = np.fmin(channel[at.LOWEST], self.z[j])
+            channel[at.HIGHEST] = np.fmax(channel[at.HIGHEST], self.z[j])
+            self.statistics[names.RANGE, j] = 0
+            spans[:] = np.maximum(spans, self.statistics[:-1, j] - means)
+
     def judge(self):
-        channel, (medians, spans) = self.channel, self.own.scales
-        weights, growths = np.array([[each.weight, each.growth] for each in self.statistic[:-1]]).T
-        trust = 1 / (1 + self.device[at.HURRY] / self.p.refit_every)
-        weights[[names.SPIKE, names.NOISE]] *= trust
+        channel, (means, spans, _, _) = self.channel, self.own.scales
+        trust = 1 / (1 + self.device[at.HURRY] / at.REFIT_EVERY)
+        factors = np.full(names.POOL, 1 / self.threshold)
+        factors[[names.SPIKE, names.NOISE]] *= trust
         if channel[at.DISTRUSTED].any():
-            weights[[names.SPIKE, names.NOISE]] *= self.p.misled_weight
-        levels = weights[:, None] * (self.statistics - medians[:-1]) / spans[:-1] / self.threshold
-        levels[: names.MISSING] *= self.setup.weights
-        levels = np.minimum(levels.clip(0), levels.clip(1) ** growths[:, None])
+            factors[[names.SPIKE, names.NOISE]] *= self.p.misled_weight
+        factors[list(names.COUNTS_TIME)] = 1 / 4.5
+        factors[names.RANGE + 1 :] *= self.status != WARMING
+        rises = (self.statistics - means) / spans
+        growths = np.full((names.POOL, 1), self.p.growth)
+        growths[[names.SPIKE, names.RELATION, names.RANGE]] = 1
+        levels = factors[:, None] * (self.setup.weights * rises)[:-1]
+        levels = np.minimum(levels.clip(0), levels.clip(1) ** growths)
         self.levels, self.kinds = levels.max(axis=0), levels.argmax(axis=0)
-        self.present = levels[: names.LEVEL + 1].max(axis=0)
+        for kind in range(names.CYCLING, names.POOL):
+            self.kinds[levels[kind] >= 1] = kind
+        self.present = levels[: names.SHIFT + 1].max(axis=0)
         worn = (channel[at.WORN] > 0) & (self.levels < 1)
         self.levels[worn], self.kinds[worn] = 1, names.DRIFT
-        self.parts *= channel[at.ALARM_ROWS] <= self.p.lasting_rows
-        excess = (np.sqrt(self.parts.sum()) - medians[at.POOL, 0]) / spans[at.POOL, 0]
-        self.pool = max(trust * self.p.pool.weight * excess / self.threshold, 0)
-        by_own = self.spreads[at.OWN_SPREAD] * (medians + spans)[names.SPIKE]
-        by_relation = self.spreads[at.RELATION_SPREAD] * (medians + spans)[names.RELATION]
-        fits = abs(self.z - self.forecast) / by_own <= abs(self.z - self.relation) / by_relation
-        self.expected = np.where(fits, self.relation, self.forecast)
-        self.reach = np.where(fits, by_relation, by_own)
+        self.pool = max(trust * self.p.pool.weight * rises[names.POOL, 0] / self.threshold, 0)
+
+    def find_ranges(self):
+        peaks, z = self.own.scales[[at.MEAN, at.SPAN]].sum(axis=0), self.z
+        is_lasting = np.isin(self.kinds, [names.SHIFT, names.DRIFT])
+        room = np.where(is_lasting, peaks[names.SHIFT], peaks[names.RELATION])
+        by_relation = self.spreads[at.RELATION_SPREAD] * room + self.rounding
+        by_own = self.spreads[at.OWN_SPREAD] * peaks[names.SPIKE] + self.rounding
+        lowest, highest = self.channel[[at.LOWEST, at.HIGHEST]]
+        middle, half = (lowest + highest) / 2, (highest - lowest) / 2
+        fits = abs(z - self.forecast) / by_own <= abs(z - self.relation) / by_relation
+        fits |= abs(self.forecast - middle) > 2 * half + 1
+        centre, reach = np.where(fits, [self.relation, by_relation], [self.forecast, by_own])
+        is_shown = (self.kinds == names.RANGE) & (abs(z - centre) <= reach)
+        self.expected, reach = np.where(is_shown, [middle, half], [centre, reach])
+        self.reach = np.fmin(reach, abs(self.expected - middle) + half + 1)
 
     def rank(self, pool):
         p, device, rows = self.p, self.device, self.channel[at.ALARM_ROWS].copy()
-        cubes = self.levels**3
+        cubes, present = self.levels**3, self.present**3
         self.blame = cubes + pool**3 * self.parts / (self.parts.sum() + 1e-9)
         is_new = (rows <= p.news_rows) & (self.kinds != names.MISSING)
-        news = np.where(is_new, cubes, self.present**3 * (rows <= p.lasting_rows)).sum()
-        evidence = np.cbrt(pool**3 + cubes.sum())
+        lasting = present * (rows <= p.lasting_rows) * (self.present >= p.lasting_level)
+        news = np.cbrt(
+            pool**3 + np.where(is_new | (self.kinds == names.CYCLING), cubes, lasting).sum()
+        )
+        has_stopped = (self.kinds == names.DWELL) & (rows > p.news_rows)
+        evidence = np.cbrt(pool**3 + np.where(has_stopped, present, cubes).sum())
+        evidence *= np.exp(device[at.THRESHOLD])
         pace = p.linger_rise if evidence > device[at.LINGERING] else p.linger_fall
         device[at.LINGERING] += pace * (min(evidence, p.gross) - device[at.LINGERING])
         evidence = max(evidence, device[at.LINGERING])
-        score = max(np.cbrt(pool**3 + news), 0.99 * evidence / np.cbrt(1 + evidence**3))
+        score = max(min(news, news**8), 0.99 * evidence / np.cbrt(1 + evidence**3))
+        if self.status == WARMING and self.is_scaled and news >= p.gross:
+            self.status = READY
         self.score = np.nan if self.status == WARMING else score
         begins = (rows == 0) & (self.levels >= 1)
         if cubes[rows == 0].sum() >= 1 or (pool >= 1 and not rows.any()):
             begins[np.where(rows == 0, self.blame, -1).argmax()] = True
         is_incident = self.follow_alarms(begins & (self.status != WARMING))
-        if self.status != WARMING and not self.setup.trusts_all:
+        if self.status != WARMING:
             if self.setup.counts_rows:
-                device[at.THRESHOLD] += p.row_step * ((1 <= score < p.gross) - self.setup.rate)
+                device[at.THRESHOLD] += p.row_step * ((1 <= news < p.gross) - self.setup.rate)
             else:
-                device[at.THRESHOLD] += p.threshold_step * (is_incident - self.setup.rate)
+                allowed = 0.8 * self.setup.rate * self.pace
+                device[at.THRESHOLD] += p.threshold_step * (is_incident - allowed)
             device[at.THRESHOLD] = device[at.THRESHOLD].clip(*np.log([p.lowest, p.highest]))
 
     def follow_alarms(self, begins):
-        p, channel = self.p, self.channel
+        p, channel, seconds = self.p, self.channel, max(self.setup.period, 60)
         rows, calm, kind = channel[at.ALARM_ROWS], channel[at.CALM_ROWS], channel[at.ALARM_KIND]
-        for j in np.flatnonzero(rows * (self.status != WARMING)):
-            calm[j] += self.device[at.UNBROKEN] > SETTLING
-            rows[j], calm[j] = rows[j] + 1, calm[j] * (self.levels[j] < p.release)
-            patience = min(
-                p.patience * (rows[j] - calm[j]), p.most_patience / max(self.setup.period, 60)
-            )
-            was_stuck = kind[j] - 1 in (names.FLAT, names.MISSING)
-            if calm[j] >= max(CLEAR_AFTER, patience):
-                rows[j] = 0
-            elif self.levels[j] >= 1 and self.kinds[j] in (names.FLAT, names.MISSING):
-                kind[j] = 1 + self.kinds[j]
-            elif was_stuck and self.runs[j] <= 1:
-                kind[j], rows[j] = 1 + names.SHAPE, 1
-            elif not was_stuck and rows[j] > p.lasting_rows:
-                kind[j] = 1 + names.DRIFT
+        was_calm = not rows.any()
+        if self.status != WARMING:
+            calm += (rows == 0) & (calm > 0) & ~begins
+            for j in np.flatnonzero(rows):
+                self.go_on(j, channel[:, j], 3600 / seconds)
+        channel[at.PATIENCE, begins] = (2 * calm * (calm * seconds < 6 * 3600))[begins]
         rows[begins], calm[begins], kind[begins] = 1, 0, 1 + self.kinds[begins]
         self.alarms = kind * (rows > 0)
         enough = np.where(rows * self.setup.period < p.distrust_seconds, 1, p.gross)
-        is_wrong = (rows > 0) & (self.levels > enough) & (self.kinds != names.MISSING)
+        is_wrong = (rows > 0) & (self.levels > enough) & ~np.isin(self.kinds, names.COUNTS_TIME)
         if self.can_distrust():
             channel[at.DISTRUSTED, self.levels.argmax()] = 1
         channel[at.DISTRUSTED] *= is_wrong
+        channel[at.RISING_ROWS] = (channel[at.RISING_ROWS] + 1) * (self.levels >= 0.5)
         channel[at.WORN] = 0
-        is_incident = begins.any() and self.device[at.SINCE_ALARM] >= JOIN_WITHIN
+        is_incident = begins.any() and (was_calm or self.device[at.SINCE_ALARM] >= JOIN_WITHIN)
         self.device[at.SINCE_ALARM] = 0 if is_incident else self.device[at.SINCE_ALARM] + 1
         return is_incident
 
-    def is_trusting(self):
-        return self.setup.trusts_all or self.status == CALIBRATING
+    def go_on(self, j, channel, most_patience):
+        calm = channel[at.CALM_ROWS] + (self.device[at.UNBROKEN] > SETTLING)
+        calm = channel[at.CALM_ROWS] = calm * (self.levels[j] < self.p.release)
+        channel[at.ALARM_ROWS] += 1
+        rows, kind = channel[at.ALARM_ROWS], channel[at.ALARM_KIND] - 1
+        if calm >= max(CLEAR_AFTER, min(rows - calm, most_patience), channel[at.PATIENCE]):
+            channel[at.ALARM_ROWS] = 0
+        elif self.levels[j] >= 1 and self.kinds[j] >= names.CYCLING:
+            channel[at.ALARM_KIND] = 1 + self.kinds[j]
+        elif kind in (names.FLAT, names.MISSING) and self.runs[j] <= 1:
+            self.own.scales[at.SPAN, names.MISSING, j] *= 1.5 if kind == names.MISSING else 1
+            channel[[at.ALARM_KIND, at.ALARM_ROWS]] = 1 + names.SHAPE, 1
+        elif kind < names.CYCLING and rows > self.p.lasting_rows:
+            channel[at.ALARM_KIND] = 1 + names.DRIFT
 
-    def is_sample(self):
-        p, rows, alarm_rows = self.p, self.device[at.ROWS], self.channel[at.ALARM_ROWS]
-        is_due = rows * (5**0.5 - 1) / 2 % 1 < p.samples / min(rows, p.memory / self.setup.period)
-        hold = max(p.hold_rows, p.hold_seconds / self.setup.period)
-        is_held = ((alarm_rows > 0) & (alarm_rows < hold)).any() and not self.is_trusting()
-        return (
-            (is_due or self.device[at.HURRY])
-            and not is_held
-            and self.device[at.UNBROKEN] > SETTLING
-        )
+    def learn(self):
+        p, channel, rows = self.p, self.channel, self.channel[at.ALARM_ROWS]
+        is_trusted = self.status == CALIBRATING
+        is_mild = is_trusted | ((self.levels < p.gross) & (self.alarms - 1 < names.DWELL))
+        is_young = (rows > 0) & (rows < max(p.hold_rows, p.hold_seconds / self.setup.period))
+        is_young &= not is_trusted
+        for j in np.flatnonzero((rows == 1) & is_young):
+            self.own.scales[[at.SUM, at.PEAK], :, j] = channel[at.COUNTED, j] = 0
+        self.record(is_mild & ~is_young, is_trusted)
+        life, remembered = self.device[at.ROWS], p.memory / (self.setup.period * self.pace)
+        is_due = life * (5**0.5 - 1) / 2 % 1 < p.samples / min(life, remembered)
+        if (is_due or self.device[at.HURRY]) and not is_young.any():
+            self.add_sample(is_mild)
+
+    def record(self, is_normal, is_trusted):
+        channel, (means, spans, sums, peaks) = self.channel, self.own.scales
+        most = np.inf if is_trusted else means + self.p.bound * spans
+        values = np.minimum(self.statistics, most) * is_normal
+        sums += values
+        peaks[:] = np.maximum(peaks, values)
+        channel[at.BLOCK_LOWEST : at.COUNTED, is_normal & (channel[at.COUNTED] == 0)] = np.nan
+        channel[at.COUNTED] += is_normal
+        shown = np.where(is_normal & (is_trusted | (channel[at.ALARM_ROWS] == 0)), self.z, np.nan)
+        channel[at.BLOCK_LOWEST] = np.fmin(channel[at.BLOCK_LOWEST], shown)
+        channel[at.BLOCK_HIGHEST] = np.fmax(channel[at.BLOCK_HIGHEST], shown)
+        self.device[at.BLOCK_ROWS] += 1
+        if (rows := self.device[at.BLOCK_ROWS]) >= self.block_length:
+            self.device[[at.BLOCKS, at.BLOCK_ROWS]] += 1, -rows
+            pace = max(1 / self.p.blocks, 2 / (self.device[at.BLOCKS] + 2))
+            fading = (rows * self.setup.period / self.p.memory if self.is_scaled else pace) / 2
+            for j in np.flatnonzero(channel[at.COUNTED]):
+                self.end_block(j, pace * channel[at.COUNTED, j] / rows, fading)
+            sums[:] = peaks[:] = channel[at.COUNTED] = 0
+
+    def end_block(self, j, share, fading):
+        channel, (means, spans, sums, peaks) = self.channel[:, j], self.own.scales[..., j]
+        usual_peaks = (1 - share) * (means + spans) + share * peaks
+        usual_peaks[names.FLAT] = max(usual_peaks[names.FLAT], peaks[names.FLAT])
+        means += share * (sums / channel[at.COUNTED] - means)
+        spans[:] = np.maximum(usual_peaks - means, self.setup.statistics["least_span"])
+        low, high = channel[[at.BLOCK_LOWEST, at.BLOCK_HIGHEST]]
+        if not np.isnan(low):
+            trough = channel[at.TROUGH] if channel[at.TROUGH] <= self.usual()[j] else low
+            room = self.usual()[j] - trough
+            channel[at.TROUGH] = trough + share * min(max(low - trough, -room), room)
+            faded = (1 - fading) * channel[[at.LOWEST, at.HIGHEST]] + fading * np.array([low, high])
+            channel[[at.LOWEST, at.HIGHEST]] = np.fmin(faded[0], low), np.fmax(faded[1], high)
 
     def capacity(self):
         return min(self.p.samples, self.p.memory / self.setup.period)
 
-    def learn(self):
+    def add_sample(self, is_mild):
         own, size = self.own, self.channel[at.ERROR_SIZE]
-        gross = np.inf if self.is_trusting() else self.p.gross
-        if self.levels.max() < gross or not self.is_usable().all():
+        if is_mild.all() or not self.is_usable().all():
             own.moments[:] += np.outer(self.inputs, self.inputs)
         pace = max(1 / self.capacity(), 2 / (self.device[at.ROWS] + 1))
-        for j in np.flatnonzero(self.levels < gross):
-            if self.alarms[j] - 1 not in (names.FLAT, names.MISSING):
-                own.histories[np.arange(at.POOL), j, bin_of(self.statistics[:, j])] += 1
-            if self.is_usable()[j]:
-                size[j] += pace * (min(self.squares[j], 25 * size[j] + 0.01) - size[j])
-                for head, lesson in self.lessons.items():
-                    own.small_moments[j, head] += np.outer(lesson[:, j], lesson[:, j])
-        if self.pool < gross:
-            own.histories[at.POOL, 0, bin_of(np.sqrt(self.parts.sum()))] += 1
+        for j in np.flatnonzero(is_mild & self.is_usable()):
+            square = (self.z[j] - self.channel[at.FORECAST, j]) ** 2
+            size[j] += pace * (min(square, 25 * size[j] + 0.01) - size[j])
+            own.value_counts[j, bin_of(self.z[j])] += 1
+            for head, lesson in self.lessons.items():
+                own.small_moments[:, head, j] += np.outer(lesson[:, j], lesson[:, j])[PAIRS]
         self.device[[at.DUE, at.HURRY]] = (self.device[[at.DUE, at.HURRY]] - 1).clip(0)
         if self.device[at.DUE] <= 0:
             self.refit()
 
-    def regression(self, moments, constant, ridge, inputs, target):
-        count = max(moments[constant, constant], 1)
-        means = moments.astype(float) / count
+    def regression(self, lower, constant, ridge, inputs, target):
+        count = max(lower[constant, constant], 1)
+        means = (np.tril(lower) + np.tril(lower, -1).T).astype(float) / count
         variances = (means.diagonal() - means[constant] ** 2).clip(0)
         means += np.diag(variances * (ridge + self.p.shrinkage * len(means) / count) + 3e-5)
         means[constant, constant] = 1
@@ -292,58 +430,41 @@ class Twin:
 
     def refit(self):
         own, p, channel, count = self.own, self.p, self.channel, max(self.own.moments[-1, -1], 1)
-        places = np.arange(len(own.moments))
+        places, small = np.arange(len(own.moments)), np.zeros((at.INPUTS + 1,) * 2)
         for j in range(self.n):
             others = places[(places % self.n != j) | (places >= len(places) - at.CLOCK)]
             own.relation_weights[:, j] = 0
             own.relation_weights[others, j] = self.regression(own.moments, -1, p.ridge, others, j)
-            for head, moments in enumerate(own.small_moments[j]):
+            for head in range(3):
+                small[PAIRS] = own.small_moments[:, head, j]
                 ridge = p.ridge if head == at.OWN_PAST else p.spread_ridge
-                if moments[0, 0] >= FEWEST:
+                if small[0, 0] >= FEWEST:
                     own.small_weights[head, :, j] = self.regression(
-                        moments, 0, ridge, np.arange(at.INPUTS), -1
+                        small, 0, ridge, np.arange(at.INPUTS), -1
                     )
-            for kind, (history, each) in enumerate(
-                zip(own.histories[:, j], self.statistic, strict=True)
-            ):
-                if history.sum() >= FEWEST:
-                    median, high = quantile(history, 0.5), quantile(history, each.quantile)
-                    own.scales[:, kind, j] = median, max(high - median, each.least_span)
-        if self.device[at.BASELINE] >= 0 and not self.setup.trusts_all:
-            means, baseline = (
-                own.moments[-1] / count,
-                self.setup.baselines[int(self.device[at.BASELINE])],
-            )
-            implied = means @ baseline
-            wear = abs(means[: self.n] - implied) - p.extrapolation * abs(implied)
-            wear *= self.setup.weights
+        if self.device[at.IS_GROWN]:
+            implied = own.moments[-1] / count @ own.first_weights
+            wear = abs(self.usual() - implied) - 0.25 * abs(implied)
+            wear *= self.setup.weights[names.DRIFT] / p.drift.weight
             worn = wear >= channel[at.WEAR_LIMIT]
             channel[at.WEAR_LIMIT, worn], channel[at.WORN, worn] = 2 * wear[worn], 1
-        self.device[at.DUE] = min(p.refit_every, max(FEWEST, count / 4))
+        elif count >= self.capacity() / 2:
+            self.device[at.IS_GROWN], own.first_weights[:] = 1, own.relation_weights
+        self.device[at.DUE] = min(at.REFIT_EVERY, max(FEWEST, count / 4))
         kept = min(self.capacity() / count, 1)
         own.moments[:] *= kept
-        kept = kept if kept < 1 else 1 - p.early_fading * min(p.refit_every / count, 0.25)
-        own.small_moments[:] *= kept
-        own.histories[:] *= kept
+        own.value_counts[:] *= kept
+        own.small_moments[:] *= kept if kept < 1 else 1 - 0.8 * min(at.REFIT_EVERY / count, 0.25)
 
     def remember(self, forecasts):
         channel, values = self.channel, self.values
         channel[at.BEFORE], channel[at.LAST] = channel[at.LAST].copy(), values
-        for field, pace in ((at.FAST, self.p.fast_pace), (at.SLOW, self.p.slow_pace)):
+        for field, pace in ((at.FAST, 0.2), (at.SLOW, 0.03)):
             channel[field] += max(pace, 1 / self.device[at.UNBROKEN]) * (values - channel[field])
         channel[at.RESIDUAL] = values - self.relation
         channel[at.FORECAST] = np.where(channel[at.DISTRUSTED], values, forecasts[: self.n])
         channel[at.LOG_SPREAD] = forecasts[self.n : 2 * self.n].clip(-5, 2)
 
 
-def bin_of(statistic):
-    return (
-        ((np.log2(statistic + 1e-9) - at.LOWEST) * at.PER_OCTAVE).clip(0, at.BINS - 1).astype(int)
-    )
-
-
-def quantile(history, share):
-    sums, wanted = history.cumsum(dtype=float), share * history.sum()
-    place = np.searchsorted(sums, wanted)
-    within = 1 - (sums[place] - wanted) / history[place]
-    return 2 ** ((place + within) / at.PER_OCTAVE + at.LOWEST) if place else 0
+def bin_of(values):
+    return ((np.clip(values, -30, 30) + 30) * at.BINS_PER_UNIT + 0.5).astype(int) % at.BINS

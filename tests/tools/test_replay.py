@@ -24,8 +24,8 @@ def test_rows_arrive_as_flat_json_under_the_files_stem(cli, broker, peer, tmp_pa
     peer.subscribe("#")
     assert cli("replay", path, "--broker", broker.url).status == 0
     assert peer.wait_for("plant/pump.3/data", 2) == [
-        {"time": "2017-01-04T00:00:00Z", "flow": 1.5, "valve": "OPEN"},
-        {"time": "2017-01-04T01:00:00Z", "valve": "SHUT"},
+        {"time": "2017-01-04T00:00:00", "flow": 1.5, "valve": "OPEN"},
+        {"time": "2017-01-04T01:00:00", "valve": "SHUT"},
     ]
 
 

@@ -12,15 +12,15 @@ from edgead.data.schema import Timing
 from edgead.detect.session import open_session
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.pipeline import UNREACHED, Pipeline
-from edgead.detect.stream.scorer import kernels, parameters, state
+from edgead.detect.stream.scorer import parameters, state, work
 from edgead.detect.threshold import SECONDS
 from edgead_export.stream.history import History
 from edgead_export.tails import fit_tail
 
 _UNTAUGHT = 0.25
 """The first share of a device's rows, whose scores say more of the heads than of the device."""
-_DOUBTED_ROWS, _DOUBTED_PEAKS = 0.02, 0.002
-"""For each row of a log, the highest rows and incidents that may be unlabelled faults."""
+_DOUBTED_PEAKS = 0.002
+"""For each row of a log, the highest incidents that may be unlabelled faults."""
 
 
 def default_rate(timing: Timing | None, rows: int) -> str:
@@ -44,12 +44,10 @@ def calibrate(model: StreamModel, history: History, left_out: Mask) -> StreamMod
     false_alarms = msgspec.structs.replace(
         model.settings.false_alarms,
         observed_rows=len(normal),
-        rows=fit_tail(normal, doubted=int(_DOUBTED_ROWS * len(normal))),
         incidents=fit_tail(peaks, len(normal), int(_DOUBTED_PEAKS * len(normal))),
     )
     learned = pipeline.state.of(slice(devices)).each(np.copy)
-    learned.channel[:, [state.SHIFT_MEAN, state.DRIFT_MEAN, state.DISTANCE, state.ALARM_ROWS]] = 0
-    learned.device[:, [state.LINGERING, state.SINCE_ALARM]] = 0, JOIN_WITHIN
+    state.finish_training(learned)
     arrays = {f"state.{name}": array for name, array in learned._asdict().items()}
     model = replace(model, arrays=model.arrays | arrays).with_settings(false_alarms=false_alarms)
     if not history.labels.any():
@@ -70,7 +68,7 @@ def _run(pipeline: Pipeline, history: History) -> tuple[Floats, Floats, Mask]:
                 slice(series.start + span.start, series.start + span.stop),
             )
             found = block.findings[:size]
-            blame = found[:, kernels.BLAME] * (found[:, kernels.KINDS] != parameters.MISSING)
+            blame = found[:, work.BLAME] * ~np.isin(found[:, work.KINDS], parameters.COUNTS_TIME)
             levels[rows] = UNREACHED * np.cbrt(blame.sum(axis=1))
             logits[rows], is_judged[rows] = (
                 block.forecasts[:size, -1],

@@ -1,13 +1,15 @@
 """Training a stream model from sensor logs."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgead import _core
+from edgead.data.cells import listing
 from edgead.data.errors import DataError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, split_options
 from edgead.data.parallel import ParallelOptions, run_tasks
@@ -17,6 +19,7 @@ from edgead.detect.stream.false_alarms import FalseAlarms
 from edgead.detect.stream.model import Settings, Shape, StreamModel, channel_owners
 from edgead.detect.threshold import Rate
 from edgead.model.bundle import Bundle, Group
+from edgead.tables.table import find_name
 from edgead.tables.training import DeviceGroup, read_streams
 from edgead_export.records.fit import fit_interpreter
 from edgead_export.stream.calibration import calibrate, default_rate
@@ -38,12 +41,13 @@ def fit_stream(tables: object, **options: Any) -> Bundle:
     `options` are those of `StreamSettings`, `ReadOptions`, `LabelOptions`, `RoleOptions` and
     `ParallelOptions`. Devices that report the same columns share an encoder.
     """
-    settings, parallel, *parsing = split_options(
+    settings, parallel, reading, labels, roles = split_options(
         options, StreamSettings, ParallelOptions, ReadOptions, LabelOptions, RoleOptions
     )
     if settings.false_alarms is not None:
         Rate.parse(settings.false_alarms)
-    groups = _trainable(read_streams(as_sources(tables), *parsing))
+    groups = _trainable(read_streams(as_sources(tables), reading, labels, roles, settings.timezone))
+    _check_named(settings, groups)
     trained = run_tasks(partial(fit_group, settings=settings), groups, parallel)
     for group, notes in trained:
         for note in notes:
@@ -54,12 +58,14 @@ def fit_stream(tables: object, **options: Any) -> Bundle:
 def fit_group(group: DeviceGroup, settings: StreamSettings) -> tuple[Group, list[str]]:
     """One group's model, and what its user should know about it."""
     history = History.of(group.schema, group.series)
+    context, angles = (_named(given, group) for given in (settings.context, settings.angle))
+    history = replace(history, context=context, angles=angles)
     model, left_out = fit_model(history, settings)
     normal = Rows(history.values[~left_out])
     interpreter = None
     if len(group.schema.inputs) > 1:
         interpreter = fit_interpreter(group.schema, normal, settings.seed, settings.steps)
-    notes = model.settings.false_alarms.describe()
+    notes = [*model.describe_columns(), *model.settings.false_alarms.describe()]
     if faults := np.count_nonzero(left_out & ~history.labels):
         notes.insert(0, f"{faults:,} of {len(history):,} rows look like faults and were left out.")
     return Group(group.name, group.schema, history.devices, model.encoder(), interpreter), notes
@@ -74,11 +80,7 @@ def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, 
     history, seen, left_out = screened(history)
     shape = Shape(settings.window, settings.width, settings.layers, settings.heads)
     graph, positions = learn(history, seen, _channels_of(history, Role.STATE), shape, settings)
-    arrays: dict[str, NDArray[Any]] = {
-        "centres": seen.centres,
-        "scales": seen.scales,
-        "positions": positions,
-    }
+    arrays = seen.arrays | {"positions": positions}
     model = StreamModel(history.schema, graph, Settings(shape, seen.reading, false_alarms), arrays)
     return calibrate(model, history, left_out), left_out
 
@@ -104,6 +106,25 @@ def screened(history: History) -> tuple[History, Normalised, Mask]:
 def _channels_of(history: History, role: Role) -> Mask:
     columns = np.array([column.role is role for column in history.schema.inputs])
     return np.asarray(columns[channel_owners(history.schema)])
+
+
+def _named(given: Sequence[str], group: DeviceGroup) -> set[str]:
+    places = map(group.schema.position, given)
+    return {group.schema.names[place] for place in places if place is not None}
+
+
+def _check_named(settings: StreamSettings, groups: list[DeviceGroup]) -> None:
+    columns = [column for group in groups for column in group.schema.inputs]
+    numbers = [column for column in columns if column.role is Role.MEASUREMENT]
+    for option, given, fitting in (
+        ("context", settings.context, columns),
+        ("angle", settings.angle, numbers),
+    ):
+        known = dict.fromkeys(column.name for column in fitting)
+        if unknown := [name for name in given if find_name(name, known) is None]:
+            raise DataError(f"--{option} is {unknown[0]!r}; use one of {listing(known, 60)}")
+    if any(len(_named(settings.context, g)) == len(g.schema.inputs) for g in groups):
+        raise DataError("every column of a device is --context, which leaves nothing to watch")
 
 
 def _trainable(groups: list[DeviceGroup]) -> list[DeviceGroup]:

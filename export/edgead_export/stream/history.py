@@ -1,20 +1,23 @@
 """A group's training rows, end to end, and how the gateway's normaliser reads them."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
-from edgead.data.rows import DEFAULT_DEVICE, Floats, Mask, Rows, Singles
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask, Rows, Singles
 from edgead.data.schema import Role, Schema
-from edgead.detect.stream.model import InputSettings, channel_owners, normaliser_for
+from edgead.detect.stream.model import Form, InputSettings, channel_owners, normaliser_for
 from edgead.detect.stream.pipeline import BLOCK_ROWS, fill
 from edgead.detect.threshold import SECONDS
 from edgead_export.stream.habits import learn_habits
+from edgead_export.stream.schedules import learn_schedule
 
 HELD_BACK = 0.2
 MAX_CELLS = 8_000_000
@@ -22,6 +25,7 @@ MAX_CELLS = 8_000_000
 
 _SLAB_CELLS = 1_000_000
 _CYCLES_NEEDED = 3
+_STEPS_IN_A_SCALE = 2
 _CALIBRATION_ROWS = (200, 6_000)
 """A new device calibrates on a quarter of the rows that a trained one had, within these bounds."""
 _LEAST_BORROWED, _FLEET_ROWS = 0.01, 50
@@ -43,6 +47,9 @@ class History:
     labels: Mask
     held_back: Mask
     """The last rows of each series, which no gradient sees."""
+    angles: Collection[str] = ()
+    context: Collection[str] = ()
+    """The columns that the user named so."""
 
     @classmethod
     def of(cls, schema: Schema, series: list[Rows]) -> "History":
@@ -96,22 +103,23 @@ class Normalised:
     """A history as the encoder sees it, and the settings that make it so."""
 
     reading: InputSettings
-    centres: Floats
-    scales: Floats
+    arrays: dict[str, NDArray[Any]]
     features: Singles
     z: Singles
     ages: NDArray[np.int32]
+    wall_clocks: Floats
 
 
 def normalise(history: History, normal: Mask) -> Normalised:
     """Fit each device's centres and scales to the `normal` rows, and apply them to all."""
     reading = _reading(history, normal)
-    centres, scales = _first_guess(history)
-    z = _run(history, reading, centres, scales).z
+    centres, scales = _first_guess(history, reading)
+    z = _run(history, reading, {"centres": centres, "scales": scales}).z
     devices = history.owners[history.series]
     order = np.flatnonzero(normal)[np.argsort(devices[normal], kind="stable")]
     counts = np.bincount(devices[normal], minlength=len(centres))
-    own = [_centre_and_spread(z[rows]) for rows in np.split(order, counts.cumsum()[:-1])]
+    by_device = np.split(order, counts.cumsum()[:-1])
+    own = [_centre_and_spread(z[rows]) for rows in by_device]
     centres, spreads = centres + scales * [c for c, _ in own], scales * [s for _, s in own]
 
     # A sensor that sat still on one device, or was seen only briefly, may move as on the others.
@@ -121,7 +129,26 @@ def normalise(history: History, normal: Mask) -> Normalised:
     # One that never moved at all is kept, at a scale that makes its first real move count.
     constant = spreads <= 1e-9 * np.abs(centres)
     still = np.where(centres == 0, 0.01, 0.01 * np.abs(centres))
-    return _run(history, reading, centres, np.where(constant, still, spreads))
+    # One step of a coarse sensor is never far.
+    owners = channel_owners(history.schema)
+    steps = np.array([each.resolution * (each.form != Form.LOGARITHM) for each in reading.habits])
+    scales = np.maximum(np.where(constant, still, spreads), _STEPS_IN_A_SCALE * steps[owners])
+    return _scheduled(
+        history, _run(history, reading, {"centres": centres, "scales": scales}), by_device
+    )
+
+
+def _scheduled(history: History, seen: Normalised, by_device: list[Indices]) -> Normalised:
+    """With the schedule that each device's normal rows show."""
+    if not (seen.reading.daily and history.schema.timing):
+        return seen
+    period = history.schema.timing.period
+    found = [learn_schedule(seen.z[rows], seen.wall_clocks[rows], period) for rows in by_device]
+    tables = {f"schedule.{n}": table for n, (_, table) in enumerate(found) if table.size}
+    if not tables:
+        return seen
+    reading = msgspec.structs.replace(seen.reading, schedules=[each for each, _ in found])
+    return _run(history, reading, seen.arrays | tables)
 
 
 def spread(deviations: NDArray[np.floating]) -> Floats:
@@ -156,12 +183,14 @@ def _centre_and_spread(z: Singles) -> tuple[Floats, Floats]:
     return centre, spread(z - centre)
 
 
-def _first_guess(history: History) -> tuple[Floats, Floats]:
+def _first_guess(history: History, reading: InputSettings) -> tuple[Floats, Floats]:
     """Near enough that z-scores lose no digits, whatever the units."""
     owners = channel_owners(history.schema)
     measured = np.array([c.role is Role.MEASUREMENT for c in history.schema.inputs])
+    forms = np.array([habits.form for habits in reading.habits])
     centre = np.where(measured, median(history.values), 0)
-    scale = spread(history.values - centre)
+    scale = np.where(forms == Form.LOGARITHM, 1, spread(history.values - centre))
+    centre *= forms == Form.PLAIN
     shape = (history.owners.max() + 1, 1)
     return np.tile(centre[owners], shape), np.tile(np.where(scale > 0, scale, 1)[owners], shape)
 
@@ -173,24 +202,26 @@ def _reading(history: History, normal: Mask) -> InputSettings:
         bool(timing and 4 * timing.period <= cycle and covered >= 0.95 * _CYCLES_NEEDED * cycle)
         for cycle in (SECONDS["day"], SECONDS["week"])
     )
-    habits = [
-        learn_habits(column, history.values[normal, index], history.series[normal])
-        for index, column in enumerate(history.schema.inputs)
-    ]
-    rows = np.clip(len(history) // (4 * len(history.owners)), *_CALIBRATION_ROWS)
-    return InputSettings(habits, daily, weekly, int(rows))
+    periods = history.times / timing.period if timing else np.arange(len(history), dtype=float)
+    habits = []
+    for column, values in zip(history.schema.inputs, history.values.T, strict=True):
+        rows = (values[normal], history.series[normal], periods[normal])
+        own = learn_habits(column, *rows, is_angle=column.name in history.angles)
+        habits.append(msgspec.structs.replace(own, is_context=column.name in history.context))
+    calibration = np.clip(len(history) // (4 * len(history.owners)), *_CALIBRATION_ROWS)
+    return InputSettings(habits, daily, weekly, int(calibration))
 
 
-def _run(history: History, reading: InputSettings, centres: Floats, scales: Floats) -> Normalised:
-    normaliser = normaliser_for(history.schema, reading)
+def _run(history: History, reading: InputSettings, arrays: dict[str, NDArray[Any]]) -> Normalised:
+    normaliser = normaliser_for(history.schema, reading, arrays)
+    centres, scales = arrays["centres"], arrays["scales"]
     for slot, device in enumerate(history.owners):
-        normaliser.start(slot, centres[device], scales[device], calibrate=False)
+        normaliser.start(slot, centres[device], scales[device], device, calibrate=False)
     batch = _core.Batch(BLOCK_ROWS, history.values.shape[1], centres.shape[1])
-    outputs = (batch.features, batch.z, batch.ages)
-    wholes: list[Any] = [np.empty((len(history), *a.shape[1:]), a.dtype) for a in outputs]
+    parts: tuple[NDArray[Any], ...] = (batch.features, batch.z, batch.ages, batch.wall_clocks)
+    wholes: list[Any] = [np.empty((len(history), *part.shape[1:]), part.dtype) for part in parts]
     for span in fill(batch, history.values, history.series, history.times):
-        rows = span.stop - span.start
-        normaliser.run(batch, rows)
-        for whole, output in zip(wholes, outputs, strict=True):
-            whole[span] = output[:rows]
-    return Normalised(reading, centres, scales, *wholes)
+        normaliser.run(batch, span.stop - span.start)
+        for whole, part in zip(wholes, parts, strict=True):
+            whole[span] = part[: span.stop - span.start]
+    return Normalised(reading, arrays, *wholes)

@@ -1,5 +1,6 @@
 """The choices of stream training. Light enough for `edgead --help`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -25,6 +26,14 @@ class StreamSettings:
         str | None,
         "The false alarms to allow each device, such as 1/week or 0.5% of rows. "
         "Default: 1/week, or 0.5% without a clock.",
+    ] = None
+    context: Annotated[
+        Sequence[str], "A column that explains others and is not itself watched, such as weather."
+    ] = ()
+    angle: Annotated[Sequence[str], "A column that wraps round, such as a wind direction."] = ()
+    timezone: Annotated[
+        str | None,
+        "The site's time zone, such as Europe/Berlin. Default: the log's, or this computer's.",
     ] = None
 
     def __post_init__(self) -> None:

@@ -19,6 +19,7 @@ from edgead.data.errors import DataError
 from edgead.data.readings import Reading
 from edgead.data.rows import Indices, RowEncoder, Rows, ShownMarks, contents_of
 from edgead.data.schema import Role, Schema
+from edgead.data.zones import from_wall_clock
 
 SNAPSHOT_VERSION = 1
 MAX_STATE_LENGTH = 100
@@ -249,6 +250,8 @@ class Aligner:
     ) -> float | None:
         """The reading's time, or None if it has been here before."""
         claim = reading.time
+        if reading.local and claim is not None:
+            claim = from_wall_clock(claim, self._schema.timezone)
         if self.correction and now is not None and (claim or clock.claim):
             now += self.correction
         if claim is not None and (now is None or claim >= EARLIEST):

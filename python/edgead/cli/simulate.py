@@ -18,11 +18,17 @@ def simulate(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DATA", help="A .csv or .jsonl file.")
     ],
-    rows: Annotated[int, typer.Option(help="Rows for each device, one a minute.")] = 10_080,
+    rows: Annotated[int, typer.Option(help="Rows for each device.")] = 10_080,
+    equipment: Annotated[
+        str | None, typer.Option(help="fridge, meter or building, in place of the pump station.")
+    ] = None,
     devices: Annotated[int, typer.Option(help="How many stations to simulate.")] = 1,
     scenario: Annotated[
         list[str] | None,
-        typer.Option(help="spike, zero, frozen, missing or drift. Repeatable. Default: each once."),
+        typer.Option(
+            help="spike, zero, frozen, missing or drift. Repeatable. Default: each once. "
+            "With --equipment, one of its own faults."
+        ),
     ] = None,
     sensor: Annotated[
         str | None, typer.Option(help="The sensor at fault. Default: a random one each time.")
@@ -30,16 +36,25 @@ def simulate(
     clean: Annotated[bool, typer.Option("--clean", help="No faults: a log to train on.")] = False,
     seed: Annotated[int, typer.Option(help="The same seed gives the same log.")] = 0,
 ) -> None:
-    """Write the log of a made-up pump station, with labelled faults."""
+    """Write the log of a made-up pump station or other equipment, with labelled faults."""
     from edgead_export import simulation
+    from edgead_export.equipment import EQUIPMENT, simulate_equipment
 
     if clean and (scenario or sensor):
         raise ConfigError("--clean means no faults; leave out either it or --scenario and --sensor")
     check_writable(output)
-    scenarios = [] if clean else scenario or list(simulation.SCENARIOS)
-    plant = simulation.simulate(
-        rows, seed=seed, scenarios=scenarios, column=sensor, devices=devices
-    )
+    if equipment is None:
+        scenarios = [] if clean else scenario or list(simulation.SCENARIOS)
+        plant = simulation.simulate(
+            rows, seed=seed, scenarios=scenarios, column=sensor, devices=devices
+        )
+    elif sensor or devices != 1 or len(scenario or ()) > 1:
+        raise ConfigError("--equipment takes one --scenario, and neither --sensor nor --devices")
+    else:
+        known = EQUIPMENT[equipment].faults if equipment in EQUIPMENT and not clean else ()
+        plant = simulate_equipment(
+            equipment, rows, seed=seed, fault=next(iter(scenario or known), None)
+        )
     plant.write(output)
     log.info("wrote %s rows to %s", f"{len(plant):,}", output)
     for fault in plant.faults:

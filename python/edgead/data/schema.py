@@ -82,6 +82,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     tags: tuple[str, ...] = ()
     """The columns that named the device together with `device`."""
     quality: tuple[QualityMark, ...] = ()
+    timezone: str = "UTC"
+    """The site's. Schedules follow it, and a time without a zone is read in it."""
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:

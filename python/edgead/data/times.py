@@ -73,6 +73,12 @@ def read(value: object, order: Order | None = None) -> tuple[float | None, bool]
     return count / epoch_unit(count), False
 
 
+def read_in(zone: str, value: object, order: Order | None = None) -> float | None:
+    """As `read`, with a time that lacks a zone read in that one."""
+    seconds, local = read(value, order)
+    return zones.from_wall_clock(seconds, zone) if local and seconds is not None else seconds
+
+
 def since_1970(moments: np.datetime64 | NDArray[np.datetime64]) -> NDArray[np.float64]:
     return np.asarray((moments - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)
 

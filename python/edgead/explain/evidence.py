@@ -23,26 +23,26 @@ class Evidence:
     shares: Floats
     """By column."""
     expected: Floats
-    reach: Floats
+    """(samples, 2, channels): the low and the high end."""
     strained: Mask
     """Whether the channel is out of that range."""
     statistics: Indices
     """The worst of each channel."""
-    forecast: Floats
-    """From the channel's own past too. For a state's channel, its probability."""
-    forecast_reach: Floats
-    first_channels: Indices
     excesses: Floats
-    """By column, how far it is beyond three standard deviations, in sixes of them."""
-    floors: Floats
-    """The least that each column can be expected to be."""
+    """By column, how far it is outside all that it has shown, in widths of that range."""
+    forecast: Floats
+    """(samples, 3, channels): centre, low and high. A state's centre is its probability."""
+    first_channels: Indices
 
     def forecast_band(self, schema: Schema) -> Floats:
         """(centre, low, high) by sample and column; NaN for states."""
-        centre = self.forecast[:, self.first_channels]
-        centre[:, [column.role is Role.STATE for column in schema.inputs]] = np.nan
-        reach = self.forecast_reach[:, self.first_channels]
-        return np.stack([centre, centre - reach, centre + reach])
+        band = self.forecast[..., self.first_channels].transpose(1, 0, 2)
+        band[..., [column.role is Role.STATE for column in schema.inputs]] = np.nan
+        return band
+
+    def channels_of(self, schema: Schema, column: int) -> slice:
+        first = self.first_channels[column]
+        return slice(first, first + (len(schema.inputs[column].states) or 1))
 
 
 def rank_causes(
@@ -52,35 +52,29 @@ def rank_causes(
     shares = evidence.shares[row]
     causes = []
     for index in np.argsort(-shares, kind="stable")[: options.top].tolist():
-        column, channel = schema.inputs[index], evidence.first_channels[index]
         if not shares[index] > 0:
             break
-        channels = slice(channel, channel + (len(column.states) or 1))
-        bystander = shares[index] < _BYSTANDER and not evidence.strained[row, channels].any()
-        if bystander and options.explain != "all":
-            continue
-        causes.append(cause_of(schema, cells, evidence, row, index))
+        is_strained = evidence.strained[row, evidence.channels_of(schema, index)].any()
+        if shares[index] >= _BYSTANDER or is_strained or options.explain == "all":
+            causes.append(cause_of(schema, cells, evidence, row, index))
     return causes
 
 
 def cause_of(schema: Schema, cells: Rows, evidence: Evidence, row: int, index: int) -> Cause:
-    column, channel = schema.inputs[index], evidence.first_channels[index]
+    column, channels = schema.inputs[index], evidence.channels_of(schema, index)
     observed = cells.cell(schema, 0, index)
     expected: list[float] | list[str]
     if column.role is Role.STATE:
-        channels = slice(channel, channel + len(column.states))
         expected = _likely_states(column.states, observed, evidence, row, channels)
     else:
-        centre, reach = evidence.expected.item(row, channel), evidence.reach.item(row, channel)
-        floor = float(evidence.floors[index])
-        expected = rounded_range(max(centre - reach, floor), max(centre, floor) + reach)
+        expected = rounded_range(*evidence.expected[row, :, channels.start].tolist())
     return Cause(column.name, observed, expected, round(evidence.shares.item(row, index), 4))
 
 
 def _likely_states(
     states: tuple[str, ...], observed: object, evidence: Evidence, row: int, channels: slice
 ) -> list[str]:
-    chances = dict(zip(states, evidence.forecast[row, channels].tolist(), strict=True))
+    chances = dict(zip(states, evidence.forecast[row, 0, channels].tolist(), strict=True))
     if len(states) > 1 and evidence.strained[row, channels].any():
         chances.pop(str(observed), None)
     ranked = sorted(chances, key=chances.__getitem__, reverse=True)

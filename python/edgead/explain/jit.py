@@ -1,6 +1,8 @@
 """The one place where numba is imported."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,14 +23,25 @@ def lazy_kernel(function: F) -> F:
     return _cached(function, fastmath=_REORDERED, nogil=True)
 
 
-def step(function: F, allocates: bool = False) -> F:
+def step(function: F, inline: bool = True, allocates: bool = False) -> F:
     """A part of a kernel. Unless it `allocates`, it counts no references, which halves its time."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": allocates}
-    return cast(F, numba.njit(error_model="numpy", fastmath=_REORDERED, **options)(function))
+    jit = numba.njit(error_model="numpy", fastmath=_REORDERED, forceinline=inline, **options)
+    return cast(F, jit(function))
+
+
+def seldom_step(function: F) -> F:
+    """Not inlined. Its call copies each array's description, but it compiles sooner."""
+    return step(function, inline=False)
 
 
 def allocating_step(function: F) -> F:
-    return step(function, allocates=True)
+    return step(function, inline=False, allocates=True)
+
+
+def source_digest(module: str) -> int:
+    """Of every source file in a module's folder."""
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(module).parent.glob("*.py")))))
 
 
 def _cached(function: F, *signatures: str, **options: Any) -> F:

@@ -20,7 +20,7 @@ class _Step(NamedTuple):
 
 STEPS = (
     _Step("warning", 0.5, 0),
-    _Step("warning", 0.1, 6 * 3600),
+    _Step("warning", 0.25, 6 * 3600),
     _Step("critical", 3.0, 0),
     _Step("critical", 1.0, 3600),
 )

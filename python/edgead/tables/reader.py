@@ -59,7 +59,7 @@ class Reader:
         self._schemas = schemas
         self._strict = clock
         self._aside = {cells.fold(name) for name in aside}
-        self._time_column: TimeColumn | None = None
+        self.time_column: TimeColumn | None = None
         self.layout = Layout()
         place = locate(source)
         self._recording = place[0] if place and is_recording(place[0]) else None
@@ -71,7 +71,7 @@ class Reader:
         self.numerals = Numerals(self.table.head, self.name, options)
         if clock or schemas:
             self._find_layout(self.table, options)
-        self.series = Series(self.table, self.layout, self._time_column if clock else None, schemas)
+        self.series = Series(self.table, self.layout, self.time_column if clock else None, schemas)
         self.quality = Quality(self.table, self.layout.quality, schemas)
 
     @property
@@ -84,7 +84,7 @@ class Reader:
 
     @property
     def dates(self) -> Order | None:
-        return self._time_column.order if self._time_column else None
+        return self.time_column.order if self.time_column else None
 
     def require_columns(self, schema: Schema) -> None:
         """A blank column is a sensor that is out. An absent one is more likely the wrong file."""
@@ -173,7 +173,8 @@ class Reader:
         if self.layout.time:
             usual = next((schema.dates for schema in self._schemas if schema.dates), None)
             try:
-                self._time_column = TimeColumn(table, self.layout.time, options.dates, usual)
+                self.time_column = TimeColumn(table, self.layout.time, options.dates, usual)
+                self.time_column.timezone = self._schemas[0].timezone if self._schemas else "UTC"
             except DataError:
                 if self._strict or options.time:
                     raise
@@ -206,7 +207,7 @@ class Reader:
                 yield replace(chunk, claims=chunk.times)
 
     def _tabled(self, table: columnar.Table, with_values: bool = True) -> Iterator[TypedChunk]:
-        entity, value, time = self.layout.entity, self.layout.value, self._time_column
+        entity, value, time = self.layout.entity, self.layout.value, self.time_column
         start = 0
         chunks = table.chunks([*self.series.columns, *(time.text_columns if time else ())])
         if set(CSV_HEADER.split(",")) <= table.head.keys():  # a recording that someone has edited
@@ -253,7 +254,7 @@ class Reader:
             raise DataError(f"{self.name} holds no readings; record for longer")
 
     def _needs_sorting(self, first: TypedChunk) -> bool:
-        if self._time_column is None or self.table is None:
+        if self.time_column is None or self.table is None:
             return False
         if self.is_wide:
             return first.is_shuffled()
@@ -267,15 +268,15 @@ class Reader:
         return False
 
 
-def read_messages(
-    source: object, options: ReadOptions
-) -> Iterator[tuple[str | None, float | None, dict[str, Any]]]:
-    """Each row's device, time and values, in the order of scoring. Labels are left out."""
+def read_messages(source: object, options: ReadOptions) -> Iterator[tuple[str | None, Reading]]:
+    """Each row's own device and its reading, in the order of scoring. Labels are left out."""
     reader = Reader(source, options)
+    is_local = bool(reader.time_column and reader.time_column.is_wall_clock)
     for chunk in reader.ordered_chunks():
         columns = {name: column for name, column in chunk.columns.items() if not is_label(name)}
         for reading in reader.readings(replace(chunk, columns=columns)):
-            yield None if chunk.devices is None else reading.device, reading.time, reading.values
+            reading.local = is_local
+            yield None if chunk.devices is None else reading.device, reading
 
 
 def _plain(column: Cells) -> Cells:

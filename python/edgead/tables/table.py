@@ -27,6 +27,8 @@ class Table(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.zones: dict[str, str] = {}
+        """Of the datetime64 columns that have one. Their cells are in UTC."""
 
     @abstractmethod
     def chunks(self, text: Collection[str] = ()) -> Iterator[Chunk]:

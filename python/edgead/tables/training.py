@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from edgead.align.rhythm import Reports, learn_rhythm, learn_timing
-from edgead.data import cells
+from edgead.data import cells, zones
 from edgead.data.errors import ConfigError, DataError
 from edgead.data.marks import commonest
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
@@ -65,9 +65,19 @@ class _Log:
 
 
 def read_streams(
-    sources: Sequence[object], options: ReadOptions, labels: LabelOptions, roles: RoleOptions
+    sources: Sequence[object],
+    options: ReadOptions,
+    labels: LabelOptions,
+    roles: RoleOptions,
+    timezone: str | None = None,
 ) -> list[DeviceGroup]:
     readers = [Reader(source, options, aside=_aside(labels)) for source in sources]
+    clocks = [reader.time_column for reader in readers if reader.time_column]
+    hints = filter(None, (clock.zone_hint() for clock in clocks))
+    timezone = timezone or zones.of_site(next(hints, None))
+    zones.changes(timezone)  # refuses what is not a zone
+    for clock in clocks:
+        clock.timezone = timezone
     logs = [
         log
         for reader, flags in zip(readers, _labels(readers, labels), strict=True)
@@ -82,6 +92,7 @@ def read_streams(
     groups, notes = [], dict[str, None]()
     for name, members in _grouped(logs, given).items():
         schema, errors = _schema(members, options, given, ordered=True)
+        schema = msgspec.structs.replace(schema, timezone=timezone)
         notes.update(dict.fromkeys(_left_out(schema)))
         if schema.inputs:
             groups.append(group := _device_group(name, schema, members))

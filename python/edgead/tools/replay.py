@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -47,8 +47,8 @@ def messages(
     topics: dict[str, str] = {}
     shift: float | None = None
     names: Iterable[str] = ()
-    for own_name, moment, values in read_messages(source, options):
-        name = own_name or unnamed
+    for own_name, reading in read_messages(source, options):
+        name, moment, values = own_name or unnamed, reading.time, reading.values
         if name not in topics:
             topics[name] = template.replace(_PLACEHOLDER, level(name))
         # A blank row is a row still, of the columns last seen.
@@ -59,7 +59,8 @@ def messages(
         if moment is not None:
             if shift is None:  # a gateway would take earlier times for a clock that was never set
                 shift = EARLIEST - moment // 1 if moment < EARLIEST else 0.0
-            row = {_free_key(TIME_KEYS, row): format_time(moment + shift), **row}
+            stamp = format_time(moment + shift)  # one that had no zone is sent without
+            row = {_free_key(TIME_KEYS, row): stamp.removesuffix("Z" * reading.local), **row}
         yield topics[name], _encode(row)
 
 
@@ -95,7 +96,7 @@ def _confirm(connection: Connection, down_to: int, sent: int) -> None:
         )
 
 
-def _free_key(keys: Iterable[str], row: dict[str, object]) -> str:
+def _free_key(keys: Iterable[str], row: Container[str]) -> str:
     return next((key for key in keys if key not in row), "_")
 
 

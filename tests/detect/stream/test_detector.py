@@ -255,6 +255,6 @@ def test_a_log_that_begins_in_a_failure_is_not_taken_for_normal(detector):
     assert detector.score(frame).anomalies[8:].all()
 
 
-def test_rows_far_sparser_than_in_training_are_explained(detector, caplog):
-    detector.score(pd.DataFrame(simulate(4 * DAY).readings)[::60])
-    assert "3600 s apart, and the model was trained on rows 60 s apart" in caplog.text
+def test_rows_far_sparser_than_in_training_are_scored(detector):
+    scores = detector.score(pd.DataFrame(simulate(4 * DAY).readings)[::60]).scores
+    assert np.isfinite(scores[30:]).all()

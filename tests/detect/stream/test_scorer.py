@@ -6,20 +6,25 @@ import pandas as pd
 import pytest
 
 import edgead
-from edgead.detect.stream.scorer import kernels
+from edgead import _core
+from edgead.data.results import WARMING
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
+from edgead.detect.stream.scorer import work
 from edgead_export import fit_stream
 from edgead_export.simulation import DAY, simulate
 from tests.support.scorer import Twin
 
 
 def eventful(seed):
-    """Each kind of fault, a gap, and a slow change that ends as wear."""
+    """Each kind of fault, a gap, a slower pace, and a slow change that ends as wear."""
     faults = ["spike", "zero", "frozen", "missing", "drift"]
     log = pd.DataFrame(simulate(2 * DAY, seed=seed, scenarios=faults, fault_rows=60).readings)
     log.loc[2_000:, "temperature"] += np.linspace(0, 12, len(log) - 2_000)
-    return log.drop(range(300, 340))
+    log.loc[1_550:1_750, ["pump", "valve"]] = np.where(
+        np.arange(201)[:, None] % 6 < 3, ["ON", "CLOSED"], ["OFF", "CLOSED"]
+    )
+    return log.drop([*range(300, 340), *(row for row in range(2_500, 2_650) if row % 4)])
 
 
 @pytest.mark.parametrize(("device", "rate"), [("default", "1/day"), ("stranger", "1%")])
@@ -33,26 +38,33 @@ def test_each_step_agrees_with_the_twin(stream_model, device, rate):
     )
     detector._pipeline, detector._slots[device] = pipeline, 0
     pipeline.start(0, 0, calibrate=device == "stranger")
+    pipeline._setup = pipeline._setup._replace(context=np.array([3]))
     own, block, differing, kinds = pipeline.state.of(0), pipeline.block, [], set()
     rows = eventful(seed=len(device)).to_dict("records")
-    for row in rows:
+    for number, row in enumerate(rows):
+        if number == 2_700:
+            pipeline.state.channel[0, at.EXCUSED, 3] = 20
         before = own.each(np.copy)
         detector._encoder.encode(row, pipeline.batch.values[0])
-        block.times[0], block.slots[0] = row["time"].timestamp(), 0
+        pipeline.batch.times[0], block.slots[0] = row["time"].timestamp(), 0
         pipeline.run(1)
-        twin, found = Twin(before, pipeline._setup, brief, block, 0), block.findings[0]
+        status = WARMING if block.ages[0] < _core.WARM_UP_ROWS else block.statuses[0]
+        twin, found = Twin(before, pipeline._setup, brief, block, 0, status), block.findings[0]
         pairs = {
             "score": (block.scores[0], twin.score),
-            "levels": (found[kernels.LEVELS], twin.levels),
-            "blame": (found[kernels.BLAME], twin.blame),
-            "alarms": (found[kernels.ALARMS], twin.alarms),
-            "range": (found[[kernels.EXPECTED, kernels.REACH]], [twin.expected, twin.reach]),
+            "levels": (found[work.LEVELS], twin.levels),
+            "blame": (found[work.BLAME], twin.blame),
+            "alarms": (found[work.ALARMS], twin.alarms),
+            "range": (found[[work.EXPECTED, work.REACH]], [twin.expected, twin.reach]),
+            "excess": (found[work.EXCESS], twin.excess),
             **dict(zip(own._fields, zip(own, before, strict=True), strict=True)),
+            "moments": (np.tril(own.moments), np.tril(before.moments)),
         }
         differing += [k for k, pair in pairs.items() if not np.allclose(*pair, 2e-3, 2e-3, True)]
         kinds |= set(twin.alarms - 1)
     assert len(differing) < len(rows) / 300, differing
     assert {names.FLAT, names.MISSING} < kinds
+    assert device == "stranger" or {names.CYCLING, names.DWELL} < kinds
 
 
 def test_an_open_incident_does_not_hide_the_next_fault(stream_model):
@@ -60,10 +72,9 @@ def test_an_open_incident_does_not_hide_the_next_fault(stream_model):
     log.loc[400:, "temperature"] += 15
     log.loc[900:, "pressure"] += 1.5
     found = edgead.backtest(stream_model, log)
-    assert [(each.event, each.row, each.columns) for each in found.alerts] == [
-        ("raised", 400, ["temperature"]),
-        ("raised", 900, ["pressure"]),
-    ]
+    raised = [(each.row, each.columns) for each in found.raised]
+    assert raised == [(400, ["temperature"]), (900, ["pressure"])]
+    assert {each.reason for each in found.alerts} <= {None, "superseded"}
 
 
 def weather(hours, seed):

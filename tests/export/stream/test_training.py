@@ -111,7 +111,8 @@ def test_attention_sees_exactly_the_window():
 
 def test_a_rest_at_zero_is_told_from_other_flat_lines():
     flow = simulate(DAY).table["flow"]
-    habits = learn_habits(Column("flow", Role.MEASUREMENT), flow, np.zeros(DAY, np.int32))
+    rows = flow, np.zeros(DAY, np.int32), np.arange(DAY)
+    habits = learn_habits(Column("flow", Role.MEASUREMENT), *rows, is_angle=False)
     assert habits.rest == 0
 
 
@@ -139,12 +140,12 @@ def test_training_never_overwrites_its_data(cli, plant_log):
     assert "is one of the inputs" in cli("train", "stream", plant_log, "-o", plant_log).err
 
 
-def test_the_first_move_of_a_constant_column_is_flagged():
+def test_a_constant_column_that_moves_by_several_units_is_flagged():
     def log(seed):
         return pd.DataFrame(simulate_boiler(600, seed=seed).readings).assign(setpoint=50.0)
 
     moved = log(1)
-    moved.loc[400:, "setpoint"] = 51
+    moved.loc[400:, "setpoint"] = 56
     results = edgead.load(fit_stream(log(0), steps=30)).score(moved)
     assert results[400].anomaly
     assert results[400].causes[0].column == "setpoint"

@@ -11,7 +11,8 @@ from edgead.data.date_parts import joined
 from edgead.data.errors import DataError
 from edgead.data.rows import DEFAULT_DEVICE, Floats, Rows
 from edgead.data.schema import Schema
-from edgead.data.times import LATEST_SECONDS, read, since_1970
+from edgead.data.times import LATEST_SECONDS, read_in, since_1970
+from edgead.data.zones import from_wall_clock
 
 # The years 1 to 5138. Greater numbers are milliseconds or finer.
 _PLAIN_SECONDS = (-6.2e10, LATEST_SECONDS)
@@ -29,14 +30,15 @@ def device_name(device: object) -> str:
     return DEFAULT_DEVICE if device is None else str(device)
 
 
-def seconds(time: object) -> float:
+def seconds(time: object, zone: str) -> float:
+    """A time without a zone is read in `zone`."""
     if isinstance(time, np.datetime64):
-        return float(since_1970(time))
+        return float(from_wall_clock(since_1970(time), zone))
     if isinstance(time, float | int) and _PLAIN_SECONDS[0] < time < _PLAIN_SECONDS[1]:
         return float(time)
     if cells.is_missing(time):
         return math.nan
-    if (parsed := read(time)[0]) is None:
+    if (parsed := read_in(zone, time)) is None:
         raise DataError(
             f"cannot read {time!r} as a time; give seconds since 1970, a datetime or ISO 8601 text"
         )
@@ -46,13 +48,14 @@ def seconds(time: object) -> float:
 def time_within(values: Mapping[str, object], schema: Schema) -> float:
     """The time that a sample carries in the model's time columns, or NaN."""
     stamp = joined(schema.time, [values.get(name) for name in schema.time])
-    parsed = None if stamp is None else read(stamp, schema.dates)[0]
+    parsed = None if stamp is None else read_in(schema.timezone, stamp, schema.dates)
     return math.nan if parsed is None else parsed
 
 
 def rows(
-    columns: Sequence[str], values: ArrayLike, devices: Sequence[str] | str, times: ArrayLike | None
+    schema: Schema, values: ArrayLike, devices: Sequence[str] | str, times: ArrayLike | None
 ) -> Rows:
+    columns = schema.names
     if list(getattr(values, "columns", columns)) != list(columns):
         raise DataError(f"the frame's columns must be, in this order, {cells.listing(columns)}")
     try:
@@ -67,15 +70,17 @@ def rows(
         devices = list(map(str, devices.tolist() if isinstance(devices, np.ndarray) else devices))
         if len(devices) != len(array):
             raise DataError(f"there are {len(array)} rows but {len(devices)} devices")
-    return Rows(array, devices, None if times is None else _times(np.asarray(times), len(array)))
+    if times is None:
+        return Rows(array, devices)
+    return Rows(array, devices, _times(np.asarray(times), len(array), schema.timezone))
 
 
-def _times(times: np.ndarray, count: int) -> Floats:
+def _times(times: np.ndarray, count: int, zone: str) -> Floats:
     if times.shape not in ((), (count,)):
         raise DataError(f"times has shape {times.shape}; expected one time, or {count}")
     times = np.broadcast_to(times, count)
     if times.dtype.kind == "M":
-        return since_1970(times)
+        return from_wall_clock(since_1970(times), zone)
     if times.dtype.kind in "fiu" and np.all(np.abs(times) < -_PLAIN_SECONDS[0]):
         return times.astype(np.float64)
-    return np.array([seconds(time) for time in times.tolist()], np.float64)
+    return np.array([seconds(time, zone) for time in times.tolist()], np.float64)

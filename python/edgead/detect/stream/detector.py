@@ -1,6 +1,5 @@
 """The stream detector that users hold."""
 
-import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -9,11 +8,11 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from edgead.data.errors import DataError, ModelError
 from edgead.data.options import ScoreOptions
-from edgead.data.results import WARMING, Result, Results, Violation
+from edgead.data.results import Result, Results, Violation
 from edgead.data.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.detect.base import Detector
 from edgead.detect.session import Session, open_session
@@ -28,13 +27,12 @@ from edgead.model.bundle import Group
 if TYPE_CHECKING:
     from edgead.detect.records import RecordDetector
 
-logger = logging.getLogger(__name__)
-
 
 class StreamDetector(Detector):
     """Scores each device's samples against its own past. Higher is more anomalous.
 
-    A device has no score for its first 8 samples, nor for 8 after a gap in its times.
+    A device has no score for its first 8 samples, nor for 8 after a gap in its times, unless a
+    value is grossly wrong.
     """
 
     def __init__(self, group: Group, options: ScoreOptions, session: Session | None = None) -> None:
@@ -49,7 +47,7 @@ class StreamDetector(Detector):
         self._free_slots: list[int] = []
         self._rows_seen = 0
         block = self._pipeline.block
-        self._first_row = (self._pipeline.batch.values[0], block.times, block.slots)
+        self._first_row = (self._pipeline.batch.values[0], self._pipeline.batch.times, block.slots)
 
     def update(
         self,
@@ -68,7 +66,7 @@ class StreamDetector(Detector):
         if time is None and self.schema.time:
             seconds = arguments.time_within(values, self.schema)
         else:
-            seconds = math.nan if time is None else arguments.seconds(time)
+            seconds = math.nan if time is None else arguments.seconds(time, self.schema.timezone)
         cells, times, slots = self._first_row
         unseen = self._encoder.encode(values, cells)
         times[0] = seconds if self.schema.timing else math.nan
@@ -96,7 +94,7 @@ class StreamDetector(Detector):
         A state is its index in `states[column]` and NaN is missing. A device that repeats is
         applied in order.
         """
-        return self.score_rows(arguments.rows(self.columns, values, devices, times))
+        return self.score_rows(arguments.rows(self.schema, values, devices, times))
 
     def score_rows(self, rows: Rows) -> Results:
         count = len(rows)
@@ -113,8 +111,6 @@ class StreamDetector(Detector):
             scores[span], statuses[span] = block.scores[:size], block.statuses[:size]
             detailed[span] = block.flags[:size]
             self._witness.record(span, details)
-        if isinstance(rows.devices, str):
-            self._warn_if_sparse(statuses, times)
         detailed[list(details.evidence)] = True
         numbers = np.arange(self._rows_seen, self._rows_seen + count)
         self._rows_seen += count
@@ -190,27 +186,16 @@ class StreamDetector(Detector):
 
     def describe(self) -> list[str]:
         settings = self.model.settings
-        shape, reading = settings.shape, settings.reading
-        cycles = [name for name, used in (("day", reading.daily), ("week", reading.weekly)) if used]
+        shape = settings.shape
         sizes = ", ".join(f"{name} {size}" for name, size in msgspec.structs.asdict(shape).items())
         lines = [f"Stream encoder: {sizes}; {len(self.model.graph) / 1000:.0f} KB of int8 ONNX."]
-        if cycles:
-            lines.append(f"It knows the time of {' and '.join(cycles)}.")
+        lines += self.model.describe_columns()
         if settings.label_logit is not None:
             lines.append("It has learned labelled anomalies too.")
         return [*lines, *self.expectation()]
 
     def expectation(self) -> list[str]:
         return self.model.settings.false_alarms.describe()
-
-    def _warn_if_sparse(self, statuses: NDArray[np.uint8], times: Floats) -> None:
-        if self.schema.timing and len(times) >= 50 and np.mean(statuses == WARMING) > 0.5:
-            logger.warning(
-                "most rows have no score: they are %g s apart, and the model was trained on rows "
-                "%g s apart; train it on rows like these",
-                np.nanmedian(np.diff(times)),
-                self.schema.timing.period,
-            )
 
     def _blocks(self, rows: Rows) -> Iterator[slice]:
         times = rows.times

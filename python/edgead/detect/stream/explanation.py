@@ -8,30 +8,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead.data.options import ScoreOptions
-from edgead.data.results import THRESHOLD, Alarm, Condition, Result, Sensor, Violation
-from edgead.data.rows import Floats, Indices, Rows, decode_cell
+from edgead.data.results import THRESHOLD, Alarm, Cause, Condition, Result, Sensor, Violation
+from edgead.data.rows import Floats, Indices, Rows, Singles, decode_cell
 from edgead.data.schema import Schema
-from edgead.detect.stream.model import StreamModel, channel_owners
+from edgead.detect.stream.model import Form, StreamModel, channel_owners, first_channels
 from edgead.detect.stream.pipeline import Pipeline
-from edgead.detect.stream.scorer import kernels
 from edgead.detect.stream.scorer import parameters as names
+from edgead.detect.stream.scorer import work
 from edgead.explain.evidence import Evidence, cause_of, rank_causes
 from edgead.explain.words import summarise
 
 FindViolations = Callable[[Rows, Floats], list[list[Violation]]]
 
+_SIDES = np.array([[0], [-1], [1]])
 _LEAST_EXPLAINED = {"all": 0.0, "anomalies": THRESHOLD, "none": np.inf}
 _KINDS: dict[int, Literal["drift", "stuck"]] = {
     names.DRIFT: "drift",
+    names.DWELL: "stuck",
     names.FLAT: "stuck",
     names.MISSING: "stuck",
 }
 _MANNERS = {
     names.SHIFT: "has moved away from what the other sensors imply",
-    names.LEVEL: "is far from its usual level",
+    names.DRIFT: "has drifted from what the other sensors imply",
     names.NOISE: "is far more erratic than usual",
+    names.RARITY: "stays at values that it seldom has",
     names.SHAPE: "follows a pattern that it has not shown before",
+    names.CYCLING: "is short cycling: it switches far more often than usual",
+    names.DWELL: "has gone far longer than ever before without switching",
 }
+_SLIGHTLY_OFF = "is unusual, though this reading alone is in range"
 
 
 @dataclass(slots=True)
@@ -56,11 +62,11 @@ class Details:
                 (result.violations,) = self.find_violations(cells, evidence.shares[row : row + 1])
             for cause in result.causes[:2]:
                 channel = evidence.first_channels[self.schema.names.index(cause.column)]
-                statistic = evidence.statistics.item(row, channel)
-                if result.anomaly and not evidence.strained[row, channel]:
-                    if statistic in _KINDS and result.conditions:
+                statistic, fits = evidence.statistics.item(row, channel), _is_in_range(cause)
+                if result.anomaly and (fits or statistic in (names.CYCLING, names.DWELL)):
+                    if statistic >= names.FLAT and result.conditions:
                         continue  # its condition says it
-                    manners[cause.column] = _MANNERS.get(statistic, "")
+                    manners[cause.column] = _MANNERS.get(statistic, _SLIGHTLY_OFF)
                 told.append(cause)
         result.summary = summarise(told, result.violations, result.conditions, manners)
 
@@ -81,15 +87,21 @@ class Details:
         return Rows(evidence.values[row : row + 1], unseen=unseen)
 
 
+def _is_in_range(cause: Cause) -> bool:
+    if isinstance(cause.observed, float) and not isinstance(cause.expected[0], str):
+        return bool(cause.expected[0] <= cause.observed <= float(cause.expected[1]))
+    return cause.observed in cause.expected
+
+
 class Witness:
     """Reads a scored block before the next overwrites it, and knows each device's alarms."""
 
     def __init__(self, model: StreamModel, pipeline: Pipeline, options: ScoreOptions) -> None:
         self._schema, self._batch, self._block = model.schema, pipeline.batch, pipeline.block
         self._owners = channel_owners(model.schema)
-        self._firsts = np.searchsorted(self._owners, np.arange(len(model.schema.inputs)))
-        habits = model.settings.reading.habits
-        self._floors = np.array([-np.inf if each.signed else 0.0 for each in habits])
+        self._firsts = first_channels(model.schema)
+        self._logged = np.flatnonzero(model.by_channel("form") == Form.LOGARITHM)
+        self._unsigned = ~model.by_channel("signed")
         self._least_score = _LEAST_EXPLAINED[options.explain]
         self.alarms: dict[int, tuple[Alarm, ...]] = {}
         """By slot, oldest first."""
@@ -105,7 +117,7 @@ class Witness:
                 marked.tolist(), flags[marked].tolist(), block.slots[marked].tolist(), strict=True
             )
             for row, flag, slot in cases:
-                if flag & kernels.CHANGED:
+                if flag & work.CHANGED:
                     self.alarms[slot] = self._renewed(self.alarms.get(slot, ()), row)
                 details.alarms[span.start + row] = self.alarms[slot]
         if (explained := np.flatnonzero(flags | (block.scores[:rows] >= self._least_score))).size:
@@ -115,30 +127,42 @@ class Witness:
 
     def evidence(self, rows: Indices) -> Evidence:
         batch, found = self._batch, self._block.findings[rows].transpose(1, 0, 2)
-        origins, units = batch.origins[rows], batch.units[rows]
-        blame = np.maximum.reduceat(found[kernels.BLAME], self._firsts, axis=1).astype(np.float64)
+        blame, excesses = np.maximum.reduceat(
+            found[[work.BLAME, work.EXCESS]], self._firsts, axis=2
+        )
+        expected = self._band(rows, found[work.EXPECTED], found[work.REACH])
         return Evidence(
             batch.values[rows],
-            blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-30),
-            origins + units * found[kernels.EXPECTED],
-            units * found[kernels.REACH],
-            np.abs(batch.z[rows] - found[kernels.EXPECTED]) > found[kernels.REACH],
-            found[kernels.KINDS].astype(np.intp),
-            origins + units * found[kernels.FORECAST],
-            units * found[kernels.FORECAST_REACH],
+            blame / np.maximum(blame.sum(axis=1, keepdims=True, dtype=np.float64), 1e-30),
+            expected[:, 1:],
+            np.abs(batch.z[rows] - found[work.EXPECTED]) > found[work.REACH],
+            found[work.KINDS].astype(np.intp),
+            excesses,
+            self._band(rows, found[work.FORECAST], found[work.FORECAST_REACH]),
             self._firsts,
-            (np.nan_to_num(np.fmax.reduceat(abs(batch.z[rows]), self._firsts, 1)) - 3).clip(0) / 6,
-            self._floors,
         )
+
+    def _band(self, rows: Indices, centres: Singles, reaches: Singles) -> Floats:
+        """(rows, 3, channels): centre, low and high in the user's units."""
+        z = centres[:, None] + reaches[:, None] * _SIDES
+        band: Floats = self._batch.origins[rows, None] + self._batch.units[rows, None] * z
+        if self._logged.size:
+            band[..., self._logged] = np.exp(band[..., self._logged].clip(max=700))
+        # No range reaches below zero, unless the device lives there, as a freezer among rooms does.
+        centre, low, high = band.transpose(1, 0, 2)
+        low[self._unsigned & (low < 0) & (centre + high > 0)] = 0
+        return band
 
     def _renewed(self, before: tuple[Alarm, ...], row: int) -> tuple[Alarm, ...]:
         found = self._block.findings[row]
         now: dict[str, Alarm] = {}
-        for channel in np.argsort(-found[kernels.BLAME], kind="stable").tolist():
-            if raised_by := int(found[kernels.ALARMS, channel]):
+        for channel in np.argsort(-found[work.BLAME], kind="stable").tolist():
+            if raised_by := int(found[work.ALARMS, channel]):
                 index = self._owners[channel]
                 column, value = self._schema.inputs[index], self._batch.values.item(row, index)
                 kind = _KINDS.get(raised_by - 1) or "anomaly"
-                now.setdefault(column.name, Alarm(kind, column.name, decode_cell(column, value)))
+                earlier = round(found.item(work.ROWS_BEFORE, channel))
+                alarm = Alarm(kind, column.name, decode_cell(column, value), earlier)
+                now.setdefault(column.name, alarm)
         lasting = [(old, now.pop(old.column)) for old in before if old.column in now]
         return (*(old if old.kind == new.kind else new for old, new in lasting), *now.values())

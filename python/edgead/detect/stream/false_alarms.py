@@ -6,21 +6,23 @@ from edgead.data.errors import ConfigError
 from edgead.detect.stream.scorer.parameters import Parameters
 from edgead.detect.threshold import SECONDS, Rate, Tail
 
-USUAL_SHARE = 0.005
-"""Of rows, where there is no clock. It stands for one incident a week."""
+USUAL_PERIOD = 60
+"""Seconds that a row stands for where there is no clock."""
 
-_LEVELS = (0.3, 12.0)
-"""A tail beyond these is of a log with faults in it, or with nothing."""
+_ROWS_AN_INCIDENT = 10
+"""That are flagged, about."""
+_PRIOR_ALARMS = 1
+"""A training log outweighs the fixed threshold if it should hold more false alarms than this."""
+_LOWEST, _MOST_RAISED = 0.3, 1.5
+"""A tail that is lower, or that far over the fixed threshold, is of nothing or of faults."""
 
 
 class FalseAlarms(msgspec.Struct, frozen=True):
     rate: str
     period: float | None
     observed_rows: int = 0
-    rows: Tail | None = None
-    """How often training's normal rows reached each level."""
     incidents: Tail | None = None
-    """The same, by the incidents that they would have raised."""
+    """How often training's normal rows would have raised an incident at each level."""
 
     @property
     def counts_rows(self) -> bool:
@@ -39,14 +41,14 @@ class FalseAlarms(msgspec.Struct, frozen=True):
 
     def threshold(self, parameters: Parameters) -> float:
         """Training's tail counts as far as its log was long enough to show such alarms."""
-        rate, tail = self.per_row(), self.rows if self.counts_rows else self.incidents
-        usual = USUAL_SHARE if self.counts_rows else (self.period or 0) / SECONDS["week"]
-        prior = float(parameters.threshold * (usual / rate) ** parameters.rarity)
+        rate, tail = self.per_row() / (_ROWS_AN_INCIDENT if self.counts_rows else 1), self.incidents
+        weekly = (self.period or USUAL_PERIOD) / SECONDS["week"]
+        prior = float(parameters.threshold * (weekly / rate) ** parameters.rate_power)
         if tail is None:
             return prior
         shown = rate * self.observed_rows
-        trust = shown / (shown + parameters.prior_alarms)
-        level = min(max(tail.level(rate), _LEVELS[0]), _LEVELS[1])
+        trust = shown / (shown + _PRIOR_ALARMS)
+        level = min(max(tail.level(rate), _LOWEST), _MOST_RAISED * prior)
         return float(prior ** (1 - trust) * level**trust)
 
     def describe(self) -> list[str]:

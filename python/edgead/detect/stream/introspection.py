@@ -89,6 +89,5 @@ class _Probe(StreamDetector):
 
     def _ranges(self, rows: NDArray[np.intp]) -> Floats:
         evidence = self._witness.evidence(rows)
-        warming = np.isnan(self._pipeline.block.scores[rows, None])
-        centre, reach = np.where(warming, np.nan, evidence.expected), evidence.reach
-        return np.stack([centre - reach, centre + reach], axis=1)[..., evidence.first_channels]
+        warming = np.isnan(self._pipeline.block.scores[rows, None, None])
+        return np.where(warming, np.nan, evidence.expected)[..., evidence.first_channels]

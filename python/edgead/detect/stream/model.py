@@ -2,7 +2,9 @@
 
 import math
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead import _core
+from edgead.data import zones
+from edgead.data.cells import listing
 from edgead.data.schema import Role, Schema
 from edgead.detect.stream.false_alarms import FalseAlarms
+from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer.parameters import Parameters
 from edgead.detect.stream.scorer.state import State, seed, untaught
 from edgead.model.bundle import Encoder
@@ -30,8 +35,21 @@ class Shape(msgspec.Struct, frozen=True):
         return 2 * self.width // self.heads
 
 
+class Form(IntEnum):
+    """What is scaled and scored in place of a column's value."""
+
+    PLAIN = 0
+    LOGARITHM = 1
+    TREND = 2
+    """Its distance from a steady line."""
+    ANGLE = 3
+    """Its turn from where it has lately pointed."""
+    COUNTER = 4
+    """Its rate."""
+
+
 class Habits(msgspec.Struct, frozen=True):
-    """How a column behaved in training."""
+    """How a column behaved in training. cpp/columns.hpp says what most of these mean."""
 
     resolution: float = 0.0
     step: float = 1.0
@@ -40,6 +58,21 @@ class Habits(msgspec.Struct, frozen=True):
     """Whether it is a number that took more than one value."""
     signed: bool = True
     """Whether it ever went below zero. If not, neither does its expected range."""
+    switches: bool = False
+    """Whether it rests or runs, so that the time which it spends at either means something."""
+    is_context: bool = False
+    form: Form = Form.PLAIN
+    low: float = 0.0
+    turn: float = 0.0
+    slope: float = 0.0
+    pace: float = 0.0
+
+
+class Schedule(msgspec.Struct, frozen=True):
+    """Which of a trained device's channels follow the clock. Its table is among the arrays."""
+
+    channels: list[int] = []
+    phase: float = 0.0
 
 
 class InputSettings(msgspec.Struct, frozen=True):
@@ -49,6 +82,7 @@ class InputSettings(msgspec.Struct, frozen=True):
     daily: bool
     weekly: bool
     calibration_rows: int
+    schedules: list[Schedule] = []
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -66,7 +100,8 @@ class StreamModel:
     graph: bytes
     settings: Settings
     arrays: dict[str, NDArray[Any]]
-    """`centres` and `scales` have a row per trained device. Also `positions`, and `states`."""
+    """`centres` and `scales` have a row per trained device. Also `positions`, the scorer's
+    `state.*`, and `schedule.N` for each trained device that has one."""
 
     @classmethod
     def of(cls, schema: Schema, encoder: Encoder) -> "StreamModel":
@@ -85,24 +120,71 @@ class StreamModel:
         return self.with_settings(false_alarms=false_alarms)
 
     @cached_property
-    def digests(self) -> tuple[int, int]:
-        """Of the columns that it reads, and of its graph."""
+    def digests(self) -> tuple[int, int, int]:
+        """Of the columns that it reads, of the forms in which it scores them, and of its graph."""
         columns = [(each.name, each.role, each.states) for each in self.schema.inputs]
-        return zlib.crc32(msgspec.json.encode(columns)), zlib.crc32(self.graph)
+        forms = [habits.form for habits in self.settings.reading.habits]
+        parts = (msgspec.json.encode(columns), bytes(forms), self.graph)
+        return tuple(map(zlib.crc32, parts))  # type: ignore[return-value]
+
+    def describe_columns(self) -> list[str]:
+        """What is particular in how it reads the clock and the columns."""
+        schema, reading, owners = self.schema, self.settings.reading, channel_owners(self.schema)
+        cycles = [name for name, used in (("day", reading.daily), ("week", reading.weekly)) if used]
+        lines = [f"It knows the time of {' and '.join(cycles)}, in {schema.timezone}."] * bool(
+            cycles
+        )
+        if schema.timing and schema.timezone != "UTC":
+            lines.append(f"Times without a zone are read in {schema.timezone}.")
+        forms = self.by_channel("form")
+        for words, channels in (
+            ("On a schedule", self._ever_scheduled),
+            ("On a steady trend", forms == Form.TREND),
+            ("Read as angles", forms == Form.ANGLE),
+            ("Judged by ratios", forms == Form.LOGARITHM),
+            ("Context", self.by_channel("is_context")),
+        ):
+            if columns := [schema.names[index] for index in np.unique(owners[channels])]:
+                lines.append(f"{words}: {listing(columns)}.")
+        return lines
+
+    def scheduled(self, trained: int) -> list[int]:
+        """The channels of a trained device that follow a schedule."""
+        schedules = self.settings.reading.schedules
+        return schedules[trained].channels if 0 <= trained < len(schedules) else []
+
+    def by_channel(self, habit: str) -> NDArray[Any]:
+        by_column = [getattr(habits, habit) for habits in self.settings.reading.habits]
+        return np.array(by_column)[channel_owners(self.schema)]
 
     @cached_property
     def shaped(self) -> NDArray[np.intp]:
         """The channels that hold numbers which vary."""
-        varies = np.array([habits.varies for habits in self.settings.reading.habits])
-        return np.flatnonzero(varies[channel_owners(self.schema)])
+        return np.flatnonzero(self.by_channel("varies"))
 
     def least_spreads(self) -> NDArray[np.float32]:
         """Each channel's, in standard deviations. No error is judged more finely."""
-        habits, parameters = self.settings.reading.habits, self.settings.parameters
-        sizes = np.array([(h.step, h.resolution) if h.varies else (np.inf, 0) for h in habits])
-        steps, digits = sizes[channel_owners(self.schema)].T / self.arrays["scales"].mean(axis=0)
-        least = np.minimum(steps, parameters.least_spread)
-        return np.asarray(np.maximum(least, parameters.rounding_share * digits), np.float32)
+        steps = self.by_channel("step") / self.arrays["scales"].mean(axis=0)
+        is_plain = self.by_channel("varies") & (self.by_channel("form") != Form.LOGARITHM)
+        is_plain[self._ever_scheduled] = False
+        least = np.minimum(np.where(is_plain, steps, np.inf), self.settings.parameters.least_spread)
+        return np.asarray(least, np.float32)
+
+    def weights(self) -> NDArray[np.float32]:
+        """Of each statistic, and then of the pool, for each channel."""
+        parameters, owners = self.settings.parameters, channel_owners(self.schema)
+        is_state = np.array([bool(column.states) for column in self.schema.inputs])[owners]
+        weights = np.outer(parameters.statistics()["weight"], np.ones(len(owners), np.float32))
+        weights[: names.CYCLING, is_state] *= parameters.state_weight
+        weights[names.DWELL] *= self.by_channel("switches")
+        weights[names.CYCLING : names.FLAT, self._ever_scheduled] = 0
+        is_context = self.by_channel("is_context")
+        weights[: names.FLAT, is_context] = weights[names.POOL, is_context] = 0
+        return weights
+
+    @property
+    def _ever_scheduled(self) -> list[int]:
+        return [channel for each in self.settings.reading.schedules for channel in each.channels]
 
     @cached_property
     def states(self) -> State:
@@ -112,7 +194,7 @@ class StreamModel:
         channels, parameters = len(channel_owners(self.schema)), self.settings.parameters
         state = untaught(channels, len(self.shaped), parameters)
         if (precision := self.arrays.get("precision")) is not None:
-            seed(state.of(0), precision.astype(np.float64), parameters)
+            seed(state.of(0), precision.astype(np.float64))
         return state
 
 
@@ -122,19 +204,34 @@ def channel_owners(schema: Schema) -> NDArray[np.intp]:
     return np.repeat(np.arange(len(counts)), counts)
 
 
-def normaliser_for(schema: Schema, reading: InputSettings) -> _core.Normaliser:
+def first_channels(schema: Schema) -> NDArray[np.intp]:
+    return np.searchsorted(channel_owners(schema), np.arange(len(schema.inputs)))
+
+
+def normaliser_for(
+    schema: Schema, reading: InputSettings, arrays: Mapping[str, NDArray[Any]]
+) -> _core.Normaliser:
     rules = [
         _core.ColumnRule(
             states=len(column.states),
-            counter=column.role is Role.COUNTER,
+            form=Form.COUNTER if column.role is Role.COUNTER else habits.form,
             speaks_on_change=column.hold > 0 or column.role is Role.STATE,
             resolution=habits.resolution,
             step=habits.step,
             rest=math.nan if habits.rest is None else habits.rest,
             varies=habits.varies,
+            low=habits.low,
+            turn=habits.turn,
+            slope=habits.slope,
+            pace=habits.pace,
         )
         for column, habits in zip(schema.inputs, reading.habits, strict=True)
     ]
     period, gap = (schema.timing.period, schema.timing.gap) if schema.timing else (1, math.inf)
-    clock = _core.Clock(period, gap, reading.daily, reading.weekly)
-    return _core.Normaliser(rules, clock, reading.calibration_rows)
+    zone = _core.Zone(*zones.changes(schema.timezone))
+    schedules = [
+        _core.Schedule(each.channels, arrays.get(f"schedule.{n}", np.empty(0, "f4")), each.phase)
+        for n, each in enumerate(reading.schedules)
+    ]
+    clock = _core.Clock(period, gap, reading.daily, reading.weekly, zone)
+    return _core.Normaliser(rules, clock, schedules, reading.calibration_rows)

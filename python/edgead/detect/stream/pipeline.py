@@ -8,18 +8,16 @@ import numpy as np
 from edgead import _core, explain
 from edgead.data.rows import Floats
 from edgead.detect.session import Session
+from edgead.detect.stream.false_alarms import USUAL_PERIOD
 from edgead.detect.stream.forecaster import Forecaster, Slots
 from edgead.detect.stream.model import StreamModel, channel_owners, normaliser_for
-from edgead.detect.stream.scorer import kernels
+from edgead.detect.stream.scorer import kernels, work
 from edgead.detect.stream.scorer import state as scorer_state
 from edgead.detect.stream.scorer.parameters import Parameters
 from edgead.explain import jit
 
 BLOCK_ROWS = 512
 UNREACHED = 1000.0
-
-_USUAL_PERIOD = 60
-"""Seconds that a row stands for where there is no clock."""
 
 
 class Pipeline:
@@ -32,25 +30,24 @@ class Pipeline:
         schema, settings, owners = model.schema, model.settings, channel_owners(model.schema)
         self._model = model
         self.batch = batch = _core.Batch(BLOCK_ROWS, len(schema.inputs), len(owners))
-        self.normaliser = normaliser_for(schema, settings.reading)
+        self.normaliser = normaliser_for(schema, settings.reading, model.arrays)
         self.forecaster = Forecaster(model, session, batch)
         self.state = model.states.of(slice(1)).each(np.zeros_like)
         parameters, false_alarms = settings.parameters, settings.false_alarms
-        is_state = np.array([bool(column.states) for column in schema.inputs])[owners]
-        self._setup = kernels.Setup(
-            parameters.as_array(),
-            parameters.statistics(),
-            np.where(is_state, parameters.state_weight, 1).astype(np.float32),
-            model.least_spreads(),
-            model.shaped,
-            model.states.relation_weights.copy(),
-            float(schema.timing.period if schema.timing else _USUAL_PERIOD),
-            UNREACHED if training else false_alarms.threshold(parameters),
-            false_alarms.per_row(),
-            false_alarms.counts_rows,
-            training,
+        self._setup = work.Setup(
+            parameters=parameters.as_array(),
+            statistics=parameters.statistics(),
+            weights=model.weights(),
+            least_spreads=model.least_spreads(),
+            shaped=model.shaped,
+            context=np.flatnonzero(model.by_channel("is_context")),
+            period=float(schema.timing.period if schema.timing else USUAL_PERIOD),
+            threshold=UNREACHED if training else false_alarms.threshold(parameters),
+            rate=false_alarms.per_row(),
+            counts_rows=false_alarms.counts_rows,
+            trusts_all=training,
         )
-        self.block = kernels.block_for(batch, self.state)
+        self.block = work.block_for(batch, self.state)
         self._arguments: Any = None
 
     def start(self, slot: int, trained: int, *, calibrate: bool = False) -> None:
@@ -61,19 +58,17 @@ class Pipeline:
             self._arguments = None
         known = min(trained, len(self._model.states.device) - 1)
         self.state.put(slot, self._model.states.of(known))
-        self.state.device[slot, scorer_state.BASELINE] = known
         if calibrate:
-            rows = self._model.settings.parameters.stranger_rows
-            scorer_state.make_stranger(self.state.of(slot), rows)
+            scorer_state.make_stranger(self.state.of(slot))
 
     def start_series(self, slot: int, trained: int, calibrate: bool = False) -> None:
         """The next row follows no other, and has that trained device's centres and scales."""
         centre, scale = (self._model.arrays[n][trained].tolist() for n in ("centres", "scales"))
-        self.normaliser.start(slot, centre, scale, calibrate)
+        self.normaliser.start(slot, centre, scale, trained, calibrate)
 
     def accept(self, slot: int) -> None:
         self.normaliser.accept(slot)
-        scorer_state.end_alarms(self.state.of(slot), self._model.settings.parameters)
+        scorer_state.end_alarms(self.state.of(slot))
 
     def run(self, rows: int) -> None:
         """Score the first `rows` of the batch, whose values, times and slots are filled in."""
@@ -97,17 +92,22 @@ class Pipeline:
 def warm_up() -> None:
     """Compile every kernel now, or load it from numba's cache, so that no row waits for that."""
     explain.warm_up()
-    parameters, singles = Parameters(), np.zeros(1, np.float32)
+    parameters, indices = Parameters(), np.zeros(1, np.intp)
     state = scorer_state.untaught(1, 1, parameters)
-    tuning = (
-        parameters.as_array(),
-        parameters.statistics(),
-        singles,
-        singles,
-        np.zeros(1, np.intp),
+    setup = work.Setup(
+        parameters=parameters.as_array(),
+        statistics=parameters.statistics(),
+        weights=state.channel[0],
+        least_spreads=state.channel[0, 0],
+        shaped=indices,
+        context=indices,
+        period=1.0,
+        threshold=1.0,
+        rate=1.0,
+        counts_rows=False,
+        trusts_all=False,
     )
-    setup = kernels.Setup(*tuning, state.relation_weights, 1.0, 1.0, 1.0, False, False)
-    kernels.run(jit.bound((state, setup, kernels.block_for(_core.Batch(1, 1, 1), state))), 0)
+    kernels.run(jit.bound((state, setup, work.block_for(_core.Batch(1, 1, 1), state))), 0)
 
 
 def fill(batch: _core.Batch, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:

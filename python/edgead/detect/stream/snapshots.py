@@ -1,23 +1,23 @@
 """One device's state as bytes, so that neither a restart nor a new model makes it begin again."""
 
 import zlib
-from typing import Any
 
 import msgspec
 import numpy as np
 
+from edgead import _core
 from edgead.data.errors import DataError
 from edgead.data.results import Alarm
 from edgead.data.rows import Floats
-from edgead.detect.stream.model import StreamModel, channel_owners
+from edgead.detect.stream.model import StreamModel, first_channels
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
 
 _VERSION = 2
 _RUNNING = np.ones(1, np.int32)  # an age at which the ring is read and not cleared
-_AGE, _LEARNS_SCALE = 2, 4
-"""Cells of the normaliser, whose last are each channel's centre and then its scale."""
+_NUMBERS = ("elapsed", "age", "calibrated", "learns_scale", "came_at_once", "pace")
+_STATISTICS = {"anomaly": names.SHIFT, "drift": names.DRIFT, "stuck": names.FLAT}
 
 
 class _Snapshot(msgspec.Struct, array_like=True):
@@ -26,64 +26,87 @@ class _Snapshot(msgspec.Struct, array_like=True):
     scorer: bytes
     entries: bytes
     alarms: list[Alarm]
-    columns: int = 0
-    encoder: int = 0
-    """Digests of what the model reads, and of its graph."""
+    digests: tuple[int, int, int] = (0, 0, 0)
     shaped: list[int] = []
+    scheduled: list[int] = []
 
 
 def save(model: StreamModel, pipeline: Pipeline, slot: int, alarms: tuple[Alarm, ...]) -> bytes:
-    ring = pipeline.forecaster.ring
+    ring, device = pipeline.forecaster.ring, pipeline.normaliser.device(slot)
     entries = np.empty((1, ring.length, ring.width), np.float32)
     ring.read(np.array([slot], np.int32), _RUNNING, entries)
+    numbers = [getattr(device, name) for name in _NUMBERS]
     snapshot = _Snapshot(
         _VERSION,
-        pipeline.normaliser.state(slot).tobytes(),
+        np.concatenate([numbers, device.columns.ravel(), device.centres, device.scales]).tobytes(),
         zlib.compress(b"".join(array.tobytes() for array in pipeline.state.of(slot)), level=1),
         entries.astype("<f2").tobytes(),
         list(alarms),
-        *model.digests,
+        model.digests,
         model.shaped.tolist(),
+        model.scheduled(device.schedule),
     )
     return msgspec.msgpack.encode(snapshot)
 
 
 def restore(model: StreamModel, pipeline: Pipeline, slot: int, data: bytes) -> tuple[Alarm, ...]:
-    """Under another model of the same columns, the heads go on and the encoder warms up."""
-    ring, own = pipeline.forecaster.ring, pipeline.state.of(slot)
+    """Into a slot that has been started. Under another model, the encoder warms up anew."""
     try:
         snapshot = msgspec.msgpack.decode(data, type=_Snapshot)
-        normaliser = np.frombuffer(snapshot.normaliser).copy()
-        if snapshot.version == 1:
-            normaliser, is_same = _from_version_1(model, own, normaliser, snapshot.alarms), True
-        elif snapshot.version == _VERSION and snapshot.columns == model.digests[0]:
-            is_same = snapshot.encoder == model.digests[1]
-            _read_scorer(own, zlib.decompress(snapshot.scorer), snapshot.shaped, model)
-            if not is_same:
-                _change_model(own, normaliser, pipeline.normaliser.state(slot))
-                at.relearn_forecasts(own, model.settings.parameters)
-        else:
-            raise ValueError("it is of other columns or of a later version")
-        pipeline.normaliser.resume(slot, normaliser)
-        if is_same:
-            entries = np.frombuffer(snapshot.entries, "<f2").reshape(1, ring.length, ring.width)
-            ring.append(np.array([slot], np.int32), entries.astype(np.float32))
+        _restore(model, pipeline, slot, snapshot)
     except (msgspec.DecodeError, ValueError, IndexError, zlib.error) as error:
         raise DataError(f"a device's saved state does not fit this model: {error}") from None
+    own = pipeline.state.of(slot)
     own.device[at.TIME] = -max(np.nan_to_num(abs(own.device[at.TIME])), 1)
     return tuple(snapshot.alarms)
 
 
-def _change_model(own: at.State, cells: Floats, fresh: Floats) -> None:
+def _restore(model: StreamModel, pipeline: Pipeline, slot: int, snapshot: _Snapshot) -> None:
+    ring, own = pipeline.forecaster.ring, pipeline.state.of(slot)
+    fresh, saved = (pipeline.normaliser.device(slot) for _ in range(2))
+    cells = np.frombuffer(snapshot.normaliser)
+    same_columns, same_forms, same_encoder = np.equal(snapshot.digests, model.digests)
+    if snapshot.version == 1:
+        _read_normaliser(saved, _from_version_1(cells, saved.columns))
+        _carry_alarms(model, own, snapshot.alarms)
+    elif snapshot.version != _VERSION or not same_columns:
+        raise ValueError("it is of other columns or of a later version")
+    elif not same_forms or snapshot.scheduled != model.scheduled(fresh.schedule):
+        # What it has learned is of other numbers than this model scores.
+        _carry_alarms(model, own, snapshot.alarms)
+        return
+    else:
+        _read_normaliser(saved, cells)
+        _read_scorer(own, zlib.decompress(snapshot.scorer), snapshot.shaped, model)
+    if snapshot.version == 1 or same_encoder:
+        entries = np.frombuffer(snapshot.entries, "<f2").reshape(1, ring.length, ring.width)
+        ring.append(np.array([slot], np.int32), entries.astype(np.float32))
+    else:
+        _change_model(own, saved, fresh, snapshot.scheduled)
+    pipeline.normaliser.resume(slot, saved)
+
+
+def _change_model(
+    own: at.State, saved: _core.Device, fresh: _core.Device, scheduled: list[int]
+) -> None:
     """The new encoder reads the device in its own scales, if its training saw that device."""
-    cells[_AGE], own.device[at.BASELINE], size = 0, -1, 2 * own.channel.shape[1]
-    if not fresh[_LEARNS_SCALE]:
-        (centres, scales), (new_centres, new_scales) = (
-            np.split(each[-size:], 2) for each in (cells, fresh)
-        )
-        own.channel[at.OFFSET] += own.channel[at.GAIN] * (new_centres - centres) / scales
-        own.channel[at.GAIN] *= new_scales / scales
-        cells[-size:], cells[_LEARNS_SCALE] = fresh[-size:], 0
+    saved.age = 0
+    at.relearn_forecasts(own)
+    if not fresh.learns_scale:
+        shifts = np.subtract(fresh.centres, saved.centres) / saved.scales
+        gains = np.divide(fresh.scales, saved.scales)
+        shifts[scheduled], gains[scheduled] = 0, 1  # each model's schedule scales these anew
+        own.channel[at.OFFSET] += own.channel[at.GAIN] * shifts
+        own.channel[at.GAIN] *= gains
+        saved.centres, saved.scales, saved.learns_scale = fresh.centres, fresh.scales, 0
+
+
+def _read_normaliser(device: _core.Device, cells: Floats) -> None:
+    numbers, columns, scaling = np.split(cells, np.cumsum([len(_NUMBERS), device.columns.size]))
+    for name, number in zip(_NUMBERS, numbers, strict=True):
+        setattr(device, name, number)
+    device.columns = columns
+    device.centres, device.scales = scaling.reshape(2, -1).tolist()
 
 
 def _read_scorer(own: at.State, data: bytes, shaped: list[int], model: StreamModel) -> None:
@@ -95,11 +118,14 @@ def _read_scorer(own: at.State, data: bytes, shaped: list[int], model: StreamMod
         offset += array.nbytes
 
 
-def _from_version_1(model: StreamModel, own: at.State, cells: Any, alarms: list[Alarm]) -> Any:
-    """The normaliser had a cell more for each column and one fewer in all. Conditions go on."""
-    firsts = np.searchsorted(channel_owners(model.schema), np.arange(len(model.schema.inputs)))
+def _carry_alarms(model: StreamModel, own: at.State, alarms: list[Alarm]) -> None:
     for alarm in alarms:
-        channel = firsts[model.schema.names.index(alarm.column)]
-        kind = names.DRIFT if alarm.kind == "drift" else names.FLAT
-        own.channel[[at.ALARM_ROWS, at.ALARM_KIND], channel] = 1, 1 + kind
-    return np.insert(np.delete(cells, 5 + 3 + 7 * np.arange(len(firsts))), 5, 0)
+        channel = first_channels(model.schema)[model.schema.names.index(alarm.column)]
+        own.channel[[at.ALARM_ROWS, at.ALARM_KIND], channel] = 1, 1 + _STATISTICS[alarm.kind]
+
+
+def _from_version_1(cells: Floats, columns: Floats) -> Floats:
+    """It had a time and four numbers, then seven for each column, whose fourth is now unused."""
+    _, numbers, kept, scaling = np.split(cells, np.cumsum([1, 4, 7 * len(columns)]))
+    columns[:, :6] = np.delete(kept.reshape(-1, 7), 3, axis=1)
+    return np.concatenate([numbers, [0, 1], columns.ravel(), scaling])

@@ -64,9 +64,11 @@ def open_frame(source: Any, names: Sequence[str] | None = None) -> Frame:
     if hasattr(source, "iloc"):
         return _from_pandas(source)
     if hasattr(source, "get_columns"):  # polars
-        return _frame(source.columns, [column.to_numpy() for column in source.get_columns()])
+        zones = [getattr(kind, "time_zone", None) for kind in source.dtypes]
+        return _frame(source.columns, [column.to_numpy() for column in source.get_columns()], zones)
     if hasattr(source, "column_names"):  # Arrow
-        return _frame(source.column_names, [_from_arrow(column) for column in source.columns])
+        zones = [getattr(column.type, "tz", None) for column in source.columns]
+        return _frame(source.column_names, list(map(_from_arrow, source.columns)), zones)
     raise DataError(
         f"cannot read a {type(source).__name__} as a table; pass a path, "
         "a pandas, polars or Arrow table, a mapping of columns, or an array"
@@ -81,12 +83,14 @@ def check_array_width(array: Cells, names: Sequence[str]) -> None:
         )
 
 
-def _frame(header: Sequence[object], columns: Sequence[Any]) -> Frame:
+def _frame(header: Sequence[object], columns: Sequence[Any], zones: Sequence[object] = ()) -> Frame:
     names = column_names(header, NAME)
     arrays = [as_cells(c) if isinstance(c, list | tuple) else np.asarray(c) for c in columns]
     if any(array.ndim != 1 or len(array) != len(arrays[0]) for array in arrays):
         raise DataError("the table's columns must be sequences of the same length")
-    return Frame({name: _plain(array) for name, array in zip(names, arrays, strict=True)})
+    frame = Frame({name: _plain(array) for name, array in zip(names, arrays, strict=True)})
+    frame.zones = {name: str(zone) for name, zone in zip(names, zones, strict=False) if zone}
+    return frame
 
 
 def _plain(array: Cells) -> Cells:
@@ -107,7 +111,7 @@ def _from_pandas(frame: Any) -> Frame:
             series = series.dt.tz_convert(None)
         column = np.asarray(series)
         columns.append(series.to_numpy(object, na_value=None) if column.dtype == object else column)
-    return _frame(list(frame.columns), columns)
+    return _frame(list(frame.columns), columns, [getattr(k, "tz", None) for k in frame.dtypes])
 
 
 def _from_arrow(column: Any) -> Any:

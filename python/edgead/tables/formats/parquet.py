@@ -33,6 +33,8 @@ class Parquet(Table):
         try:
             read = partial(self._connection.read_parquet, self._path, hive_partitioning=False)
             names = column_names(read().columns, self.name)
+            kinds = zip(names, map(str, read().types), strict=True)
+            self.zones = {name: "UTC" for name, kind in kinds if kind.endswith("WITH TIME ZONE")}
             if _ROW_NUMBER in map(str.lower, names):  # slower, as no row group can be skipped
                 rows = read().limit(count, start)
             else:

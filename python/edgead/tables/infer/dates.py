@@ -81,6 +81,8 @@ class TimeColumn:
         self._scale = _numeric_scale(columns[0], first) if len(columns) == 1 else None
         self.order = order or self._settle_order(usual)
         self.text_columns = columns if self._scale in (None, "compact") else ()
+        self.timezone = "UTC"
+        """In which times without a zone are read."""
         self._warn_of_zone()
 
     def _warn_of_zone(self) -> None:
@@ -88,16 +90,41 @@ class TimeColumn:
             named = zones.split(cell.strip()) if isinstance(cell, str) else None
             if named and times.read(cell, self.order)[1]:
                 logger.warning(
-                    "%s: the name %r does not settle a time zone, so times are read as they stand, "
-                    "as UTC; to place them, write an offset such as -06:00",
+                    "%s: the name %r does not settle a time zone, so times are read as if they had "
+                    "none; to place them, write an offset such as -06:00",
                     *(self._table.name, named[1]),
                 )
+
+    @property
+    def is_wall_clock(self) -> bool:
+        """Whether its times have no zone."""
+        column = self._cells(self._table.head)
+        if column.dtype.kind == "M" or self._scale:
+            return self._scale in (None, "serial", "compact") and not self._typed_zone
+        return all(times.read(cell, self.order)[1] for cell in _some(column)[:1])
+
+    @property
+    def _typed_zone(self) -> str | None:
+        return self._table.zones.get(self._columns[0])
+
+    def zone_hint(self) -> zones.Hint:
+        """What the first time says of the site's zone."""
+        column = self._cells(self._table.head)
+        if self.is_wall_clock or self._scale or not (first := _some(column)):
+            return None
+        if column.dtype.kind == "M":
+            seconds = float(np.nanmin(times.since_1970(column)))
+            return zones.hint(
+                f"{datetime.fromtimestamp(seconds, UTC):%F %R} {self._typed_zone}", seconds
+            )
+        return zones.hint(str(first[0]), times.read(first[0], self.order)[0])
 
     def read(self, chunk: Chunk, first_row: int, strict: bool = True) -> Floats:
         """NaN for a blank cell and, unless `strict`, for one that is not a time."""
         column = self._cells(chunk)
         if column.dtype.kind == "M":
-            return times.since_1970(column)
+            zone = "UTC" if self._typed_zone else self.timezone
+            return zones.from_wall_clock(times.since_1970(column), zone)
         if self._scale in (None, "compact"):
             seconds = self._parse_all(column.tolist())
         else:
@@ -125,7 +152,7 @@ class TimeColumn:
 
     def _scaled(self, counts: Floats) -> Floats:
         if self._scale == "serial":
-            return np.round((counts - _SERIAL_1970) * _DAY, 3)
+            return zones.from_wall_clock(np.round((counts - _SERIAL_1970) * _DAY, 3), self.timezone)
         if self._scale == "epoch" and np.isfinite(counts).any():
             return counts / times.epoch_unit(float(np.median(counts[np.isfinite(counts)])))
         return counts
@@ -136,7 +163,8 @@ class TimeColumn:
                 moments = list(map(datetime.fromisoformat, values))
                 origin = datetime(1970, 1, 1, tzinfo=moments[0].tzinfo and UTC)
                 spans = map(operator.sub, moments, repeat(origin))
-                return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(values))
+                seconds = np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(values))
+                return seconds if origin.tzinfo else zones.from_wall_clock(seconds, self.timezone)
         return np.array(list(map(self._parse, values)), np.float64)
 
     def _parse(self, value: object) -> float:
@@ -144,7 +172,7 @@ class TimeColumn:
         seconds, local = times.read(cells.state(value) if self._scale else value, self.order)
         # A bare number among dates is a fault, such as a total; not seconds since 1970.
         if seconds is not None and (local or seconds > _EPOCHS_FROM or cells.number(value) is None):
-            return seconds
+            return zones.from_wall_clock(seconds, self.timezone) if local else seconds
         return math.nan if cells.is_missing(value) else math.inf
 
     def _settle_order(self, usual: Order | None) -> Order | None:

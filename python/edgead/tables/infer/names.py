@@ -137,3 +137,11 @@ def is_alarm(name: str) -> bool:
 
 def is_count(name: str) -> bool:
     return _has(name, "count", "num", "number", "errors", "rate", "percent", "ratio")
+
+
+def is_fault_count(name: str) -> bool:
+    return is_alarm(name) or _has(name, "count", "errors", "faults", "failures", "trips")
+
+
+def is_direction(name: str) -> bool:
+    return _has(name, "direction", "dir", "winddir", "heading", "azimuth", "yaw")

@@ -1,5 +1,5 @@
 """From normalised rows and the encoder's forecasts to scores, blame and alarms.
 
-`parameters` names every number that tunes it, `state` is what it keeps for a device, and `kernels`
-is all of its logic. `tests/support/scorer.py` says the same again in plain numpy.
+`parameters` tunes it, and `state` is what it keeps for a device. `kernels` takes each row through
+`heads`, `statistics` and `alarms`. `tests/support/scorer.py` says the same again in plain numpy.
 """

@@ -6,40 +6,62 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.results import JOIN_WITHIN
 from edgead.data.rows import Floats, Singles
-from edgead.detect.stream.scorer.parameters import NOISE, SPIKE, STATISTICS, Parameters
+from edgead.detect.stream.scorer.parameters import POOL, Parameters
 
 # The inputs of the relation head: up to KINDS for each channel, then the clock and a constant.
 KINDS, CLOCK = 6, 8
 _MOST_INPUTS = 80
 # The small regressions of each channel, with INPUTS each and then their target.
 OWN_PAST, RELATION_SPREAD, OWN_SPREAD = range(3)
-INPUTS = 8
+INPUTS = 9
+REFIT_EVERY = 64
 # A shape is the means of SEGMENTS stretches of STRIDE rows, kept in steps of 1 / SHAPE_STEPS.
 SEGMENTS, STRIDE, SHAPE_STEPS = 12, 4, 16
 _SHAPES, _SHAPES_FOR_ONE = 1024, (32, 512)
-# A statistic's history is a histogram, whose first bin ends at 2 ** (LOWEST + 1 / PER_OCTAVE).
-BINS, PER_OCTAVE, LOWEST = 48, 3, -5
-POOL = len(STATISTICS)
+# Values are counted in BINS that wrap round, with BINS_PER_UNIT to a standard deviation.
+BINS, BINS_PER_UNIT = 64, 6
 
-(ROWS, UNBROKEN, TIME, DUE, THRESHOLD, SINCE_ALARM, LINGERING, BASELINE, HURRY) = range(
-    _DEVICE := 9
-)
+(ROWS, UNBROKEN, TIME, DUE, THRESHOLD, SINCE_ALARM, LINGERING, IS_GROWN, HURRY) = range(9)
 """A device's rows; those since a gap or a restart; the last one's time; the samples until the next
 refit; the logarithm of its threshold's factor; the rows since it raised an incident; its fading
-evidence; the trained device that its wear is measured from; and the rows that are all samples."""
+evidence; whether it has its `first_weights`; and the rows that are all samples."""
+BLOCK_ROWS, BLOCKS = range(9, _DEVICE := 11)
+"""The rows of the present block, which for a grown device is a day, and the blocks before it."""
+
 (LAST, BEFORE, FAST, SLOW, FORECAST, RESIDUAL, LOG_SPREAD, ERROR_SIZE) = range(8)
 """A channel's inputs to the heads, and the mean square of the encoder's error."""
-(SHIFT_MEAN, LEVEL_MEAN, DRIFT_MEAN, NOISE_MEAN, BIAS, STRETCH, DISTANCE) = range(8, 15)
-"""Its moving averages, the sum over the present stretch of rows, and its shape's distance."""
-(ALARM_ROWS, CALM_ROWS, ALARM_KIND, DISTRUSTED, WEAR_LIMIT, WORN) = range(15, 21)
-"""How long its alarm has lasted, if it has one, and why; whether others do without its value; and
-the wear at which it is next reported."""
-GAIN, OFFSET = range(21, _CHANNEL := 23)
+(SHIFT_MEAN, DRIFT_MEAN, DRIFT_BASE, NOISE_MEAN, RARITY_MEAN, SHORTNESS, BIAS) = range(8, 15)
+"""Its moving averages."""
+STRETCH, DISTANCE = range(15, 17)
+"""The sum over the present stretch of rows, and its shape's distance."""
+PHASE, DWELL_TIME, TROUGH = range(17, 20)
+"""0 while it is low and 1 while it is high; for how many periods; and a block's usual lowest."""
+LOWEST, HIGHEST, BLOCK_LOWEST, BLOCK_HIGHEST, COUNTED = range(20, 25)
+"""The values that it has shown, and the rows of the present block that were taken as normal."""
+ALARM_ROWS, ALARM_KIND, CALM_ROWS, PATIENCE, RISING_ROWS = range(25, 30)
+"""How long its alarm has lasted, if it has one, and why; the calm rows so far, and those that a
+recurring alarm waits for; and the rows for which its level has been raised."""
+DISTRUSTED, EXCUSED, WEAR_LIMIT, WORN = range(30, 34)
+"""Whether others do without its value; the rows that a person has vouched for; the wear at which it
+is next reported, and whether that is now."""
+GAIN, OFFSET = range(34, _CHANNEL := 36)
 """From its z-score under the present model to that in which the device has learned."""
 
-_UNJUDGED = 1e9
-"""A span that keeps a statistic silent until it has a new history."""
+MEAN, SPAN, SUM, PEAK = range(4)
+"""A statistic's usual mean, and its usual peak less that; its sum and peak in the present block."""
+COUNT, LOG_MEAN, LOG_VARIANCE, LONGEST = range(4)
+"""Of the times that a channel has spent low, or high."""
+
+_FIRST_SPANS = 4
+"""In least spans, until a device has shown its own."""
+_FIRST_RANGE = 3
+_STRANGER_ROWS = 20
+"""What a trained device's heads are worth to one that training did not see."""
+_SEED_ROWS = 1000
+"""What the relations in a model of format 1 are worth."""
+_RELEARNING_ROWS, _EXCUSED_ROWS = 600, 100
 
 
 class State(NamedTuple):
@@ -51,11 +73,16 @@ class State(NamedTuple):
     """(inputs, channels): a channel's own inputs have none."""
     small_weights: Singles
     scales: Singles
-    """(2, statistics and the pool, channels): each one's median, then its span."""
+    """(4, statistics and the pool, channels)"""
+    phases: Singles
+    """(channels, 2, 4)"""
+    value_counts: Singles
     moments: Singles
-    """The sums of the products of the relation head's inputs."""
+    """The sums of the products of the relation head's inputs, up to the diagonal."""
     small_moments: Singles
-    histories: Singles
+    """The same of each small regression, as (pairs of inputs, regressions, channels)."""
+    first_weights: Singles
+    """The relation weights that wear is measured from."""
     recent: Singles
     """The latest shape of each channel that varies."""
     shapes: NDArray[np.int8]
@@ -91,54 +118,71 @@ def untaught(channels: int, varying: int, parameters: Parameters) -> State:
         zeros(_CHANNEL, channels),
         zeros(inputs, channels),
         zeros(3, INPUTS, channels),
-        zeros(2, POOL + 1, channels),
+        zeros(4, POOL + 1, channels),
+        zeros(channels, 2, 4),
+        zeros(channels, BINS),
         zeros(inputs, inputs),
-        zeros(channels, 3, INPUTS + 1, INPUTS + 1),
-        zeros(POOL + 1, channels, BINS),
+        zeros((INPUTS + 1) * (INPUTS + 2) // 2, 3, channels),
+        zeros(inputs, channels),
         zeros(varying, SEGMENTS),
         zeros(varying, SEGMENTS, shapes, kind=np.int8),
         zeros(varying, shapes),
     )
     own = state.of(0)
-    own.device[DUE], own.channel[WEAR_LIMIT] = parameters.refit_every / 4, parameters.wear
+    own.device[DUE], own.channel[WEAR_LIMIT] = REFIT_EVERY / 4, parameters.wear
     own.small_weights[[OWN_PAST, OWN_SPREAD], -1] = own.channel[[ERROR_SIZE, GAIN]] = 1
-    own.scales[1] = parameters.statistics()["first_span"][:, None]
+    own.scales[SPAN] = _FIRST_SPANS * parameters.statistics()["least_span"][:, None]
+    own.channel[[LOWEST, HIGHEST, TROUGH]] = np.nan
     return state
 
 
-def seed(own: State, precision: Floats, parameters: Parameters) -> None:
+def seed(own: State, precision: Floats) -> None:
     """Teach an untaught device the relations in a precision matrix."""
     channels, moments = len(precision), np.eye(len(own.moments))
     moments[:channels, :channels] = np.linalg.inv(precision)
-    own.moments[:] = parameters.seed_rows * moments
-    own.device[[ROWS, DUE]] = parameters.seed_rows
+    own.moments[:] = _SEED_ROWS * moments
+    own.device[[ROWS, DUE]] = _SEED_ROWS
     own.relation_weights[:channels] = np.eye(channels) - precision / precision.diagonal()
     own.small_weights[RELATION_SPREAD, 0] = -np.log(precision.diagonal()) / 2
+    own.channel[LOWEST], own.channel[HIGHEST] = -_FIRST_RANGE, _FIRST_RANGE
 
 
-def make_stranger(own: State, rows: float) -> None:
-    """Keep what another device has learned as a first guess, worth only that many rows."""
-    count = max(own.moments[-1, -1], rows)
-    for sums in (own.moments, own.small_moments, own.histories):
-        sums *= rows / count
-    own.device[[ROWS, DUE, BASELINE]] = rows, rows, -1
+def make_stranger(own: State) -> None:
+    """Keep what another device has learned as a first guess, worth only a few rows."""
+    count = max(own.moments[-1, -1], _STRANGER_ROWS)
+    for sums in (own.moments, own.small_moments, own.value_counts):
+        sums *= _STRANGER_ROWS / count
+    own.phases[:] = 0
+    own.device[[ROWS, DUE, BLOCKS, IS_GROWN]] = _STRANGER_ROWS, _STRANGER_ROWS, 1, 0
 
 
-def relearn_forecasts(own: State, parameters: Parameters) -> None:
+def finish_training(devices: State) -> None:
+    calm_down(devices)
+    devices.first_weights[:] = devices.relation_weights
+    devices.device[:, [SINCE_ALARM, IS_GROWN]] = JOIN_WITHIN, 1
+
+
+def calm_down(own: State) -> None:
+    """Forget all evidence of a fault. `own` may be of one device or of many."""
+    averages = [SHIFT_MEAN, DRIFT_MEAN, DRIFT_BASE, RARITY_MEAN, SHORTNESS, BIAS]
+    alarm = [ALARM_ROWS, CALM_ROWS, PATIENCE, DISTRUSTED, WORN]
+    own.channel[..., [*averages, DISTANCE, DWELL_TIME, *alarm], :] = 0
+    own.device[..., [LINGERING, UNBROKEN]] = 0
+
+
+def relearn_forecasts(own: State) -> None:
     """What rests on the encoder's forecasts is learned anew. The rest goes on."""
-    kept = min(parameters.stranger_rows / max(own.histories[POOL, 0].sum(), 1), 1)
-    own.histories[[SPIKE, NOISE, POOL]] *= kept
-    own.small_moments[:, [OWN_PAST, OWN_SPREAD]] *= kept
-    own.device[[DUE, HURRY]] = parameters.refit_every, parameters.relearning_rows
+    own.small_moments[:, [OWN_PAST, OWN_SPREAD]] *= _STRANGER_ROWS / max(
+        own.moments[-1, -1], _STRANGER_ROWS
+    )
+    own.device[[DUE, HURRY]] = REFIT_EVERY, _RELEARNING_ROWS
 
 
-def end_alarms(own: State, parameters: Parameters) -> None:
-    """Each alarmed channel's present offset is taken away, and it is judged anew."""
+def end_alarms(own: State) -> None:
+    """Each alarmed channel's present offset is taken away, and what it does next is normal."""
     alarmed = own.channel[ALARM_ROWS] > 0
     own.channel[OFFSET] -= own.channel[BIAS] * alarmed
-    own.histories[:POOL, alarmed] = own.small_moments[alarmed] = 0
-    own.scales[1, :POOL, alarmed] = _UNJUDGED
-    own.channel[[SHIFT_MEAN, DRIFT_MEAN, NOISE_MEAN, BIAS, DISTANCE]] = 0
-    own.channel[[ALARM_ROWS, CALM_ROWS, DISTRUSTED, WORN]] = 0
-    own.device[[LINGERING, UNBROKEN]] = 0
-    relearn_forecasts(own, parameters)  # the encoder may be reading what it has never seen
+    own.channel[EXCUSED, alarmed] = _EXCUSED_ROWS
+    own.small_moments[..., alarmed] = own.phases[alarmed] = 0
+    calm_down(own)
+    relearn_forecasts(own)  # the encoder may be reading what it has never seen
