@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from importlib import import_module
 from itertools import accumulate
 from typing import Any, Literal, overload
@@ -173,9 +174,10 @@ class Results(Sequence[Result]):
 
     def take(self, indices: NDArray[np.intp]) -> "Results":
         """The results at `indices`, which may repeat."""
+        explainer = self._explainer_for_repeats() if len(indices) > len(self) else self.explainer
         return Results(
             devices=[self.devices[index] for index in indices.tolist()],
-            explainer=lambda index, result: self.explainer(int(indices[index]), result),
+            explainer=lambda index, result: explainer(int(indices[index]), result),
             alarmed=lambda index: self.alarmed(int(indices[index])),
             **{name: getattr(self, name)[indices] for name in _ARRAYS},
         )
@@ -217,6 +219,17 @@ class Results(Sequence[Result]):
             "status": [STATUSES[status] for status in self.statuses.tolist()],
             **details,
         }
+
+    def _explainer_for_repeats(self) -> Explainer:
+        """Each line of a long table has the result of its row, which is explained only once."""
+        explained = lru_cache(64)(self.__getitem__)
+
+        def explain(index: int, result: Result) -> None:
+            found = explained(index)
+            result.summary, result.conditions = found.summary, found.conditions[:]
+            result.causes, result.violations = found.causes[:], found.violations[:]
+
+        return explain
 
     @staticmethod
     def concatenate(batches: Sequence["Results"]) -> "Results":
