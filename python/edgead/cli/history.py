@@ -38,7 +38,7 @@ def history(
     )
     if found.labelled:
         rows = counted(found.labelled, "row")
-        log.info("%s are of confirmed faults; train with --label label to keep them out", rows)
+        log.info("%s are of confirmed faults, which training keeps out of what is normal", rows)
 
 
 def _moment(text: str) -> float:

@@ -26,7 +26,7 @@ from edgead.tables.infer.columns import read_column
 from edgead.tables.infer.names import is_time
 from edgead.tables.infer.numerals import Numerals
 from edgead.tables.infer.roles import given_roles, ignored_by_name
-from edgead.tables.labels import labels_of
+from edgead.tables.labels import CONFIRMED, labels_of
 from edgead.tables.reader import BATCH_ROWS, Reader
 from edgead.tables.table import Cells, Chunk, as_cells, check_width, from_records, present
 
@@ -138,20 +138,21 @@ def read_record_table(
 
 
 def _aside(labels: LabelOptions) -> list[str]:
-    return [labels.label] if labels.label else []
+    return [labels.label or CONFIRMED]
 
 
 def _labels(readers: Sequence[Reader], options: LabelOptions) -> Iterator[Mask | None]:
     """Among several sources, one without the label column is taken as all normal."""
     if not readers:
         raise ConfigError("there is nothing to train on; name at least one table")
-    if (label := options.label) is None:
+    label = CONFIRMED if options.label is None else options.label
+    any_has = any(reader.table and reader.table.find(label) for reader in readers)
+    if options.label is None and not any_has:
         yield from (None for _ in readers)
         return
-    any_has = any(reader.table and reader.table.find(label) for reader in readers)
     for reader in readers:
         if reader.table and (reader.table.find(label) or not any_has):
-            yield labels_of(reader.table, options)
+            yield labels_of(reader.table, replace(options, label=label))
         elif any_has:
             logger.info("%s has no column %r, so its rows count as normal", reader.name, label)
             yield np.zeros(sum(map(len, reader.chunks())), bool)

@@ -19,6 +19,7 @@ from edgead.storage.history import read_history, stored_columns
 from edgead.storage.store import peek
 from edgead.storage.tables import StoredVerdict
 from edgead.tables.formats import database
+from edgead.tables.labels import CONFIRMED
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
 
@@ -43,7 +44,7 @@ def export_history(
     if (suffix := target.suffix.lower()) not in SUFFIXES:
         raise ConfigError(f"cannot write {target}; end its name in one of {', '.join(SUFFIXES)}")
     roles = stored_columns(state, devices, since, until)
-    time, device, label = (_free_name(name, roles) for name in ("time", "device", "label"))
+    time, device, label = (_free_name(name, roles) for name in ("time", "device", CONFIRMED))
     types = {time: "TIMESTAMPTZ", device: "VARCHAR"}
     types |= {name: "VARCHAR" if role is Role.STATE else "DOUBLE" for name, role in roles.items()}
     if faults := _confirmed(state):

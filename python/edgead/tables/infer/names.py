@@ -91,7 +91,7 @@ def is_entity_setting(name: str) -> bool:
 
 def is_label(name: str) -> bool:
     labels = ("label", "labels", "anomaly", "anomalous", "class", "attack", "outlier")
-    others = ("changepoint", "attflag", "normalattack", "groundtruth")
+    others = ("changepoint", "attflag", "normalattack", "groundtruth", "confirmedfault")
     return _is(name, *labels, *(f"is{label}" for label in labels), *others)
 
 
