@@ -130,6 +130,7 @@ void bind_normaliser(py::module_& module) {
       .def("start", &Normaliser::start, "slot"_a, "centres"_a, "scales"_a, "trained"_a,
            "calibrate"_a)
       .def("accept", &Normaliser::accept, "slot"_a)
+      .def("accept_column", &Normaliser::accept_column, "slot"_a, "index"_a)
       .def(
           "run",
           [](Normaliser& self, Batch& batch, std::size_t rows) {

@@ -74,7 +74,12 @@ class Normaliser {
   // What the device does now is normal: it calibrates, and its flat lines are excused.
   void accept(Slot slot) {
     device(slot).calibrated = 1;
-    for (auto& column : device(slot).columns) column.excused = 1, column.level = kNan;
+    for (std::size_t c = 0; c < rules_.size(); ++c) accept_column(slot, c);
+  }
+
+  void accept_column(Slot slot, std::size_t index) {
+    ColumnState& column = device(slot).columns.at(index);
+    column.excused = 1, column.level = kNan;
   }
 
   void run(Batch& batch, std::size_t rows) {

@@ -8,6 +8,7 @@ import numpy as np
 from edgead.data.results import CALIBRATING, CLEAR_AFTER, JOIN_WITHIN, READY, WARMING
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
+from edgead.detect.stream.scorer.work import HARMLESS
 
 SETTLING, FEWEST, DAY = 8, 8, 86_400
 PAIRS = np.tril_indices(at.INPUTS + 1)
@@ -19,7 +20,8 @@ class Twin:
     `status` is the row's before the scorer saw it.
     """
 
-    def __init__(self, own, setup, parameters, block, row, status):
+    def __init__(self, own, setup, parameters, block, row, status, marks):
+        self.ways, self.verdicts = marks
         self.own, self.setup, self.p, self.status = own, setup, parameters, status
         self.device, self.channel = own.device, own.channel
         self.z, self.runs = block.z[row].astype(float), block.runs[row]
@@ -149,9 +151,8 @@ class Twin:
             channel[field] += known * pace * (news.clip(-bound, bound) - channel[field])
             found[kind] = known * abs(channel[field])
         channel[at.BIAS] += p.shift.pace * np.nan_to_num(self.z - self.relation - channel[at.BIAS])
-        channel[at.DRIFT_BASE] += (
-            known * (1 - channel[at.DISTRUSTED]) * 0.004 * channel[at.DRIFT_MEAN]
-        )
+        follows = known * (channel[at.DISTRUSTED] + self.verdicts == 0)
+        channel[at.DRIFT_BASE] += follows * 0.004 * channel[at.DRIFT_MEAN]
         lately = 0.8 * abs(channel[at.SHIFT_MEAN] - channel[at.DRIFT_BASE])
         found[names.DRIFT] = np.minimum(found[names.DRIFT], lately)
         found[names.SPIKE], found[names.RELATION] = abs(own_error), abs(relation_error)
@@ -189,7 +190,7 @@ class Twin:
         past, edge = phases[phase], trough + (0.7, 0.35)[phase] * (self.usual()[j] - trough)
         if (self.z[j] - edge) * (1, -1)[phase] > 0:
             if 0 < time < (unbroken - 1) * self.pace:
-                self.end_phase(channel, past, time)
+                self.end_phase(channel, past, time, self.verdicts[j])
             channel[at.PHASE], time = 1 - phase, 0
         elif unbroken == 1 and not channel[at.ALARM_ROWS]:
             time = 0
@@ -204,7 +205,7 @@ class Twin:
             self.statistics[names.DWELL, j] = max(time / longest - 1, 0) / min(0.3 + 2 * spread, 1)
         channel[at.SHORTNESS] *= 0.9 if time > past[at.LONGEST] else 1
 
-    def end_phase(self, channel, past, time):
+    def end_phase(self, channel, past, time, verdict):
         count, mean, variance, longest = past
         shortness = (
             (mean - np.log(time)) / (variance**0.5 + 0.15) * (count >= 12 and variance < 0.25)
@@ -212,6 +213,8 @@ class Twin:
         channel[at.SHORTNESS] += self.p.cycling.pace * (
             np.clip(shortness, 0, 8) - channel[at.SHORTNESS]
         )
+        if verdict:
+            return
         if channel[at.ALARM_ROWS]:
             past[at.LONGEST] = np.clip(time, longest, 1.5 * longest)
             return
@@ -236,7 +239,7 @@ class Twin:
             if np.isfinite(earlier.min()):
                 channel[at.DISTANCE, j], matched[earlier.argmin()] = earlier.min(), now
             alike = 0.7 * own.scales[at.MEAN, names.SHAPE, j] + 1 / at.SHAPE_STEPS
-            if distances.min() > alike and not channel[at.DISTRUSTED, j]:
+            if distances.min() > alike and not (channel[at.DISTRUSTED, j] or self.verdicts[j]):
                 shapes[:, matched.argmin()] = recent.round()
                 matched[matched.argmin()] = now + at.SEGMENTS
 
@@ -309,9 +312,12 @@ class Twin:
         if cubes[rows == 0].sum() >= 1 or (pool >= 1 and not rows.any()):
             begins[np.where(rows == 0, self.blame, -1).argmax()] = True
         is_incident = self.follow_alarms(begins & (self.status != WARMING))
+        counts = (self.verdicts == 0) & ~(self.ways * (self.z - self.expected) < 0)
+        is_incident &= counts[np.where(rows == 0, self.blame, -1).argmax()]
         if self.status != WARMING:
             if self.setup.counts_rows:
-                device[at.THRESHOLD] += p.row_step * ((1 <= news < p.gross) - self.setup.rate)
+                is_false = 1 <= news < p.gross and counts[self.blame.argmax()]
+                device[at.THRESHOLD] += p.row_step * (is_false - self.setup.rate)
             else:
                 allowed = 0.8 * self.setup.rate * self.pace
                 device[at.THRESHOLD] += p.threshold_step * (is_incident - allowed)
@@ -328,7 +334,9 @@ class Twin:
         channel[at.PATIENCE, begins] = (2 * calm * (calm * seconds < 6 * 3600))[begins]
         rows[begins], calm[begins], kind[begins] = 1, 0, 1 + self.kinds[begins]
         self.alarms = kind * (rows > 0)
-        enough = np.where(rows * self.setup.period < p.distrust_seconds, 1, p.gross)
+        self.verdicts *= rows > 0
+        is_young = (rows * self.setup.period < p.distrust_seconds) | (self.verdicts > 0)
+        enough = np.where(is_young, 1, p.gross)
         is_wrong = (rows > 0) & (self.levels > enough) & ~np.isin(self.kinds, names.COUNTS_TIME)
         if self.can_distrust():
             channel[at.DISTRUSTED, self.levels.argmax()] = 1
@@ -344,8 +352,12 @@ class Twin:
         calm = channel[at.CALM_ROWS] = calm * (self.levels[j] < self.p.release)
         channel[at.ALARM_ROWS] += 1
         rows, kind = channel[at.ALARM_ROWS], channel[at.ALARM_KIND] - 1
+        if self.verdicts[j] == HARMLESS:
+            channel[at.PATIENCE] = 0
         if calm >= max(CLEAR_AFTER, min(rows - calm, most_patience), channel[at.PATIENCE]):
             channel[at.ALARM_ROWS] = 0
+            if self.own.small_moments[0, at.OWN_PAST, j] < self.own.moments[-1, -1] / 10:
+                self.device[at.HURRY] = 600
         elif self.levels[j] >= 1 and self.kinds[j] >= names.CYCLING:
             channel[at.ALARM_KIND] = 1 + self.kinds[j]
         elif kind in (names.FLAT, names.MISSING) and self.runs[j] <= 1:
@@ -358,6 +370,8 @@ class Twin:
         p, channel, rows = self.p, self.channel, self.channel[at.ALARM_ROWS]
         is_trusted = self.status == CALIBRATING
         is_mild = is_trusted | ((self.levels < p.gross) & (self.alarms - 1 < names.DWELL))
+        is_mild &= self.verdicts == 0
+        is_read = (self.verdicts > 0) & (channel[at.DISTRUSTED] == 0) & (not is_trusted)
         is_young = (rows > 0) & (rows < max(p.hold_rows, p.hold_seconds / self.setup.period))
         is_young &= not is_trusted
         for j in np.flatnonzero((rows == 1) & is_young):
@@ -365,7 +379,7 @@ class Twin:
         self.record(is_mild & ~is_young, is_trusted)
         life, remembered = self.device[at.ROWS], p.memory / (self.setup.period * self.pace)
         is_due = life * (5**0.5 - 1) / 2 % 1 < p.samples / min(life, remembered)
-        if (is_due or self.device[at.HURRY]) and not is_young.any():
+        if (is_due or self.device[at.HURRY]) and not (is_young | is_read).any():
             self.add_sample(is_mild)
 
     def record(self, is_normal, is_trusted):

@@ -1,6 +1,7 @@
 """The contract that every detector keeps. `tests/detect/test_contract.py` holds each to it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
 from typing import Any, Self
 
 from edgead.data.options import ReadOptions, ScoreOptions, split_options
@@ -25,6 +26,8 @@ class Detector(ABC):
             if column.role is Role.STATE
         }
         """Each state column's values. An array holds an index into them."""
+        self.way_of: Callable[[str, str], int] | None = None
+        """Of a device and a column: 1 if only its rise matters, and -1 if only its fall does."""
 
     def score(self, table: object, **options: Any) -> Results:
         """One result per row of a path, a pandas, polars or Arrow table, or an array.
@@ -57,8 +60,19 @@ class Detector(ABC):
         self.restore(device, former.snapshot(device))
 
     @abstractmethod
-    def accept(self, device: str) -> None:
-        """Take what a device does from now on as normal, as far as the detector can learn."""
+    def accept(self, device: str, column: str | None = None) -> None:
+        """Take what a device, or one column of it, does from now on as normal."""
+
+    # A detector that learns nothing from what it scores has no use for these three.
+
+    def keep_out(self, device: str, faulty: Collection[str], harmless: Collection[str]) -> None:  # noqa: B027
+        """Learn nothing from these columns' present alarms, nor take them for false ones."""
+
+    def unlearn(self, device: str, snapshot: bytes) -> None:  # noqa: B027
+        """Go back to what the device had learned at an earlier snapshot. Its alarms stay."""
+
+    def discount(self, device: str, incidents: int) -> None:  # noqa: B027
+        """So many of the incidents that it has counted were no false alarms."""
 
     @abstractmethod
     def forget(self, device: str) -> None:

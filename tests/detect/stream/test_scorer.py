@@ -44,18 +44,27 @@ def test_each_step_agrees_with_the_twin(stream_model, device, rate):
     for number, row in enumerate(rows):
         if number == 2_700:
             pipeline.state.channel[0, at.EXCUSED, 3] = 20
-        before = own.each(np.copy)
+        if number % 300 > 100:
+            block.marks[0] = (
+                np.arange(block.marks[0].size).reshape(2, -1) // (1 + number // 900) % 3
+            )
+            block.marks[0, work.WAY] -= 1
+        before, marks = own.each(np.copy), block.marks[0].copy()
         detector._encoder.encode(row, pipeline.batch.values[0])
         pipeline.batch.times[0], block.slots[0] = row["time"].timestamp(), 0
         pipeline.run(1)
         status = WARMING if block.ages[0] < _core.WARM_UP_ROWS else block.statuses[0]
-        twin, found = Twin(before, pipeline._setup, brief, block, 0, status), block.findings[0]
+        twin, found = (
+            Twin(before, pipeline._setup, brief, block, 0, status, marks),
+            block.findings[0],
+        )
         pairs = {
             "score": (block.scores[0], twin.score),
             "levels": (found[work.LEVELS], twin.levels),
             "blame": (found[work.BLAME], twin.blame),
             "alarms": (found[work.ALARMS], twin.alarms),
             "range": (found[[work.EXPECTED, work.REACH]], [twin.expected, twin.reach]),
+            "marks": (block.marks[0], marks),
             "excess": (found[work.EXCESS], twin.excess),
             **dict(zip(own._fields, zip(own, before, strict=True), strict=True)),
             "moments": (np.tril(own.moments), np.tril(before.moments)),

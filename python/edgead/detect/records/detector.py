@@ -109,7 +109,7 @@ class RecordDetector(Detector):
         if snapshot:
             raise DataError("a device's saved state does not fit this model, which keeps none")
 
-    def accept(self, device: str) -> None:
+    def accept(self, device: str, column: str | None = None) -> None:
         """Nothing is held about a device, so nothing changes."""
 
     def forget(self, device: str) -> None:

@@ -1,7 +1,7 @@
 """The stream detector that users hold."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edgead.data.cells import listing
 from edgead.data.errors import DataError, ModelError
 from edgead.data.options import ScoreOptions
 from edgead.data.results import Result, Results, Violation
@@ -21,6 +22,7 @@ from edgead.detect.stream.explanation import Details, Witness
 from edgead.detect.stream.forecaster import Slots
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.pipeline import Pipeline
+from edgead.detect.stream.scorer import work
 from edgead.detect.threshold import SECONDS
 from edgead.model.bundle import Group
 
@@ -140,7 +142,9 @@ class StreamDetector(Detector):
         return bands[0], bands[1], bands[2]
 
     def fresh(self) -> Self:
-        return type(self)(self.group, self.options, self._session)
+        twin = type(self)(self.group, self.options, self._session)
+        twin.way_of = self.way_of
+        return twin
 
     @property
     def devices(self) -> list[str]:
@@ -157,11 +161,34 @@ class StreamDetector(Detector):
         timing = self.schema.timing
         return self.false_alarms_per_row * SECONDS["day"] / timing.period if timing else None
 
-    def accept(self, device: str) -> None:
-        """Take what `device` does from now on as normal. It calibrates, and says so."""
-        if device in self._slots:
-            self._pipeline.accept(self._slots[device])
-            self._witness.alarms.pop(self._slots[device], None)
+    def accept(self, device: str, column: str | None = None) -> None:
+        """Take what `device` does from now on as normal. It calibrates, and says so.
+
+        With a `column`, only that is accepted, and the others are watched as before.
+        """
+        index = None if column is None else self.schema.position(column)
+        if column is not None and index is None:
+            raise DataError(f"the model has no column {column!r}; it has {listing(self.columns)}")
+        if (slot := self._slots.get(device)) is not None:
+            self._pipeline.accept(slot, index)
+            ended = self.columns if index is None else [self.columns[index]]
+            alarms = self._witness.alarms.get(slot, ())
+            self._witness.alarms[slot] = tuple(each for each in alarms if each.column not in ended)
+
+    def keep_out(self, device: str, faulty: Collection[str], harmless: Collection[str]) -> None:
+        if (slot := self._slots.get(device)) is not None:
+            verdicts = dict.fromkeys(map(self.schema.position, harmless), work.HARMLESS)
+            verdicts |= dict.fromkeys(map(self.schema.position, faulty), work.FAULTY)
+            marks = [verdicts.get(index, 0) for index in range(len(self.columns))]
+            self._pipeline.mark(slot, work.VERDICT, marks)
+
+    def unlearn(self, device: str, snapshot: bytes) -> None:
+        if (slot := self._slots.get(device)) is not None:
+            snapshots.unlearn(self.model, self._pipeline, slot, snapshot)
+
+    def discount(self, device: str, incidents: int) -> None:
+        if (slot := self._slots.get(device)) is not None:
+            self._pipeline.discount(slot, incidents)
 
     def forget(self, device: str) -> None:
         """Drop a device's state. If it reports again, it warms up again."""
@@ -219,6 +246,8 @@ class StreamDetector(Detector):
         presumed = not self._trained or (device == DEFAULT_DEVICE and len(self._trained) == 1)
         unseen = device not in self._trained and not presumed
         self._pipeline.start(slot, self._trained.get(device, 0), calibrate=unseen)
+        if self.way_of:
+            self._pipeline.mark(slot, work.WAY, [self.way_of(device, c) for c in self.columns])
         self._slots[device] = slot
         return slot
 

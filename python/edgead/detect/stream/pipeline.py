@@ -28,7 +28,7 @@ class Pipeline:
 
     def __init__(self, model: StreamModel, session: Session, training: bool = False) -> None:
         schema, settings, owners = model.schema, model.settings, channel_owners(model.schema)
-        self._model = model
+        self._model, self._owners = model, np.asarray(owners)
         self.batch = batch = _core.Batch(BLOCK_ROWS, len(schema.inputs), len(owners))
         self.normaliser = normaliser_for(schema, settings.reading, model.arrays)
         self.forecaster = Forecaster(model, session, batch)
@@ -55,7 +55,9 @@ class Pipeline:
         self.start_series(slot, trained, calibrate)
         if slot >= len(self.state.device):
             self.state = self.state.with_slots(2 * slot)
-            self._arguments = None
+            marks = np.resize(self.block.marks, (2 * slot, *self.block.marks.shape[1:]))
+            self.block, self._arguments = self.block._replace(marks=marks), None
+        self.block.marks[slot] = 0
         known = min(trained, len(self._model.states.device) - 1)
         self.state.put(slot, self._model.states.of(known))
         if calibrate:
@@ -66,9 +68,24 @@ class Pipeline:
         centre, scale = (self._model.arrays[n][trained].tolist() for n in ("centres", "scales"))
         self.normaliser.start(slot, centre, scale, trained, calibrate)
 
-    def accept(self, slot: int) -> None:
-        self.normaliser.accept(slot)
-        scorer_state.end_alarms(self.state.of(slot))
+    def accept(self, slot: int, column: int | None = None) -> None:
+        """Only a whole device calibrates, for meanwhile any fault would be learned."""
+        if column is None:
+            self.normaliser.accept(slot)
+        else:
+            self.normaliser.accept_column(slot, column)
+        channels = np.flatnonzero((self._owners == column) | (column is None))
+        scorer_state.end_alarms(self.state.of(slot), channels)
+        self.block.marks[slot, work.VERDICT, channels] = 0
+
+    def mark(self, slot: int, mark: int, by_column: list[int]) -> None:
+        self.block.marks[slot, mark] = np.take(by_column, self._owners)
+
+    def discount(self, slot: int, alarms: int) -> None:
+        p, device = self._model.settings.parameters, self.state.device[slot]
+        step = p.row_step if self._setup.counts_rows else p.threshold_step
+        lowered = device[scorer_state.THRESHOLD] - step * alarms
+        device[scorer_state.THRESHOLD] = np.clip(lowered, np.log(p.lowest), np.log(p.highest))
 
     def run(self, rows: int) -> None:
         """Score the first `rows` of the batch, whose values, times and slots are filled in."""

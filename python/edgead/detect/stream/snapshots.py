@@ -1,6 +1,7 @@
 """One device's state as bytes, so that neither a restart nor a new model makes it begin again."""
 
 import zlib
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -17,6 +18,7 @@ from edgead.detect.stream.scorer import state as at
 _VERSION = 2
 _RUNNING = np.ones(1, np.int32)  # an age at which the ring is read and not cleared
 _NUMBERS = ("elapsed", "age", "calibrated", "learns_scale", "came_at_once", "pace")
+_UNREADABLE = (msgspec.DecodeError, ValueError, IndexError, zlib.error)
 _STATISTICS = {"anomaly": names.SHIFT, "drift": names.DRIFT, "stuck": names.FLAT}
 
 
@@ -54,11 +56,27 @@ def restore(model: StreamModel, pipeline: Pipeline, slot: int, data: bytes) -> t
     try:
         snapshot = msgspec.msgpack.decode(data, type=_Snapshot)
         _restore(model, pipeline, slot, snapshot)
-    except (msgspec.DecodeError, ValueError, IndexError, zlib.error) as error:
+    except _UNREADABLE as error:
         raise DataError(f"a device's saved state does not fit this model: {error}") from None
     own = pipeline.state.of(slot)
     own.device[at.TIME] = -max(np.nan_to_num(abs(own.device[at.TIME])), 1)
     return tuple(snapshot.alarms)
+
+
+def unlearn(model: StreamModel, pipeline: Pipeline, slot: int, data: bytes) -> None:
+    """Nothing changes if the snapshot is of other numbers than this model scores."""
+    own, schedule = pipeline.state.of(slot), pipeline.normaliser.device(slot).schedule
+    then = own.each(np.copy)
+    with suppress(*_UNREADABLE):
+        snapshot = msgspec.msgpack.decode(data, type=_Snapshot)
+        if (snapshot.digests[:2], snapshot.scheduled) == (
+            model.digests[:2],
+            model.scheduled(schedule),
+        ):
+            _read_scorer(then, zlib.decompress(snapshot.scorer), snapshot.shaped, model)
+            at.go_back(own, then)
+            if snapshot.digests != model.digests:
+                at.relearn_forecasts(own)
 
 
 def _restore(model: StreamModel, pipeline: Pipeline, slot: int, snapshot: _Snapshot) -> None:

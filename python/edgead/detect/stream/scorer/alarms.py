@@ -19,6 +19,7 @@ from edgead.detect.stream.scorer.work import (
     EXPECTED,
     FORECAST,
     FORECAST_REACH,
+    HARMLESS,
     IS_NORMAL,
     KINDS,
     LEVELS,
@@ -30,10 +31,13 @@ from edgead.detect.stream.scorer.work import (
     ROWS_BEFORE,
     SETTLING,
     VALUES,
+    VERDICT,
+    WAY,
     Block,
     Setup,
     argmax,
     total,
+    verdict_on,
 )
 from edgead.explain.jit import step
 
@@ -46,6 +50,8 @@ _FIXED_THRESHOLD = f4(4.5)
 _AIM = 0.8
 """Of the allowed rate. The rest is for the alerts of incidents that grow more severe."""
 _STEEPNESS = 8
+_UNTAUGHT = 0.1
+"""The share of a device's samples under which a channel's own-past head must learn anew."""
 _RISING = f4(0.5)
 """The level from which a fault is taken to have begun, if it goes on to raise an alarm."""
 
@@ -188,11 +194,20 @@ def score(own: State, setup: Setup, block: Block, row: int, pool: Any) -> None:
     is_incident = _follow_alarms(own, setup, block, row, worst if is_due else -1, is_warming)
     if not (setup.trusts_all or is_warming):
         if setup.counts_rows:
-            device[at.THRESHOLD] += p.row_step * ((1 <= news < p.gross) - setup.rate)
+            is_false = 1 <= news < p.gross and _counts(block, row, argmax(blame, 1))
+            device[at.THRESHOLD] += p.row_step * (is_false - setup.rate)
         else:
             allowed = _AIM * setup.rate * block.paces[row]
-            device[at.THRESHOLD] += p.threshold_step * (is_incident - allowed)
+            is_false = is_incident and _counts(block, row, worst)
+            device[at.THRESHOLD] += p.threshold_step * (is_false - allowed)
         device[at.THRESHOLD] = min(max(device[at.THRESHOLD], np.log(p.lowest)), np.log(p.highest))
+
+
+@step
+def _counts(block: Block, row: int, j: int) -> bool:
+    """Whether a channel's alarm may be a false one, as far as a person has said."""
+    away = block.z[row, j] - block.findings[row, EXPECTED, j]
+    return not (verdict_on(block, row, j) or block.marks[block.slots[row], WAY, j] * away < 0)
 
 
 @step
@@ -221,7 +236,9 @@ def _follow_alarms(
         flags |= ALARMED * (found[ALARMS, j] > 0) | CHANGED * (found[ALARMS, j] != before)
         if found[ALARMS, j] != before:
             found[ROWS_BEFORE, j] = _rows_before(own, block, row, j)
+        block.marks[block.slots[row], VERDICT, j] *= found[ALARMS, j] > 0
         is_young = channel[at.ALARM_ROWS, j] * setup.period < p.distrust_seconds
+        is_young |= verdict_on(block, row, j) > 0
         is_wrong = found[ALARMS, j] > 0 and levels[j] > (1 if is_young else p.gross)
         is_culprit = j == worst or channel[at.DISTRUSTED, j] > 0
         is_believable = kinds[j] in names.COUNTS_TIME
@@ -257,8 +274,12 @@ def _go_on(own: State, setup: Setup, block: Block, row: int, j: int) -> None:
     rows = channel[at.ALARM_ROWS, j] = channel[at.ALARM_ROWS, j] + 1
     # It waits a calm row for each loud one, for a fault may show only while a machine runs.
     patience = min(rows - calm_rows, _MOST_PATIENCE / max(setup.period, 60))
+    channel[at.PATIENCE, j] *= verdict_on(block, row, j) != HARMLESS
     if calm_rows >= max(CLEAR_AFTER, patience, channel[at.PATIENCE, j]):
         channel[at.ALARM_ROWS, j] = 0
+        # It was kept out while the other channels got used to a new encoder.
+        if own.small_moments[0, at.OWN_PAST, j] < _UNTAUGHT * own.moments[-1, -1]:
+            own.device[at.HURRY] = at.RELEARNING_ROWS
     elif level >= 1 and found[KINDS, j] >= names.CYCLING:
         channel[at.ALARM_KIND, j] = 1 + found[KINDS, j]
     elif was_stuck and block.runs[row, j] <= 1:  # it moves again, and its shape will follow
@@ -279,10 +300,11 @@ def mark_normal(own: State, setup: Setup, block: Block, row: int) -> tuple[bool,
     for j in range(len(levels)):
         rows = channel[at.ALARM_ROWS, j]
         has_stopped = rows > 0 and channel[at.ALARM_KIND, j] - 1 >= names.DWELL
-        is_normal = is_trusted or (levels[j] < p.gross and not has_stopped)
+        is_kept_out = verdict_on(block, row, j) > 0
+        is_normal = not is_kept_out and (is_trusted or (levels[j] < p.gross and not has_stopped))
         are_all_normal &= is_normal
         block.work[IS_NORMAL, j] = is_normal and (is_trusted or not 0 < rows < hold)
         if rows == 1 and not is_trusted:  # the rise that led to the alarm is no usual peak
             own.scales[at.SUM :, :, j], channel[at.COUNTED, j] = 0, 0
-        is_held |= 0 < rows < hold
+        is_held |= 0 < rows < hold or (is_kept_out and not channel[at.DISTRUSTED, j])
     return are_all_normal, is_held and not is_trusted

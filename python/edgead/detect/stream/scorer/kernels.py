@@ -60,7 +60,7 @@ def _run(state: State, setup: Setup, block: Block, rows: int) -> None:
         statistics.measure_values(own, setup, block, row, threshold)
         statistics.measure_phases(own, setup, block, row)
         if own.device[at.ROWS] % at.STRIDE == 0:
-            statistics.match_shapes(own, setup, block)
+            statistics.match_shapes(own, setup, block, row)
         statistics.excuse(own, block, row)
         pool = alarms.judge(own, setup, block, row, threshold)
         alarms.score(own, setup, block, row, max(pool, block.labelled[row]))

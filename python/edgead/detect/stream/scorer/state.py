@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead.data.results import JOIN_WITHIN
-from edgead.data.rows import Floats, Singles
+from edgead.data.rows import Floats, Indices, Singles
 from edgead.detect.stream.scorer.parameters import POOL, Parameters
 
 # The inputs of the relation head: up to KINDS for each channel, then the clock and a constant.
@@ -61,7 +61,7 @@ _STRANGER_ROWS = 20
 """What a trained device's heads are worth to one that training did not see."""
 _SEED_ROWS = 1000
 """What the relations in a model of format 1 are worth."""
-_RELEARNING_ROWS, _EXCUSED_ROWS = 600, 100
+RELEARNING_ROWS, _EXCUSED_ROWS = 600, 100
 
 
 class State(NamedTuple):
@@ -162,11 +162,12 @@ def finish_training(devices: State) -> None:
     devices.device[:, [SINCE_ALARM, IS_GROWN]] = JOIN_WITHIN, 1
 
 
-def calm_down(own: State) -> None:
+def calm_down(own: State, channels: Indices | slice = slice(None)) -> None:
     """Forget all evidence of a fault. `own` may be of one device or of many."""
     averages = [SHIFT_MEAN, DRIFT_MEAN, DRIFT_BASE, RARITY_MEAN, SHORTNESS, BIAS]
     alarm = [ALARM_ROWS, CALM_ROWS, PATIENCE, DISTRUSTED, WORN]
-    own.channel[..., [*averages, DISTANCE, DWELL_TIME, *alarm], :] = 0
+    for field in (*averages, DISTANCE, DWELL_TIME, *alarm):
+        own.channel[..., field, channels] = 0
     own.device[..., [LINGERING, UNBROKEN]] = 0
 
 
@@ -175,14 +176,24 @@ def relearn_forecasts(own: State) -> None:
     own.small_moments[:, [OWN_PAST, OWN_SPREAD]] *= _STRANGER_ROWS / max(
         own.moments[-1, -1], _STRANGER_ROWS
     )
-    own.device[[DUE, HURRY]] = REFIT_EVERY, _RELEARNING_ROWS
+    own.device[[DUE, HURRY]] = REFIT_EVERY, RELEARNING_ROWS
 
 
-def end_alarms(own: State) -> None:
-    """Each alarmed channel's present offset is taken away, and what it does next is normal."""
-    alarmed = own.channel[ALARM_ROWS] > 0
-    own.channel[OFFSET] -= own.channel[BIAS] * alarmed
+def end_alarms(own: State, channels: Indices) -> None:
+    """Each alarmed one's present offset is taken away, and what it does next is normal."""
+    alarmed = channels[own.channel[ALARM_ROWS, channels] > 0]
+    own.channel[OFFSET, alarmed] -= own.channel[BIAS, alarmed]
     own.channel[EXCUSED, alarmed] = _EXCUSED_ROWS
     own.small_moments[..., alarmed] = own.phases[alarmed] = 0
-    calm_down(own)
+    calm_down(own, channels)
     relearn_forecasts(own)  # the encoder may be reading what it has never seen
+
+
+def go_back(own: State, then: State) -> None:
+    """To what it had learned then. All that follows the latest rows stays as it is."""
+    for name in set(own._fields) - {"device", "channel", "recent"}:
+        getattr(own, name)[:] = getattr(then, name)
+    learned = [ERROR_SIZE, DRIFT_BASE, TROUGH, *range(LOWEST, COUNTED + 1), WEAR_LIMIT]
+    own.channel[learned] = then.channel[learned]
+    own.device[[IS_GROWN, BLOCK_ROWS, BLOCKS]] = then.device[[IS_GROWN, BLOCK_ROWS, BLOCKS]]
+    own.device[THRESHOLD] = min(own.device[THRESHOLD], then.device[THRESHOLD])

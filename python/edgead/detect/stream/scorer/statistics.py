@@ -30,6 +30,7 @@ from edgead.detect.stream.scorer.work import (
     total,
     unfamiliarity,
     usual,
+    verdict_on,
 )
 from edgead.explain.jit import seldom_step, step
 
@@ -63,6 +64,11 @@ def is_gross(own: State, setup: Setup, block: Block, j: int, threshold: Any) -> 
 
 
 @step
+def _is_kept_out(own: State, block: Block, row: int, j: int) -> bool:
+    return bool(own.channel[at.DISTRUSTED, j] + verdict_on(block, row, j))
+
+
+@step
 def measure_errors(own: State, setup: Setup, block: Block, row: int, threshold: Any) -> None:
     p, channel, statistics, work = setup.parameters, own.channel, block.statistics, block.work
     reach = _LARGEST_NEWS * (p.threshold if setup.trusts_all else threshold)
@@ -85,7 +91,7 @@ def measure_errors(own: State, setup: Setup, block: Block, row: int, threshold: 
         known = f4(z[j] == z[j])
         bias = z[j] - work[RELATION, j] if known else channel[at.BIAS, j]
         channel[at.BIAS, j] += setup.statistics[names.SHIFT].pace * (bias - channel[at.BIAS, j])
-        is_trusted = known * (f4(1) - channel[at.DISTRUSTED, j])
+        is_trusted = known * f4(not _is_kept_out(own, block, row, j))
         channel[at.DRIFT_BASE, j] += is_trusted * _BASE_PACE * channel[at.DRIFT_MEAN, j]
         # A slow average that the fast one no longer bears out is of a fault that is over.
         lately = _BORNE_OUT * abs(channel[at.SHIFT_MEAN, j] - channel[at.DRIFT_BASE, j])
@@ -144,7 +150,7 @@ def measure_phases(own: State, setup: Setup, block: Block, row: int) -> None:
         past, time = own.phases[j, int(is_high)], channel[at.DWELL_TIME, j]
         if z[j] < edge if is_high else z[j] > edge:
             if 0 < time < (unbroken - 1) * block.paces[row]:  # else its beginning was not seen
-                _end_phase(own, setup, j, past, time)
+                _end_phase(own, setup, j, past, time, verdict_on(block, row, j) > 0)
             channel[at.PHASE, j], time = not is_high, f4(0)
         elif unbroken == 1 and not channel[at.ALARM_ROWS, j]:
             time = f4(0)
@@ -157,12 +163,14 @@ def measure_phases(own: State, setup: Setup, block: Block, row: int) -> None:
 
 
 @step
-def _end_phase(own: State, setup: Setup, j: int, past: Any, time: Any) -> None:
+def _end_phase(own: State, setup: Setup, j: int, past: Any, time: Any, is_kept_out: bool) -> None:
     deviation, spread = np.log(time) - past[at.LOG_MEAN], np.sqrt(past[at.LOG_VARIANCE])
     is_regular = past[at.COUNT] >= _FEWEST_PHASES and spread < _REGULAR
     shortness = max(-deviation / (spread + f4(0.15)), 0) if is_regular else 0
     news = min(shortness, 8) - own.channel[at.SHORTNESS, j]
     own.channel[at.SHORTNESS, j] += setup.statistics[names.CYCLING].pace * news
+    if is_kept_out:
+        return
     if own.channel[at.ALARM_ROWS, j]:
         past[at.LONGEST] = max(past[at.LONGEST], min(time, 1.5 * past[at.LONGEST]))
     else:
@@ -191,7 +199,7 @@ def _lateness(past: Any, time: Any) -> Any:
 
 
 @seldom_step
-def match_shapes(own: State, setup: Setup, block: Block) -> None:
+def match_shapes(own: State, setup: Setup, block: Block, row: int) -> None:
     """How far each channel's latest window is from the nearest that it has shown before."""
     channel, distances, now = own.channel, block.distances, f4(own.device[at.ROWS] // at.STRIDE)
     for place, j in enumerate(setup.shaped):
@@ -216,7 +224,7 @@ def match_shapes(own: State, setup: Setup, block: Block) -> None:
         if nearest >= 0:
             channel[at.DISTANCE, j], matched[nearest] = np.sqrt(least) / unit, now
         alike = _NOVELTY * own.scales[at.MEAN, names.SHAPE, j] * unit + at.SEGMENTS**0.5
-        if np.sqrt(any_least) > alike and not channel[at.DISTRUSTED, j]:
+        if np.sqrt(any_least) > alike and not _is_kept_out(own, block, row, j):
             oldest = argmax(matched, -1)
             for k in range(at.SEGMENTS):
                 shapes[k, oldest] = round(recent[k])

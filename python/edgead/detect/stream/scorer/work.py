@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32 as f4
+from numpy.typing import NDArray
 
 from edgead.data.rows import Floats, Singles
 from edgead.detect.stream.scorer import state as at
@@ -23,6 +24,10 @@ ALARMED, CHANGED = 1, 2
 """A row's flags: any channel has an alarm; one has begun, ended or changed its kind."""
 VALUES, RELATION, RELATION_ERROR, OWN_ERROR, PRESENT, POOLED, IS_NORMAL = range(_WORK := 7)
 """What is worked out for each channel on the way."""
+WAY, VERDICT = range(_MARKS := 2)
+"""What a person has said of a channel: 1 or -1 if only its rise or its fall matters; and of its
+present alarm, that it is FAULTY or HARMLESS. Neither of those is learned from or counted."""
+FAULTY, HARMLESS = 1, 2
 
 
 class Setup(NamedTuple):
@@ -73,6 +78,8 @@ class Block(NamedTuple):
     statistics: Singles
     work: Singles
     distances: Singles
+    marks: NDArray[np.int8]
+    """(slots, 2, channels). They are given anew at each start, and so are no part of a state."""
 
 
 def block_for(batch: Any, state: at.State) -> Block:
@@ -89,7 +96,13 @@ def block_for(batch: Any, state: at.State) -> Block:
         statistics=np.zeros((POOL + 1, channels), f4),
         work=np.zeros((_WORK, channels), f4),
         distances=np.zeros(state.shapes.shape[-1], f4),
+        marks=np.zeros((len(state.device), _MARKS, channels), np.int8),
     )
+
+
+@step
+def verdict_on(block: Block, row: int, j: int) -> Any:
+    return block.marks[block.slots[row], VERDICT, j]
 
 
 @step
