@@ -12,6 +12,7 @@ from edgead_export import fit_stream
 from tests.support.brokers import wait_until
 from tests.support.freezer import DAY, HOUR, add, defrost, freezer, freezer_model, thaw
 from tests.support.gateways import ALERT_SCHEMA, alerts, fetch, send
+from tests.support.tables import streams
 
 STATE = "edgead/state/f"
 
@@ -141,8 +142,11 @@ def test_a_confirmed_fault_is_labelled_in_the_history_until_that_is_undone(
         first = about("temperature", play(gateway, table[: DAY + 20]))[0]
         assert cli("confirm", first["id"]).status == 0
         play(gateway, table[DAY + 20 :])
-    assert "--label label" in cli("history", "-o", path).err
-    labels = pd.read_csv(path).label
+    assert "training keeps out" in cli("history", "-o", path).err
+    labels = pd.read_csv(path).confirmed_fault
+    (group,) = streams(path)
+    assert (group.series[0].labels == labels).all()
+    assert "confirmed_fault" not in group.schema.names
     assert labels[DAY + 3 : DAY + 50].all()
     assert not labels[: DAY - 3].any()
     assert not labels[-HOUR:].any()
@@ -150,7 +154,7 @@ def test_a_confirmed_fault_is_labelled_in_the_history_until_that_is_undone(
         assert "no dismissed incident" in cli("dismiss", first["id"], "--undo").err
         assert cli("confirm", first["id"], "--undo").status == 0
     cli("history", "-o", path)
-    assert "label" not in pd.read_csv(path)
+    assert "confirmed_fault" not in pd.read_csv(path)
 
 
 def test_a_muted_sensor_hides_no_other(run, play, cli, peer):
@@ -167,6 +171,17 @@ def test_a_muted_sensor_hides_no_other(run, play, cli, peer):
         cli("mute", "f", "--sensor", "room", "--off")
         (late,) = peer.wait_for("edgead/alerts/f", columns=["room"])
     assert late["causes"][0]["observed"] == table.room.iloc[-1]
+
+
+def test_one_sensor_is_accepted_and_another_stays_at_fault(run, play, cli):
+    table = add(thaw(freezer(3 * DAY), DAY, 2 * DAY), "room", DAY + 60, [8] * (2 * DAY - 60))
+    with run() as gateway:
+        play(gateway, table[: DAY + 100])
+        assert "knows no sensor 'rum'" in cli("accept", "f", "--sensor", "rum").err
+        assert "room of f is accepted" in cli("accept", "f", "--sensor", "room").out
+        play(gateway, table[DAY + 100 :])
+        (incident,) = gateway.view.open_incidents()
+    assert incident.raised.columns[0] == "temperature"
 
 
 def test_where_only_rising_matters_a_fall_is_quiet(run, play):

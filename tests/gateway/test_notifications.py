@@ -139,6 +139,13 @@ def test_only_what_is_severe_enough_and_not_muted_is_told_with_its_end(run, peer
     ]
 
 
+def test_what_goes_unwatched_is_told_as_a_notice(start, broker, peer, service):
+    with start(broker, notify=[NotifyConfig(url_variable="PAGER_URL", severity="notice")]):
+        peer.publish_all([("plant/tank/data", {"depth": 9})] * 5)
+        (line,) = wait_until(service.lines)
+    assert line.startswith("[notice] tank is not scored")
+
+
 @pytest.fixture
 def check(cli, stream_model, tmp_path):
     def checking(table, *flags):

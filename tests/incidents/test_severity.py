@@ -97,7 +97,38 @@ def test_every_kind_gives_the_reading_the_range_and_how_long(kind, summary):
 
 @pytest.mark.parametrize(("last", "reason"), [(-18, "recovered"), (-16.4, "learned")])
 def test_recovered_means_that_the_sensor_is_back(last, reason):
-    assert Sensor().play([-16.3] * 200 + [last, None])[-1].reason == reason
+    assert Sensor().play([-16.3] * 200 + [last] * 12 + [None])[-1].reason == reason
+
+
+@pytest.mark.parametrize(
+    ("value", "expected", "reason"),
+    [(-16.3, [-17, -16], "recovered"), (-18, [-20, -17], "learned")],
+)
+def test_a_sensor_with_a_cycle_is_back_if_it_is_where_the_cycle_has_it(value, expected, reason):
+    (sensor := Sensor()).play([-16.7] * 200)
+    sensor.expected = expected
+    assert sensor.play([value] * 30 + [None])[-1].reason == reason
+
+
+def test_one_sensors_recovery_does_not_call_the_device_normal():
+    (sensor := Sensor()).play([10] * 50)
+    *_, cleared = sensor.play([10] * 3, u=[-15, -15, None])
+    assert cleared.summary == "u: back to normal; still at fault: t"
+    assert sensor.play([None])[-1].summary == "back to normal"
+
+
+def test_a_drift_has_a_direction_though_each_reading_is_in_range():
+    (alert,) = Sensor(kind="drift").play([-17.2])
+    assert alert.summary == "t is -17.2, expected -19 to -17: it has drifted up for 2 min"
+
+
+def test_a_sensor_that_proves_to_be_stuck_is_raised_anew_as_that():
+    (sensor := Sensor()).play([-16.5])
+    sensor.kind = "stuck"
+    assert [(a.event, a.kind) for a in sensor.play([-16.5])] == [
+        ("cleared", "anomaly"),
+        ("raised", "stuck"),
+    ]
 
 
 DEFROST = [-14, -9, -6, -9, -14, -18, -18, None]
@@ -120,6 +151,27 @@ def test_a_dismissed_pattern_covers_only_what_is_like_it(values, first):
     assert [row - len(DEFROST) for row, _ in sensor.raised(values)[:1]] == [first] * (
         first is not None
     )
+
+
+def test_a_pattern_that_comes_so_often_that_its_alarm_never_ends_stays_dismissed():
+    again = [*DEFROST[:-1], *[-18] * 40]
+    (sensor := Sensor()).play(again * 3 + again[:3])
+    sensor.events = [sensor.book.open["a"][0]]
+    sensor.dismiss()
+    assert sensor.play(again[3:] + again * 20) == []
+    (thaw, *_) = sensor.play([-9] * 30)
+    assert (thaw.time - thaw.since).total_seconds() == 8 * 60
+
+
+def test_a_counters_pattern_is_its_step():
+    sensor, raised = Sensor(shown=(0, 1e9)), []
+    sensor.device.counters = ("t",)
+    for total, step in [(100, 50), (900, 55), (2000, 200)]:
+        sensor.expected = [total + 1, total + 3]
+        raised.append(bool(sensor.raised([total + step, None])))
+        if total == 100:
+            sensor.dismiss()
+    assert raised == [True, False, True]
 
 
 def test_an_incident_that_is_dismissed_while_open_may_finish_but_not_worsen():

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 DeviceArgument = Annotated[str, typer.Argument(metavar="DEVICE", help="As its alerts name it.")]
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="An incident's id, or its start.")]
+SensorOption = Annotated[str | None, typer.Option(help="Only this column of the device.")]
 UndoOption = Annotated[bool, typer.Option("--undo", help="Take it back.")]
 StateOption = Annotated[Path | None, typer.Option(help="The gateway's state directory.")]
 ConfigOption = Annotated[Path | None, typer.Option(help="The gateway's edgead.toml.")]
@@ -27,7 +28,7 @@ _QUEUED = "no gateway has taken the command yet; it is applied as soon as one ru
 @app.command()
 def mute(
     device: DeviceArgument,
-    sensor: Annotated[str | None, typer.Option(help="Only this column of the device.")] = None,
+    sensor: SensorOption = None,
     period: Annotated[str, typer.Option("--for", help="Such as 30m, 8h or 2d.")] = "1d",
     off: Annotated[bool, typer.Option("--off", help="End the mute now.")] = False,
     state: StateOption = None,
@@ -41,22 +42,28 @@ def mute(
     if answer != "done":
         unknown = f"the gateway has not heard of this {'device' if sensor is None else 'sensor'}"
         log.warning(_QUEUED if answer == "queued" else unknown)
-    what = device if sensor is None else f"{sensor} of {device}"
+    what = _named(device, sensor)
     ends = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(until))
     print(f"{what} is no longer muted" if off else f"{what} is muted until {ends}")
 
 
 @app.command()
-def accept(device: DeviceArgument, state: StateOption = None, config: ConfigOption = None) -> None:
+def accept(
+    device: DeviceArgument,
+    sensor: SensorOption = None,
+    state: StateOption = None,
+    config: ConfigOption = None,
+) -> None:
     """Make a device's present level its normal one, or retire a device that is silent."""
     from edgead.gateway.commands import send
 
-    answer = send("accept", device, state_folder(state, config))
+    answer = send("accept", device, state_folder(state, config), sensor=sensor)
     if answer == "unknown":
-        raise ConfigError(f"the gateway knows no device {device!r}; spell it as its alerts do")
+        which = "device" if sensor is None else f"sensor {sensor!r} of"
+        raise ConfigError(f"the gateway knows no {which} {device!r}; spell it as its alerts do")
     if answer == "queued":
         log.warning(_QUEUED)
-    print(f"{device} is accepted as it now is")
+    print(f"{_named(device, sensor)} is accepted as it now is")
 
 
 @app.command()
@@ -77,7 +84,7 @@ def confirm(
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Say that an incident was a real fault, so that its rows are labelled in the history."""
+    """Say that an incident was a real fault, so that it is never learned as normal."""
     _judge("confirm", incident, undo, state_folder(state, config))
 
 
@@ -105,6 +112,10 @@ def state_folder(state: Path | None, config: Path | None) -> Path | None:
     from edgead.gateway.config import read_config
 
     return read_config(config).state_folder
+
+
+def _named(device: str, sensor: str | None) -> str:
+    return device if sensor is None else f"{sensor} of {device}"
 
 
 def _seconds(period: str) -> float:

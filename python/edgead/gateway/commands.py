@@ -51,7 +51,7 @@ def _carry_out(command: StoredCommand, site: "Site") -> bool:
     name, sensor = command.subject, command.sensor
     match command.action:
         case "accept":
-            return site.accept(name)
+            return site.accept(name, sensor)
         case "mute":
             site.ledger.mute(name, command.until, sensor)
             return site.knows(name, sensor)

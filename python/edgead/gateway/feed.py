@@ -20,6 +20,7 @@ from edgead.detect import detector_for
 from edgead.detect.base import Detector
 from edgead.explain import warm_up
 from edgead.gateway.config import Config, FeedConfig, Publish
+from edgead.incidents.rules import Rules
 from edgead.model.bundle import Bundle, Group
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class Lane(NamedTuple):
 class Model:
     """A model file, loaded and tried out."""
 
-    def __init__(self, feed: FeedConfig) -> None:
+    def __init__(self, feed: FeedConfig, rules: Rules) -> None:
         bundle = Bundle.read(feed.model)
         options = ScoreOptions(top=feed.top, false_alarms=feed.false_alarms)
         self.id = bundle.id
@@ -80,6 +81,8 @@ class Model:
         self.schemas = [group.schema for group in bundle.groups]
         self.trained = {device: group for group in bundle.groups for device in group.devices}
         self.lanes = [Lane(Aligner(g.schema), detector_for(g, options)) for g in bundle.groups]
+        for lane in self.lanes:
+            lane.detector.way_of = rules.way_of if rules.sensors else None
         warm_up()
         for group in bundle.groups:
             _try_out(group)
@@ -111,7 +114,8 @@ class Feed:
         """When a reading was last accepted, on the clock of `Silence`."""
         self._tried = self._last_seen = _stamp(config.model)
         self._retired_drops: Counter[str] = Counter()
-        self.model = Model(config)
+        self._rules = site
+        self.model = Model(config, site)
         self.decoders = site.decoders(config, self.model.schemas, offer)
 
     @property
@@ -136,7 +140,7 @@ class Feed:
             return
         self._tried, self.successor, self.refusal = self._last_seen, None, None
         try:
-            model = Model(self.config)
+            model = Model(self.config, self._rules)
         except Exception as error:  # noqa: BLE001  (whatever is wrong, the old one must go on)
             self.refuse(error, fault=not isinstance(error, EdgeadError))
         else:

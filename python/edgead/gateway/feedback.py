@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Literal
 
 from edgead.data.errors import ConfigError
+from edgead.gateway.hindsight import UNLEARN_WITHIN
 from edgead.gateway.site import Site
-from edgead.incidents.alerts import Alert
+from edgead.incidents.alerts import ROW_KINDS, Alert
 from edgead.incidents.course import Course
 from edgead.incidents.excuses import Verdict, patterns_of
 
@@ -28,13 +29,15 @@ def judge(site: Site, word: Literal["dismiss", "confirm"], start: str) -> bool:
     before = book.excuses.verdicts.get(origin)
     if before and before.word == word:
         return True
-    verdict = Verdict(word, name, ids, course.since, None if incident else course.time)
+    verdict = Verdict(word, name, ids, chain[0][1].since, None if incident else course.time)
     if word == "confirm":
         book.excuses.add(verdict)
+        _unlearn(site, verdict, raised)
     elif raised.kind in _INSTEAD or not course.tracks:
         why = _INSTEAD.get(raised.kind, "no sensor's readings are kept with it")
         raise ConfigError(f"incident {raised.id} cannot be dismissed: {why}")
     else:
+        _take_back(site, origin)
         verdict.patterns = patterns_of(course)
         book.dismiss(verdict, incident)
     site.record_events()
@@ -48,9 +51,29 @@ def undo(site: Site, word: Literal["dismiss", "confirm"], start: str) -> bool:
     ids = [(origin, each) for origin, own in said.items() for each in own]
     ids += [(course.origin, raised.id) for raised, course in _known(site) if course.origin in said]
     if origin := _origin_of(start, ids):
-        excuses.remove(origin)
+        _take_back(site, origin)
         site.record_events()
     return origin is not None
+
+
+def _unlearn(site: Site, verdict: Verdict, raised: Alert) -> None:
+    ended = next((each for each in site.ledger.past if each.id == raised.id), None)
+    if raised.kind not in ROW_KINDS or (
+        ended and site.now - (ended.cleared_at or 0) > UNLEARN_WITHIN
+    ):
+        return
+    was_learned = ended and ended.cleared and ended.cleared.reason == "learned"
+    site.hindsight.unlearn(verdict, raised.columns if was_learned else [])
+    site.hindsight.discount(verdict.device, 1)
+    verdict.is_discounted = True
+    site.changed.add(verdict.device)
+
+
+def _take_back(site: Site, origin: str) -> None:
+    if verdict := site.book.excuses.verdicts.get(origin):
+        site.book.excuses.remove(origin)
+        site.hindsight.discount(verdict.device, -verdict.is_discounted)
+        site.changed.add(verdict.device)
 
 
 def _known(site: Site) -> list[tuple[Alert, Course]]:

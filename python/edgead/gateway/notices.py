@@ -6,7 +6,7 @@ warnings of its health for as long as it holds.
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import get_args
 
@@ -31,6 +31,7 @@ class Notices:
         """The summary of each subject that holds."""
         stored = sorted(store.read(StoredNotice), key=lambda each: each.told_at)
         self._told = dict.fromkeys(each.subject for each in stored)
+        self.on_notice: Callable[[Notice], None] = lambda _notice: None
         self._store = store
         self._outbox = outbox
         self._gateway = gateway
@@ -59,6 +60,7 @@ class Notices:
                 summary=summary,
             )
             self._outbox.add(self._topic, notice)
+            self.on_notice(notice)
 
     def end(self, kind: Concern, subject: str) -> None:
         """It no longer holds, and is news if it comes again."""

@@ -20,7 +20,7 @@ import msgspec
 from edgead.data.cells import listing
 from edgead.data.errors import ConfigError
 from edgead.data.text import counted, moment, one_line
-from edgead.incidents.alerts import SEVERITIES, Alert, Severity
+from edgead.incidents.alerts import SEVERITIES, Alert, Notice, Severity
 from edgead.incidents.rules import Text
 from edgead.incidents.severity import is_graver
 from edgead.storage.store import Store
@@ -145,14 +145,17 @@ class Notifier:
 
     def add(self, alert: Alert) -> None:
         """Takes effect on disk with the store's next commit, which must come before `deliver`."""
-        if alert.reason == "superseded":  # its successor says so
-            return
+        if alert.reason != "superseded":  # or its successor says so
+            self._add(str(alert.device), alert.severity, _line(alert), alert.event == "raised")
+
+    def add_notice(self, notice: Notice) -> None:
+        self._add(notice.device or self._gateway, "notice", f"[notice] {notice.summary}")
+
+    def _add(self, device: str, severity: Severity, line: str, is_open: bool = True) -> None:
         for key, queue in self._queues.items():
-            if not is_graver(queue.destination.config.severity, alert.severity):
-                severity = alert.severity if alert.event == "raised" else None
-                entry = StoredNotification(
-                    next(self._numbers), key, str(alert.device), severity, _line(alert)
-                )
+            if not is_graver(queue.destination.config.severity, severity):
+                shown = severity if is_open else None
+                entry = StoredNotification(next(self._numbers), key, device, shown, line)
                 queue.waiting[entry.number] = entry
                 self._store.put(entry)
                 if len(queue.waiting) > CAPACITY:

@@ -20,6 +20,7 @@ from edgead.gateway.config import Config, Publish
 from edgead.gateway.devices import Registry
 from edgead.gateway.feed import Feed
 from edgead.gateway.folders import label_of, leave_note
+from edgead.gateway.hindsight import Hindsight
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
 from edgead.gateway.lookout import Lookout
@@ -111,11 +112,14 @@ class Gateway:
             if config.home_assistant:
                 discovery = Discovery(outbox, ledger, name, config.prefix, config.home_assistant)
             lookout = Lookout(Notices(store, outbox, name, config.prefix))
+            lookout.notices.on_notice = self._notifier.add_notice
             history = None
             if config.history:
                 bounds = HistoryConfig() if config.history is True else config.history
                 history = History(store.path.parent, bounds)
-            self._site = site = Site(feeds, registry, ledger, lookout, discovery, history)
+            hindsight = Hindsight(store, ledger.book, registry.devices)
+            site = Site(feeds, registry, ledger, lookout, discovery, history, hindsight)
+            self._site = site
             self._receipts = Receipts(store.path.parent)
             resources.callback(self._receipts.close)
             self._checkpoints = Checkpoints(site, store, self._receipts, config.checkpoint_every)

@@ -13,6 +13,7 @@ from edgead.data.results import Results
 from edgead.data.schema import Schema
 from edgead.gateway.devices import Device, Registry
 from edgead.gateway.feed import Feed, Lane
+from edgead.gateway.hindsight import Hindsight
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.ledger import Ledger
 from edgead.gateway.lookout import Lookout
@@ -37,12 +38,13 @@ class Site:
         lookout: Lookout,
         discovery: Discovery | None,
         history: History | None,
+        hindsight: Hindsight,
     ) -> None:
         self.feeds = feeds
         self.ledger, self.book, self.silence = ledger, ledger.book, ledger.book.silence
         self.registry, self.devices, self.drops = registry, registry.devices, registry.drops
         self.lookout, self.skew = lookout, lookout.skew
-        self.history = history
+        self.history, self.hindsight = history, hindsight
         self.rows = 0
         self.changed: set[str] = set()
         """Devices whose incidents have changed, or that are gone: to be checkpointed at once."""
@@ -77,6 +79,7 @@ class Site:
 
     def score(self, feed: Feed, due_by: float = math.inf) -> None:
         for detector, rows in feed.due(due_by):
+            self.hindsight.brief()
             if self.history:
                 self.history.add(detector.schema, rows)
             try:
@@ -86,7 +89,8 @@ class Site:
         self.record_events()
 
     def record_events(self) -> None:
-        self.ledger.record(events := self.book.drain())
+        self.hindsight.follow(events := self.book.drain())
+        self.ledger.record(events)
         for event in events:
             name = str(event.alert.device)
             if self.history:
@@ -142,17 +146,21 @@ class Site:
             return device is not None or name in self.book.open or bool(columns)
         return fold(sensor) in map(fold, [*columns, *(device.inputs if device else ())])
 
-    def accept(self, name: str) -> bool:
-        """Make the present state of a device its normal one. False if the name is unknown."""
-        is_known = self.knows(name)
-        for retired in self.book.accept(name):
+    def accept(self, name: str, sensor: str | None = None) -> bool:
+        """Make the present state of a device or a sensor its normal one. False if it is unknown."""
+        if not self.knows(name, sensor):
+            return False
+        if sensor is not None:
+            self.book.accept_sensor(name, sensor)
+        for retired in self.book.accept(name) if sensor is None else ():
             self.forget(self.devices[retired], "accepted: the device is retired")
         if device := self.devices.get(name):
-            if device.lane:
-                device.lane.detector.accept(name)
+            if device.lane and (sensor is None or fold(sensor) in map(fold, device.inputs)):
+                device.lane.detector.accept(name, sensor)
+            self.hindsight.forget(name)
             self.changed.add(name)
         self.record_events()
-        return is_known
+        return True
 
     def forget(self, device: Device, why: str) -> None:
         name = device.name
@@ -162,6 +170,8 @@ class Site:
             device.lane.forget(name)
         device.feed.former_lanes.pop(name, None)
         self.registry.remove(device)
+        if device.rows:
+            self.hindsight.forget(name)
         self.skew.forget(name)
         if name in device.feed.model.trained:
             self.ledger.retire(name)

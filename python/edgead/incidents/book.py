@@ -10,6 +10,7 @@ incident and calm rows clear it. `Silence` and `Limits` have the rules for the o
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
+from edgead.data.cells import fold
 from edgead.data.results import (
     CLEAR_AFTER,
     JOIN_WITHIN,
@@ -30,10 +31,11 @@ from edgead.incidents.register import Event, Incident, Register, Watched
 from edgead.incidents.rules import Rules
 from edgead.incidents.severity import UNSEEN_STATE, is_graver, weigh
 from edgead.incidents.silence import Silence
-from edgead.incidents.wording import tell
+from edgead.incidents.wording import of_some, tell
 
 CLEAR_BELOW = 0.8
 
+_ACCEPTED = "accepted as the new normal"
 _RECOVERED = {"anomaly": "back to normal", "drift": "no longer drifting", "stuck": "moving again"}
 
 
@@ -106,7 +108,7 @@ class Book:
         self.moved = self._register.moved
         self.silence = Silence(self._register)
         self.limits = Limits(self._register, rules.alarms, most_devices)
-        self.excuses = Excuses(rules.sensors)
+        self.excuses = Excuses(rules)
         self.is_muted: Callable[[str, Collection[str]], bool] = lambda _device, _columns: False
         """Muted sensors share no incident with others, and theirs are not superseded."""
 
@@ -135,14 +137,35 @@ class Book:
             retired += sorted(incident.unheard)
             self.silence.clear(incident, "accepted", "accepted: the silence is the new normal")
         if name not in retired:
-            self._clear_sensors(name, "accepted", "accepted as the new normal")
+            self._clear_sensors(name, "accepted", _ACCEPTED)
         return retired
+
+    def accept_sensor(self, name: str, sensor: str) -> None:
+        """Its incidents go on if other sensors are at fault in them."""
+        for incident in [*self._scored(name), *self._register.find(name, "limit")]:
+            others = [column for column in incident.columns if fold(column) != fold(sensor)]
+            if others:
+                incident.columns = others
+            elif incident.columns:
+                self._register.clear(incident, "accepted", f"{incident.columns[0]} is {_ACCEPTED}")
+        self.limits.forget_sensor(name, sensor)
+        self.moved.add(name)
+
+    def confirmed_sensors(self) -> dict[str, list[str]]:
+        """By device, the sensors of the open incidents that a person has confirmed."""
+        found: dict[str, list[str]] = {}
+        for origin, verdict in self.excuses.verdicts.items():
+            if verdict.word == "confirm":
+                for incident in self.open.get(verdict.device, ()):
+                    if incident.course.origin == origin:
+                        found.setdefault(verdict.device, []).extend(incident.columns)
+        return found
 
     def dismiss(self, verdict: Verdict, incident: Incident | None) -> None:
         """`incident` is the one that the verdict is on, if it is still open."""
         self.excuses.add(verdict)
         if incident:
-            self.excuses.let_finish(verdict, incident, self._devices[verdict.device])
+            self.excuses.let_finish(verdict, incident)
             self._register.clear(incident, "dismissed", "dismissed: this is normal")
 
     def forget(self, device: Watched, why: str) -> None:
@@ -184,7 +207,7 @@ class Book:
         name, new = row.device.name, dict(row.alarms)
         going_on = [each for each in self._scored(name) if self._goes_on(each, row, new)]
         if new or name in self.excuses.episodes:
-            onsets = self.excuses.sift(row.device, map(row.onset, new))
+            onsets = self.excuses.sift(row.device, map(row.onset, new), row.time)
             for is_muted in (False, True) if onsets else ():
                 own = [each for each in onsets if self.is_muted(name, each.tracks) == is_muted]
                 peers = [each for each in going_on if self.is_muted(name, each.columns) == is_muted]
@@ -209,7 +232,11 @@ class Book:
             incident.calm = 0 if row.score >= CLEAR_BELOW else incident.calm + is_calm
             has_ended = incident.calm >= CLEAR_AFTER and not new
         if has_ended:
-            self._register.clear(incident, *_ending(incident), row.result())
+            reason, words = _ending(incident)
+            if reason == "recovered":
+                others = (c for each in self.open[row.device.name] for c in each.columns)
+                words = of_some(words, incident.raised.columns, {*others} - {*incident.columns})
+            self._register.clear(incident, reason, words, row.result())
         return not has_ended
 
     def _admit(self, row: _Row, onsets: list[Course], latest: Incident | None) -> None:
@@ -241,7 +268,8 @@ class Book:
 
 
 def _ending(incident: Incident) -> tuple[Reason, str]:
-    for column in incident.columns:
+    """The sensor that led it may have been learned while others were still alarmed."""
+    for column in [*incident.raised.columns[:1], *incident.columns]:
         if (track := incident.course.tracks.get(column)) and not track.is_back:
             value = value_text(track.cause.observed)
             return "learned", f"{column} has stayed at about {value}, which is now taken as usual"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from edgead.data.results import Cause, Value
+from edgead.data.results import CLEAR_AFTER, Cause, Value
 from edgead.incidents.trail import Trail
 
 _MOST_STATES = 20
@@ -13,6 +13,9 @@ _MOST_TRAILS = 6
 _LEAST_LEARNING_ROWS = 60
 _OUTSIDE = 0.1
 """An excess that noise alone does not give."""
+_OFFSET_PACE = 0.1
+_LASTING_SHARE = 0.3
+"""Of its furthest offset. A sensor that keeps more than this has not come back."""
 
 
 def departure(cause: Cause) -> float:
@@ -23,30 +26,67 @@ def departure(cause: Cause) -> float:
     return 0.0
 
 
+def offset(cause: Cause) -> float | None:
+    """A number less the middle of its expected range."""
+    match cause.observed, cause.expected:
+        case float() | int() as value, [float() | int() as low, float() | int() as high]:
+            return found if math.isfinite(found := value - (low + high) / 2) else None
+    return None
+
+
 def is_unexpected(cause: Cause) -> bool:
     if isinstance(cause.observed, float | int):
         return bool(departure(cause))
     return cause.observed not in cause.expected
 
 
+def _is_well_off(cause: Cause) -> bool:
+    """By twice as much as its range allows, which noise seldom is."""
+    away = offset(cause)
+    return is_unexpected(cause) if away is None else abs(departure(cause)) > abs(away) / 2
+
+
 class Span(msgspec.Struct):
-    """The values that a sensor has taken, and for how many rows."""
+    """The values that a sensor has taken, and for how many rows at a time.
+
+    One alarm may cover a fault that comes and goes. Each time that it comes is a bout.
+    """
 
     low: float = math.inf
     high: float = -math.inf
+    least_offset: float = math.inf
+    most_offset: float = -math.inf
     states: list[str | None] = []
     """None is a missing reading."""
     rows: int = 0
-    rows_outside: int = 0
-    """Of all that the sensor had shown."""
+    far_rows: int = 0
+    """Both of the latest bout."""
+    most_rows: int = 0
+    most_far_rows: int = 0
+    """Both of any bout."""
+    calm: int = 0
+    """The latest readings in a row that were near their range, until they have ended a bout."""
 
-    def add(self, value: Value, is_outside: bool) -> None:
+    @property
+    def has_rested(self) -> bool:
+        return bool(self.far_rows) and self.calm == CLEAR_AFTER
+
+    def add(self, cause: Cause, is_far: bool) -> None:
+        if is_far and self.has_rested:
+            self.rows = self.far_rows = self.calm = 0
+        if not self.has_rested:
+            self.calm = 0 if is_far or _is_well_off(cause) else min(self.calm + 1, CLEAR_AFTER)
         self.rows += 1
-        self.rows_outside += is_outside
-        if isinstance(value, float | int):
+        self.far_rows += is_far
+        self.most_rows = max(self.most_rows, self.rows)
+        self.most_far_rows = max(self.most_far_rows, self.far_rows)
+        if isinstance(value := cause.observed, float | int):
             self.low, self.high = min(self.low, value), max(self.high, value)
         elif value not in self.states and len(self.states) < _MOST_STATES:
             self.states.append(value)
+        if (away := offset(cause)) is not None:
+            self.least_offset = min(self.least_offset, away)
+            self.most_offset = max(self.most_offset, away)
 
 
 class Track(msgspec.Struct):
@@ -68,6 +108,12 @@ class Track(msgspec.Struct):
     """What was expected in place of the worst reading."""
     stuck: Cause | None = None
     """Its latest reading while it was stuck, if it ever was."""
+    rows: int = 0
+    outside_at: int | None = None
+    """The last of those at which it was outside all that it had shown."""
+    lean: float = 0.0
+    furthest: float = 0.0
+    """The moving average of its offsets, and the furthest that this has gone."""
 
     @property
     def is_outside(self) -> bool:
@@ -79,21 +125,32 @@ class Track(msgspec.Struct):
         return self.kind == "stuck" or is_unexpected(self.cause)
 
     @property
+    def is_far(self) -> bool:
+        """A wild reading leaves its expected range wrong for a while. So a sensor that has been
+        outside counts as far off only while it is outside.
+        """
+        if self.outside_at is not None and offset(self.cause) is not None:
+            return self.is_outside
+        return _is_well_off(self.cause)
+
+    @property
     def is_back(self) -> bool:
         """Once its alarm has ended: whether it has returned, or the detector got used to it."""
-        match self.start, self.worst, self.cause.observed:
-            case float() as start, float() as worst, float() as value if self.is_high is not None:
-                has_stayed = (value - start) * (worst - start) > (worst - start) * (
-                    worst - start
-                ) / 2
-                could_be_learned = self.span.rows > _LEAST_LEARNING_ROWS and self.kind != "stuck"
-                return not (could_be_learned and (has_stayed or self.is_outside))
-        return True
+        if self.rows <= _LEAST_LEARNING_ROWS or self.kind == "stuck":
+            return True
+        is_outside = self.outside_at is not None and self.rows - self.outside_at < CLEAR_AFTER - 1
+        return not is_outside and self.lean / (self.furthest or 1.0) < _LASTING_SHARE
 
     def see(self, kind: str, cause: Cause, excess: float = 0.0) -> None:
         self.kind, self.cause, self.excess = kind, cause, excess
         self.stuck = cause if kind == "stuck" else self.stuck
-        self.span.add(cause.observed, self.is_outside)
+        self.rows += 1
+        if self.is_outside:
+            self.outside_at = self.rows
+        self.span.add(cause, self.is_far)
+        if (middle := offset(cause)) is not None:
+            self.lean += _OFFSET_PACE * (middle - self.lean)
+            self.furthest = max(self.furthest, self.lean, key=abs)
         if (away := departure(cause)) and self.start is None:
             self.start = sum(map(float, cause.expected)) / 2
         if (rank := (excess, abs(away), is_unexpected(cause))) > self.worst_by:

@@ -1,13 +1,14 @@
 """Alarms that raise no incident: a person has dismissed their pattern, or their direction.
 
-The detector knows nothing of either, so both hold under any model. An excused alarm is watched row
+Both are judged outside the detector, so they hold under any model. An excused alarm is watched row
 by row, and is raised as soon as it goes further or lasts longer than its excuse. A sensor that is
 far off makes others look wrong, so those that would have shared its incident are excused with it,
 as long as they keep to what they have shown.
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Literal
@@ -15,10 +16,10 @@ from typing import Literal
 import msgspec
 
 from edgead.data.results import JOIN_WITHIN
-from edgead.incidents.alerts import Severity
-from edgead.incidents.course import Course, Span, Track, departure, is_unexpected
+from edgead.incidents.alerts import Alert, Severity
+from edgead.incidents.course import Course, Span, Track, departure, is_unexpected, offset
 from edgead.incidents.register import Incident, Watched
-from edgead.incidents.rules import Direction
+from edgead.incidents.rules import Rules
 from edgead.incidents.severity import at_once, is_graver
 
 FURTHER = 0.25
@@ -29,7 +30,7 @@ GRACE = 3600.0
 """Seconds that an incident which is dismissed while open has to run its course."""
 _LEAST_GRACE_ROWS = 60
 _SETTLING_ROWS = 200
-"""For which an alarm may go on, once its sensor is back from outside all that it has shown."""
+"""For which an alarm may go on, once its sensor is back from far off."""
 
 
 class Pattern(msgspec.Struct):
@@ -37,21 +38,25 @@ class Pattern(msgspec.Struct):
     is_stuck: bool
     span: Span
 
-    def covers(self, track: Track) -> bool:
+    def covers(self, track: Track, counters: Collection[str]) -> bool:
         if (track.cause.column, track.kind == "stuck") != (self.column, self.is_stuck):
             return False
         then, now = self.span, track.span
-        if track.is_outside and now.rows_outside > LONGER * then.rows_outside + 1:
+        if track.is_far and now.far_rows > LONGER * then.most_far_rows + 1:
             return False
-        settling = _SETTLING_ROWS * _is_settling(track)
-        return now.rows <= LONGER * then.rows + settling and self.allows(track)
+        settling = _SETTLING_ROWS * (bool(now.far_rows) and not track.is_far)
+        return now.rows <= LONGER * then.most_rows + settling and self.allows(track, counters)
 
-    def allows(self, track: Track) -> bool:
+    def allows(self, track: Track, counters: Collection[str]) -> bool:
         """Whether its latest reading goes no further."""
         span, value = self.span, track.cause.observed
+        low, high = span.low, span.high
+        if self.column in counters:  # a total never comes again, but its step does
+            value, low, high = offset(track.cause), span.least_offset, span.most_offset
+            low, high = min(low, 0), max(high, 0)
         if isinstance(value, float | int):
-            slack = FURTHER * max(0.0, span.high - span.low)
-            is_known = span.low - slack <= value <= span.high + slack
+            slack = FURTHER * max(0.0, high - low)
+            is_known = low - slack <= value <= high + slack
         else:
             is_known = value in span.states
         return is_known or not (is_unexpected(track.cause) or track.is_outside or self.is_stuck)
@@ -68,6 +73,11 @@ class Verdict(msgspec.Struct):
     until: float | None
     """None while it is open."""
     patterns: list[Pattern] = []
+    is_discounted: bool = False
+    """Whether the incident has been taken out of the device's threshold."""
+    reopens: tuple[int, list[str]] | None = None
+    """Of a fault that was learned before it was confirmed: up to which of the device's rows an
+    incident on these sensors is that fault again."""
 
 
 @dataclass(slots=True)
@@ -77,19 +87,23 @@ class _Episode:
     since: float | None
     track: Track
     unfinished: tuple[Verdict, Pattern, Severity, int] | None = None
-    """If it was dismissed while open: how grave it was, and the row at which its grace ends."""
+    """If it was dismissed while open: how grave it was, and its rows until then."""
     is_bystander: bool = False
+    is_passing: bool = False
+    """Whether it fits a dismissed pattern that comes and goes, and is no new level."""
 
 
 class Excuses:
-    def __init__(self, directions: Sequence[Direction] = ()) -> None:
+    def __init__(self, rules: Rules) -> None:
         self.verdicts: dict[str, Verdict] = {}
         """By the first id of their incident."""
         self.changed: set[str] = set()
         """Those that are yet to be saved, or deleted."""
         self.episodes: dict[str, dict[str, _Episode]] = {}
         """By device and column."""
-        self._directions = directions
+        self.spared: Counter[str] = Counter()
+        """By device, the incidents that dismissals have spared. For the caller to empty."""
+        self._rules = rules
         self._patterns: dict[str, list[Pattern]] = {}
 
     def add(self, verdict: Verdict) -> None:
@@ -106,26 +120,56 @@ class Excuses:
                 if episode.unfinished and episode.unfinished[0] is verdict:
                     episode.unfinished = None
 
-    def let_finish(self, verdict: Verdict, incident: Incident, device: Watched) -> None:
+    def reopen(self, raised: Alert, course: Course) -> bool:
+        """Whether an incident is a confirmed fault that goes on. It then comes under that."""
+        for origin, verdict in self.verdicts.items():
+            last_row, columns = verdict.reopens or (-1, [])
+            is_same = verdict.device == raised.device and {*columns} & {*raised.columns}
+            if is_same and raised.row <= last_row and course.origin not in self.verdicts:
+                course.origin, verdict.until, verdict.reopens = origin, None, None
+                self.changed.add(origin)
+                return True
+        return False
+
+    def passing_sensors(self) -> dict[str, list[str]]:
+        """By device, those that now go through a dismissed pattern."""
+        return {
+            name: columns
+            for name, episodes in self.episodes.items()
+            if (columns := [column for column, each in episodes.items() if each.is_passing])
+        }
+
+    def let_finish(self, verdict: Verdict, incident: Incident) -> None:
         """The rest of an incident that is dismissed while open is part of its pattern."""
-        grace = max(_LEAST_GRACE_ROWS, int(GRACE / device.period))
         for pattern in (each for each in verdict.patterns if each.column in incident.columns):
             track = deepcopy(incident.course.tracks[pattern.column])
-            unfinished = (verdict, pattern, incident.raised.severity, track.span.rows + grace)
+            unfinished = (verdict, pattern, incident.raised.severity, track.rows)
             episode = _Episode(incident.course.since, track, unfinished)
-            self.episodes.setdefault(device.name, {})[pattern.column] = episode
+            self.episodes.setdefault(verdict.device, {})[pattern.column] = episode
 
-    def sift(self, device: Watched, alarms: Iterable[tuple[Track, float | None]]) -> list[Course]:
+    def sift(
+        self,
+        device: Watched,
+        alarms: Iterable[tuple[Track, float | None]],
+        time: float | None,
+    ) -> list[Course]:
         """Takes each alarm that is in no incident, and when it began. Returns the unexcused."""
         before, episodes, fresh = self.episodes.pop(device.name, {}), {}, set()
         for track, since in alarms:
             column = track.cause.column
             if episode := before.pop(column, None):
                 episode.track.see(track.kind, track.cause, track.excess)
+                if episode.track.span.rows == 1:
+                    episode.since = time
             else:
                 fresh.add(column)
             episodes[column] = episode or _Episode(since, track)
-        excused = {name: each for name, each in episodes.items() if self._is_excused(device, each)}
+        dismissed = {name for name, each in episodes.items() if self._is_dismissed(device, each)}
+        excused = {
+            name: each
+            for name, each in episodes.items()
+            if name in dismissed or self._is_harmless(device, each.track)
+        }
         youngest = min((each.track.span.rows for each in excused.values()), default=None)
         raised = []
         for column, episode in episodes.items():
@@ -147,31 +191,35 @@ class Excuses:
                 self.changed.add(verdict.ids[0])
         if excused:
             self.episodes[device.name] = excused
+        # The detector has counted these as false alarms, but not those that it knows for harmless.
+        counted = {
+            name for name in dismissed if not self._is_harmless(device, episodes[name].track)
+        }
+        if counted & fresh and not any(1 < e.track.rows <= JOIN_WITHIN for e in episodes.values()):
+            self.spared[device.name] += 1
         return raised
 
-    def _is_excused(self, device: Watched, episode: _Episode) -> bool:
+    def _is_dismissed(self, device: Watched, episode: _Episode) -> bool:
         track = episode.track
         if episode.unfinished:
-            verdict, pattern, severity, last_row = episode.unfinished
+            verdict, pattern, severity, rows_before = episode.unfinished
+            span, grace = track.span, max(_LEAST_GRACE_ROWS, int(GRACE / device.period))
             if not is_graver(at_once(track, device.counters), severity):
-                if track.span.rows < last_row:
+                if track.rows < rows_before + grace:
                     return True
-                if _is_settling(track):
-                    pattern.span = deepcopy(track.span)
-                elif pattern.allows(track):  # it is no episode, but a level
-                    pattern.span.rows = pattern.span.rows_outside = sys.maxsize
+                if span.has_rested or span.rows < grace:
+                    pattern.span = deepcopy(span)
+                elif pattern.allows(track, device.counters):  # it is no episode, but a level
+                    pattern.span.most_rows = pattern.span.most_far_rows = sys.maxsize
                 self.changed.add(verdict.ids[0])
             episode.unfinished = None
-        if any(pattern.covers(track) for pattern in self._patterns.get(device.name, ())):
-            return True
-        ways = {
-            d.direction for d in self._directions if d.is_about(device.name, track.cause.column)
-        }
-        return len(ways) == 1 and not _has_moved(track, upward="rising" in ways)
+        fits = [p for p in self._patterns.get(device.name, ()) if p.covers(track, device.counters)]
+        episode.is_passing = bool(fits) and all(p.span.most_rows < sys.maxsize for p in fits)
+        return bool(fits)
 
-
-def _is_settling(track: Track) -> bool:
-    return bool(track.span.rows_outside) and not track.is_outside
+    def _is_harmless(self, device: Watched, track: Track) -> bool:
+        way = self._rules.way_of(device.name, track.cause.column)
+        return bool(way) and not _has_moved(track, upward=way > 0)
 
 
 def _has_moved(track: Track, upward: bool) -> bool:

@@ -97,6 +97,10 @@ class Limits:
         self._devices.pop(name, None)
         self._timed.discard(name)
 
+    def forget_sensor(self, name: str, sensor: str) -> None:
+        if watches := self._devices.get(name):
+            watches[:] = [_Watch(w.limit) if w.limit.is_about(name, sensor) else w for w in watches]
+
     def hear(
         self, reading: Reading, now: float | None, heard: float, schema: Schema | None = None
     ) -> bool:

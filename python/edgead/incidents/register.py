@@ -145,7 +145,9 @@ class Register:
         before = incident.raised
         self._end(incident, "superseded", f"now {severity}: {result.summary}", result)
         facts = (incident.course, incident.columns, incident.covers)
-        incident.raised = self._raise(before.kind, severity, result, *facts, replaces=before.id)
+        is_stuck = incident.course.tracks[incident.columns[0]].kind == "stuck"
+        kind = "stuck" if is_stuck else before.kind
+        incident.raised = self._raise(kind, severity, result, *facts, replaces=before.id)
         incident.raised_at = self.now
 
     def clear(

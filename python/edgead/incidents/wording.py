@@ -1,6 +1,6 @@
 """An incident in one line: the reading, what was expected, which way it is off, and how long."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from edgead.data.results import Condition, Result, Violation
 from edgead.data.text import counted, duration
@@ -33,6 +33,14 @@ def describe(course: Course, columns: Sequence[str], violations: Sequence[Violat
     return " ".join("; ".join(parts).split())
 
 
+def of_some(words: str, columns: Sequence[str], still_at_fault: Collection[str]) -> str:
+    """Good news must not pass for that of the whole device."""
+    if not (columns and still_at_fault):
+        return words
+    own, others = (", ".join(sorted(each)[:_MENTIONED]) for each in (columns, still_at_fault))
+    return f"{own}: {words}; still at fault: {others}"
+
+
 def _sensor(track: Track, lasted: str) -> str:
     cause, away = track.cause, departure(track.cause)
     reading = f"{cause.column} is {value_text(cause.observed)}"
@@ -46,7 +54,7 @@ def _sensor(track: Track, lasted: str) -> str:
         stuck = summarise((), (), [Condition("stuck", cause.column, cause.observed)])
         return f"{stuck}{lasted}{expected_text(cause)}"
     if track.kind == "drift":
-        way = {True: " up", False: " down", None: ""}[track.is_high]
+        way = " up" if track.furthest > 0 else " down" if track.furthest < 0 else ""
         return f"{reading}{expected_text(cause)}: it has drifted{way}{lasted}"
     if away:
         return f"{reading}{expected_text(cause)}: too {'high' if away > 0 else 'low'}{lasted}"

@@ -35,6 +35,7 @@ _NEW_TABLES_2 = {
     "retirements": "device TEXT PRIMARY KEY",
     "notices": "subject TEXT PRIMARY KEY, told_at REAL",
     "verdicts": "id TEXT PRIMARY KEY, verdict TEXT",
+    "onsets": "id TEXT PRIMARY KEY, device TEXT, raised_at REAL, detector BLOB",
     "notifications": """number INTEGER PRIMARY KEY, destination TEXT, device TEXT, severity TEXT,
         line TEXT""",
 }

@@ -78,6 +78,18 @@ class StoredVerdict(Stored):
     verdict: Verdict
 
 
+class StoredOnset(Stored):
+    """What a device had learned when an incident was first raised, under that id."""
+
+    table = "onsets"
+    is_mirrored = False
+
+    id: str
+    device: str
+    raised_at: float
+    detector: bytes
+
+
 class StoredNotification(Stored, gc=False):
     table = "notifications"
 
