@@ -1,5 +1,6 @@
 import msgspec
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,5 +27,23 @@ def test_a_fault_ends_after_its_last_wrong_reading_and_is_stored_with_its_trail(
         course.see("anomaly", Cause("flow", value, [0.0, 2.0], 1.0))
         course.note(place, ["flow"], is_flagged=True)
     stored = msgspec.json.decode(msgspec.json.encode(course), type=Course)
-    assert (stored.ended, stored.tracks["flow"].worst_expected) == (3, [0, 2])
+    assert (stored.ended, stored.tracks["flow"].strayed.observed) == (3, 9)
     assert stored.trails["flow"].read()[:, 1].tolist() == [9, 1, 9, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "readings"),
+    [
+        (
+            "anomaly",
+            [(90.0, [0.0, 2.0]), (90.0, [0.0, 2.0]), (1.0, [70.0, 80.0]), (2.5, [0.0, 2.0])],
+        ),
+        ("stuck", [("LOW", ["LOW"]), ("LOW", ["HIGH"]), ("HIGH", ["LOW"]), ("HIGH", ["HIGH"])]),
+    ],
+)
+def test_what_follows_a_fault_in_its_alarm_is_no_part_of_it(kind, readings):
+    course = Course()
+    for place, reading in enumerate(readings):
+        course.see(kind, Cause("load", *reading, 1.0))
+        course.note(place, ["load"], is_flagged=True)
+    assert course.ended == 2

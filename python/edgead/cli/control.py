@@ -1,4 +1,4 @@
-"""`edgead mute`, `accept`, `dismiss` and `confirm`."""
+"""`edgead mute`, `accept`, `dismiss`, `confirm` and `page`."""
 
 import logging
 import re
@@ -86,6 +86,15 @@ def confirm(
 ) -> None:
     """Say that an incident was a real fault, so that it is never learned as normal."""
     _judge("confirm", incident, undo, state_folder(state, config))
+
+
+@app.command()
+def page(state: StateOption = None, config: ConfigOption = None) -> None:
+    """Print the link with which the live page can mute, accept, dismiss and confirm."""
+    from edgead.storage.homes import find_state
+    from edgead.storage.page_link import read_page_link
+
+    print(read_page_link(find_state(state_folder(state, config))))
 
 
 def _judge(word: Literal["dismiss", "confirm"], given: str, undo: bool, state: Path | None) -> None:

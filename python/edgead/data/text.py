@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 _LONGEST_LINE = 400
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
@@ -44,6 +45,12 @@ def utc(seconds: float | None) -> datetime | None:
 
 def format_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+@lru_cache(1 << 14)
+def natural_order(name: str) -> tuple[str, str]:
+    """A key by which pump2 comes before pump10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name
 
 
 def counted(number: int, noun: str) -> str:

@@ -33,6 +33,8 @@ class Device(Watched):
     """The clock and `rows` when this process met it, from which its pace is reckoned."""
     seen_at: float = 0.0
     """Seconds since 1970."""
+    row_time: float = 0.0
+    """That of its latest row, by the clock of its readings."""
     scores: "array[float]" = field(default_factory=lambda: array("f"))
     """The latest, oldest first. A deque of floats would take five times the memory."""
     fields: frozenset[str] = frozenset()

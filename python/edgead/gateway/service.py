@@ -40,6 +40,7 @@ from edgead.mqtt.topics import status_topic
 from edgead.storage.history import History, HistoryConfig
 from edgead.storage.homes import leave_link
 from edgead.storage.outbox import Outbox
+from edgead.storage.page_link import leave_page_link
 from edgead.storage.store import Store
 from edgead.storage.tables import StoredIdentity
 from edgead.web.server import parse_address, serve
@@ -134,6 +135,8 @@ class Gateway:
             server = serve(config.http, self.view)
             if server:
                 resources.callback(server.stop)
+            leave_page_link(store.path.parent, server.link if server else None)
+            resources.callback(leave_page_link, store.path.parent, None)
             self.http_url = server.url if server else None
             self._resources = resources.pop_all()
         self._has_run_before = identity is not None

@@ -293,8 +293,10 @@ class Site:
 
     def _take_results(self, names: Sequence[str], results: Results) -> None:
         self.rows += len(results)
-        for name, score in zip(names, results.scores.tolist(), strict=True):
-            scores = self.devices[name].scores
+        times = results.times.tolist()
+        for name, score, time in zip(names, results.scores.tolist(), times, strict=True):
+            device = self.devices[name]
+            device.row_time, scores = time, device.scores
             scores.append(score)
             if len(scores) > RECENT_SCORES:
                 del scores[0]

@@ -8,24 +8,42 @@ import heapq
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 from edgead.data.results import STATUSES
+from edgead.data.rows import Rows
+from edgead.data.schema import Column
 from edgead.data.text import duration, utc
+from edgead.detect.stream import StreamDetector
+from edgead.gateway.commands import send
 from edgead.gateway.devices import Device
 from edgead.gateway.feed import Feed
 from edgead.gateway.notifications import Notifier
 from edgead.gateway.site import Site
 from edgead.incidents.alerts import Change, Kind
+from edgead.incidents.course import Course
 from edgead.incidents.register import Incident
 from edgead.incidents.silence import MISSED_PAUSES, SHORTEST, patience
 from edgead.mqtt.connection import Connection
 from edgead.mqtt.pace import Pacer
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
-from edgead.web.status import DeviceFigures, DeviceView, GatewayStatus, Health, IncidentView
+from edgead.storage.tables import Action
+from edgead.storage.traces import read_trace
+from edgead.web.status import (
+    DeviceDetail,
+    DeviceFigures,
+    DeviceView,
+    GatewayStatus,
+    Health,
+    IncidentView,
+)
 
 STALLED_AFTER = 15.0
 UNKNOWN_RHYTHM = 60.0
@@ -58,17 +76,53 @@ class GatewayView:
     progress: Progress
     device_metrics: int
 
+    @property
+    def state_folder(self) -> Path:
+        return self.store.path.parent.absolute()
+
     def devices(self) -> list[DeviceView]:
         """By name."""
         known = self.site.devices.copy()
         return [self._device(known[name]) for name in sorted(known)]
+
+    def unrouted(self) -> dict[str, list[str]]:
+        """The latest devices that fit no model, with some of their columns."""
+        found = (item for feed in self.site.feeds for item in feed.model.unrouted.copy().items())
+        return {name: sorted(columns)[:16] for name, columns in found}
+
+    def detail(self, name: str) -> DeviceDetail | None:
+        device = self.site.devices.get(name)
+        if device is None or device.schema is None:
+            return None
+        period = device.timing.period if device.timing else device.usual or device.period
+        now = time.time() + _lead(device)
+        lane = device.lane
+        wear = (
+            lane.detector.wear(name) if lane and isinstance(lane.detector, StreamDetector) else {}
+        )
+        return DeviceDetail(device.schema.inputs, period, now, bool(self.site.history), wear)
+
+    def trace(
+        self, name: str, columns: Sequence[Column], since: float, until: float, by: float | None
+    ) -> Rows:
+        """A device's rows of that time, which had all come `by` then on the gateway's clock."""
+        device, history = self.site.devices.get(name), self.site.history
+        if device is None or history is None:
+            return Rows(np.empty((0, len(columns))), name, np.empty(0))
+        written = since - max(0.0, _lead(device)), by or max(time.time(), self.site.now)
+        return read_trace(history, name, columns, (since, until), written)
+
+    def command(self, action: Action, subject: str, until: float, sensor: str | None) -> str:
+        """It goes the way of the command line's, and so waits for the loop's answer."""
+        return send(action, subject, self.state_folder, until, sensor)
 
     def open_incidents(self) -> list[IncidentView]:
         """Newest first."""
         held = self.site.ledger.held
         return [
             IncidentView(
-                i.raised, _moment(i.raised_at), None, None, i.raised.id in held, i.current()
+                *(i.raised, _moment(i.raised_at), None, None, i.raised.id in held),
+                *(i.course, self._verdict(i.course), i.current()),
             )
             for i in sorted(self._open(), key=lambda incident: -incident.raised_at)
         ]
@@ -77,7 +131,8 @@ class GatewayView:
         """The latest to have cleared, newest first."""
         return [
             IncidentView(
-                e.raised, _moment(e.raised_at), e.cleared, _moment(e.cleared_at), not e.announced
+                *(e.raised, _moment(e.raised_at), e.cleared, _moment(e.cleared_at)),
+                *(not e.announced, e.course, self._verdict(e.course)),
             )
             for e in reversed(self.site.ledger.past.copy())
         ]
@@ -109,7 +164,6 @@ class GatewayView:
 
     def status(self, online: bool = True) -> GatewayStatus:
         site, progress, now = self.site, self.progress, time.monotonic()
-        unrouted = [item for feed in site.feeds for item in feed.model.unrouted.copy().items()]
         last = progress.last_message
         return GatewayStatus(
             gateway=self.name,
@@ -120,7 +174,7 @@ class GatewayView:
             uptime=round(now - progress.started, 1),
             models={feed.name: feed.model.id for feed in site.feeds},
             devices=len(site.devices),
-            unrouted={name: sorted(seen)[:16] for name, seen in unrouted[-MAX_UNROUTED_LISTED:]},
+            unrouted=dict(list(self.unrouted().items())[-MAX_UNROUTED_LISTED:]),
             false_alarms_per_day=self._false_alarms_per_day(),
             messages=progress.messages,
             rows=site.rows,
@@ -155,7 +209,13 @@ class GatewayView:
     def _open(self) -> list[Incident]:
         return [each for incidents in list(self.site.book.open.values()) for each in incidents[:]]
 
+    def _verdict(self, course: Course) -> Literal["dismiss", "confirm"] | None:
+        verdict = self.site.book.excuses.verdicts.get(course.origin)
+        return verdict.word if verdict else None
+
     def _device(self, device: Device) -> DeviceView:
+        mute = self.site.ledger.mutes.of(device.name)
+        is_due = device.seen_at and self.site.now - device.seen_at <= patience(device)
         kinds = [each.raised.kind for each in self.site.book.open.get(device.name, [])[:]]
         status = STATUSES[device.status]
         quiet = "normal" if status == "ready" else status
@@ -166,7 +226,9 @@ class GatewayView:
             _moment(device.seen_at),
             tuple(device.scores),
             kinds,
-            _moment(self.site.ledger.mutes.of(device.name).until),
+            _moment(mute.until),
+            list(mute.sensors),
+            bool(self.connection.connected and is_due and device.readings > device.missed_at),
         )
 
     def _deafness(self, feed: Feed) -> str | None:
@@ -202,6 +264,11 @@ def _expected_within(feed: Feed, devices: Iterable[Device], quiet: float) -> flo
         return max(SHORTEST, keenest)
     gaps = [schema.timing.gap for schema in feed.model.schemas if schema.timing]
     return max([UNKNOWN_RHYTHM, *gaps, *(MISSED_PAUSES * device.usual for device in own)])
+
+
+def _lead(device: Device) -> float:
+    """How far the times of its rows are ahead of their arrival."""
+    return device.row_time - device.seen_at if device.row_time > 0 else 0.0
 
 
 def _moment(seconds: float | None) -> datetime | None:

@@ -16,6 +16,8 @@ _OUTSIDE = 0.1
 _OFFSET_PACE = 0.1
 _LASTING_SHARE = 0.3
 """Of its furthest offset. A sensor that keeps more than this has not come back."""
+_ECHO = 0.1
+"""Of the worst departure."""
 
 
 def departure(cause: Cause) -> float:
@@ -104,10 +106,11 @@ class Track(msgspec.Struct):
     span: Span = msgspec.field(default_factory=Span)
     start: float | None = None
     """The middle of the range that was expected at first."""
-    worst_expected: list[float | str] = []
-    """What was expected in place of the worst reading."""
+    strayed: Cause | None = None
+    strayed_by: tuple[float, float] = (-1.0, 0.0)
+    """The worst of its readings that were not as expected."""
     stuck: Cause | None = None
-    """Its latest reading while it was stuck, if it ever was."""
+    """The reading at which it first stuck, if it ever did."""
     rows: int = 0
     outside_at: int | None = None
     """The last of those at which it was outside all that it had shown."""
@@ -121,8 +124,14 @@ class Track(msgspec.Struct):
 
     @property
     def is_wrong(self) -> bool:
-        """Whether its latest reading shows the fault."""
-        return self.kind == "stuck" or is_unexpected(self.cause)
+        """Whether its latest reading shows the fault, and not just a forecast that it misled."""
+        value = self.cause.observed
+        if self.stuck:
+            has_switched = isinstance(value, str) and value != self.stuck.observed
+            return (self.kind == "stuck" and not has_switched) or self.is_outside
+        if self.strayed and (away := departure(self.cause)) and (most := departure(self.strayed)):
+            return away / most >= _ECHO or self.is_outside
+        return is_unexpected(self.cause)
 
     @property
     def is_far(self) -> bool:
@@ -139,11 +148,14 @@ class Track(msgspec.Struct):
         if self.rows <= _LEAST_LEARNING_ROWS or self.kind == "stuck":
             return True
         is_outside = self.outside_at is not None and self.rows - self.outside_at < CLEAR_AFTER - 1
-        return not is_outside and self.lean / (self.furthest or 1.0) < _LASTING_SHARE
+        has_stayed = not self.stuck and self.lean / (self.furthest or 1.0) >= _LASTING_SHARE
+        return not (is_outside or has_stayed)
 
     def see(self, kind: str, cause: Cause, excess: float = 0.0) -> None:
         self.kind, self.cause, self.excess = kind, cause, excess
-        self.stuck = cause if kind == "stuck" else self.stuck
+        self.stuck = self.stuck or (cause if kind == "stuck" else None)
+        if is_unexpected(cause) and (size := (excess, abs(departure(cause)))) > self.strayed_by:
+            self.strayed, self.strayed_by = cause, size
         self.rows += 1
         if self.is_outside:
             self.outside_at = self.rows
@@ -155,7 +167,6 @@ class Track(msgspec.Struct):
             self.start = sum(map(float, cause.expected)) / 2
         if (rank := (excess, abs(away), is_unexpected(cause))) > self.worst_by:
             self.worst, self.worst_by = cause.observed, rank
-            self.worst_expected = list(cause.expected)
             self.is_high = away > 0 if away else None
 
 
@@ -196,7 +207,7 @@ class Course(msgspec.Struct):
             if trail := self.trails.get(column):
                 trail.add(place, track.cause)
         # Some faults show in no single reading, and then only the score tells.
-        has_shown = any(track.worst_by[2] for track in self.tracks.values())
+        has_shown = any(track.strayed for track in self.tracks.values())
         if any(track.is_wrong for track in tracks.values()) or (is_flagged and not has_shown):
             self.ended = None
         elif self.ended is None:

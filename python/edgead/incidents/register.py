@@ -93,6 +93,8 @@ class Watched:
     nap: float = 0.0
     """The last pause in which it was offline."""
     silence: Incident | None = None
+    missed_at: int = -1
+    """Its `readings` when a silence last covered it. That may have cleared without it."""
     schema: Schema | None = None
     counters: tuple[str, ...] = ()
 

@@ -281,7 +281,7 @@ class Silence:
     def _cover(self, incident: Incident, devices: list[Watched]) -> None:
         incident.unheard.update(device.name for device in devices)
         for device in devices:
-            device.silence = incident
+            device.silence, device.missed_at = incident, device.readings
 
     def _known(self, names: Iterable[str]) -> list[Watched]:
         return [self._devices[name] for name in names if name in self._devices]

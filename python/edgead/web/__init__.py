@@ -1,1 +1,1 @@
-"""The gateway's read-only HTTP server, with its status, metrics and live page."""
+"""The gateway's HTTP server, with its status, metrics and live page."""

@@ -3,14 +3,21 @@
 import math
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from datetime import UTC, tzinfo
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
+
+from msgspec.structs import replace
 
 from edgead.data.cells import fold
 from edgead.data.results import THRESHOLD
-from edgead.web.status import RECENT_SCORES, DeviceView, GatewayStatus, IncidentView, Observable
+from edgead.web import actions
+from edgead.web.charts import Chart
+from edgead.web.drawings import SPANS, Drawings, usual_span
+from edgead.web.scene import FILTERS, Item, Scene
+from edgead.web.status import RECENT_SCORES, Observable
 from edgead.web.templating import environment
 
 POLICY = (
@@ -18,25 +25,37 @@ POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 ASSETS = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
-STATES = {
-    "incident": "incident",
-    "silent": "silent",
-    "warming": "warming up",
-    "calibrating": "calibrating",
-    "normal": "normal",
-}
-"""In the order in which they deserve attention, with the words that the page uses."""
 DEVICES_LISTED = 48
 INCIDENTS_LISTED = 10
+SENSORS_LISTED = 60
 
-_REST_PER_RENDER = 19
-"""Rendering shares the interpreter with scoring, and gets a twentieth of it at most."""
+_SHARE, _BURST = 1 / 20, 10.0
+"""Rendering shares the interpreter with scoring. Beyond a burst of CPU seconds, it has a share."""
 _SHARED_FOR = 1.0
-_KEPT_PARAMETERS = ("q", "device", "state", "devices", "open", "past")
+_KEPT_PARAMETERS = (
+    "q",
+    "device",
+    "incident",
+    "state",
+    "span",
+    "devices",
+    "sensors",
+    "open",
+    "past",
+)
+_MOST_HELD = 20
 _SPARK_HEIGHT = 30
 _SPARK_CEILING = 100.0
 
 T = TypeVar("T")
+
+
+class Reader(NamedTuple):
+    """What a request says of who is looking."""
+
+    zone: tzinfo = UTC
+    may_act: bool = False
+    has_old_token: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,75 +79,121 @@ class Sheet(Generic[T]):
         return cls(parameter, items[first : first + size], number, first, len(items))
 
 
-@dataclass(frozen=True)
-class _Scene:
-    """Taken at one time, so that devices and incidents agree, and shared among readers."""
-
-    taken: float
-    devices: list[DeviceView]
-    open: list[IncidentView]
-    past: list[IncidentView]
-    status: GatewayStatus
-
-
 class LivePage:
     def __init__(self, view: Observable) -> None:
         self._view = view
         self._templates = environment()
-        self._templates.filters["spark"] = spark
-        self._page = self._templates.get_template("page.html")
+        self._templates.filters.update(spark=spark, shell_word=actions.shell_word)
+        self._templates.globals.update(actions=actions, filters=FILTERS, spans=SPANS)
+        self._drawings = Drawings(view)
         self._turn = threading.Lock()
-        self._rested_at = 0.0
-        self._scene: _Scene | None = None
+        self._paid_at = -math.inf
+        self._scene: tuple[float, Scene] | None = None
 
     def asset(self, name: str) -> str:
         return self._templates.get_template(name).render()
 
-    def render(self, query: Mapping[str, str]) -> str:
+    def render(self, query: Mapping[str, str], reader: Reader) -> str:
         """Readers take turns. None holds the turn while its browser receives the page."""
         with self._turn:
-            time.sleep(max(0.0, self._rested_at - time.monotonic()))
+            time.sleep(max(0.0, self._paid_at - _BURST / _SHARE - time.monotonic()))
             began = time.thread_time()
-            page = self._render({name: query[name] for name in _KEPT_PARAMETERS if name in query})
-            self._rested_at = time.monotonic() + _REST_PER_RENDER * (time.thread_time() - began)
+            page = self._render(query, reader)
+            effort = time.thread_time() - began
+            self._paid_at = max(self._paid_at, time.monotonic()) + effort / _SHARE
         return page
 
-    def _look(self) -> _Scene:
-        view, now = self._view, time.monotonic()
-        if self._scene is None or now - self._scene.taken > _SHARED_FOR:
-            incidents = view.open_incidents(), view.past_incidents()
-            self._scene = _Scene(now, view.devices(), *incidents, view.status())
-        return self._scene
+    def perform(self, form: Mapping[str, str]) -> str:
+        outcome = actions.perform(self._view, form)
+        self._scene = None
+        return outcome
 
-    def _render(self, query: dict[str, str]) -> str:
-        scene, words, only = self._look(), fold(query.get("q", "")), query.get("device")
+    def _look(self) -> Scene:
+        taken = self._scene
+        if taken is None or time.monotonic() - taken[0] > _SHARED_FOR:
+            taken = self._scene = time.monotonic(), Scene.of(self._view)
+        return taken[1]
 
-        def is_sought(name: str | None) -> bool:
-            return name == only if only else not words or words in fold(name or "")
-
-        def incidents(parameter: str, found: list[IncidentView]) -> Sheet[IncidentView]:
-            own = [i for i in found if any(map(is_sought, (i.raised.device, *i.raised.devices)))]
-            return Sheet.of(own, INCIDENTS_LISTED, parameter, query)
+    def _render(self, asked: Mapping[str, str], reader: Reader) -> str:
+        scene, query = self._look(), {k: asked[k] for k in _KEPT_PARAMETERS if asked.get(k)}
 
         def link(**changes: object) -> str:
             return "?" + urlencode({k: v for k, v in (query | changes).items() if v})
 
-        by_state: dict[str, list[DeviceView]] = {state: [] for state in STATES}
-        for device in scene.devices:
-            if is_sought(device.name):
-                by_state[device.state].append(device)
-        devices = by_state.get(query.get("state", ""), [d for s in STATES for d in by_state[s]])
-        return self._page.render(
+        def chart_of(item: Item) -> Chart | None:
+            cleared_at = item.view.cleared_at.timestamp() if item.view.cleared_at else None
+            return self._drawings.of_incident(item.card, cleared_at, reader.zone)
+
+        if wanted := query.get("incident"):
+            items = (*scene.open, *scene.past)
+            own = (
+                i for i in items if any(s.startswith(wanted) for s in (i.card.id, i.card.alert.id))
+            )
+            name, content = "incident", dict[str, Any](item=next(own, None))
+        elif only := query.get("device"):
+            name = "device"
+            content = _incidents(scene, only.__eq__, query, asked)
+            content |= self._device(scene, only, query, reader.zone)
+        else:
+            words = fold(query.get("q", ""))
+            name, content = "overview", _incidents(scene, lambda n: words in fold(n), query, asked)
+            content |= _devices(scene, words, query)
+        return self._templates.get_template(f"{name}.html").render(
+            content,
+            scene=scene,
             status=scene.status,
-            open_count=sum(scene.status.open_incidents.values()),
-            states=STATES,
-            by_state=by_state,
-            devices=Sheet.of(devices, DEVICES_LISTED, "devices", query),
-            open=incidents("open", scene.open),
-            past=incidents("past", scene.past),
+            state_folder=self._view.state_folder,
+            reader=reader,
+            zone=reader.zone,
             query=query,
             link=link,
+            chart_of=chart_of,
         )
+
+    def _device(
+        self, scene: Scene, name: str, query: Mapping[str, str], zone: tzinfo
+    ) -> dict[str, Any]:
+        content = {"tile": scene.tiles.get(name), "detail": (detail := self._view.detail(name))}
+        if detail is None:
+            return content
+        span = query["span"] if query.get("span") in SPANS else usual_span(detail)
+        sensors = Sheet.of(detail.columns, SENSORS_LISTED, "sensors", query)
+        shown = replace(detail, columns=tuple(sensors.items))
+        chart = self._drawings.of_device(name, shown, span, zone)
+        cards = [item.card for item in (*scene.past, *scene.open) if item.card.device == name]
+        cards = [card for card in cards if card.end >= chart.axis.low]
+        marks = {
+            column.name: [card.mark(chart.axis) for card in cards if column.name in card.tracks]
+            for column in sensors.items
+        }
+        return content | {"span": span, "sensors": sensors, "traces": chart, "marks": marks}
+
+
+def _devices(scene: Scene, words: str, query: Mapping[str, str]) -> dict[str, Any]:
+    found = [tile for tile in scene.tiles.values() if not words or words in fold(tile.name)]
+    by_filter = {wanted: [tile for tile in found if tile.passes(wanted)] for wanted in FILTERS}
+    chosen = by_filter.get(query.get("state", ""), found)
+    sheet = Sheet.of(chosen, DEVICES_LISTED, "devices", query)
+    return {"found": len(found), "by_filter": by_filter, "devices": sheet}
+
+
+def _incidents(
+    scene: Scene,
+    is_sought: Callable[[str], bool],
+    query: Mapping[str, str],
+    asked: Mapping[str, str],
+) -> dict[str, Any]:
+    """A card that a reader holds stays in its list, though it has cleared or been crowded out."""
+    lists = {"open": scene.open, "past": scene.past}
+    held = {i: key for key in lists for i in asked.get(f"held-{key}", "").split()[:_MOST_HELD]}
+    content: dict[str, Any] = {"held": held}
+    for key, items in lists.items():
+        own = [i for i in items if any(map(is_sought, (i.card.device, *i.card.alert.devices)))]
+        content[key] = sheet = Sheet.of(own, INCIDENTS_LISTED, key, query)
+        shown = {i.card.id: i for i in sheet.items if held.get(i.card.id, key) == key}
+        shown |= {i.card.id: i for i in (*scene.open, *scene.past) if held.get(i.card.id) == key}
+        content[f"{key}_items"] = list(shown.values())
+    return content
 
 
 def spark(scores: Sequence[float]) -> str:

@@ -1,14 +1,21 @@
 """What a gateway shows of itself: on the page, in the metrics and on its status topic."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Literal, Protocol, Self
 
 import msgspec
 from msgspec.structs import replace
 
 from edgead import __version__
+from edgead.data.rows import Rows
+from edgead.data.schema import Column
+from edgead.detect.stream.wear import Wear
 from edgead.incidents.alerts import VERSION, Alert, Change, Kind, Severity
+from edgead.incidents.course import Course
+from edgead.storage.tables import Action
 
 RECENT_SCORES = 100
 
@@ -22,6 +29,18 @@ class DeviceView(msgspec.Struct, frozen=True):
     """The latest, oldest first. NaN, or null in JSON, where there was none."""
     incidents: list[Kind]
     muted_until: datetime | None
+    muted_sensors: list[str]
+    is_heard: bool
+    """False if its readings are overdue, though it may not have been missed yet."""
+
+
+class DeviceDetail(msgspec.Struct, frozen=True):
+    columns: tuple[Column, ...]
+    period: float
+    now: float
+    """By the clock of its readings."""
+    has_history: bool
+    wear: dict[str, Wear]
 
 
 class IncidentView(msgspec.Struct, frozen=True):
@@ -31,6 +50,8 @@ class IncidentView(msgspec.Struct, frozen=True):
     cleared: Alert | None
     cleared_at: datetime | None
     muted: bool
+    course: Course
+    verdict: Literal["dismiss", "confirm"] | None
     current: Alert | None = None
     """While it is open, `raised` with the present facts."""
 
@@ -83,7 +104,15 @@ class GatewayStatus(msgspec.Struct, frozen=True, kw_only=True):
 class Observable(Protocol):
     """A running gateway, as the server's threads may see it."""
 
+    @property
+    def state_folder(self) -> Path: ...
     def devices(self) -> list[DeviceView]: ...
+    def unrouted(self) -> dict[str, list[str]]: ...
+    def detail(self, name: str) -> DeviceDetail | None: ...
+    def trace(
+        self, name: str, columns: Sequence[Column], since: float, until: float, by: float | None
+    ) -> Rows: ...
+    def command(self, action: Action, subject: str, until: float, sensor: str | None) -> str: ...
     def open_incidents(self) -> list[IncidentView]: ...
     def past_incidents(self) -> list[IncidentView]: ...
     def device_figures(self) -> list[DeviceFigures]: ...

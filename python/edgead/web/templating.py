@@ -6,8 +6,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from edgead import __version__
 from edgead.data.results import Cause
-from edgead.data.text import counted, duration, moment
-from edgead.explain.words import summarise
+from edgead.data.text import counted, duration, moment, utc
+from edgead.explain.words import expected_text, summarise, value_text
+from edgead.incidents.course import departure
 
 _LEAST_SHARE = 0.05
 
@@ -23,7 +24,8 @@ def environment(*packages: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(summarise=summarise, leading=leading, version=__version__)
+    helpers = (summarise, leading, departure, expected_text, value_text, utc)
+    templates.globals.update({each.__name__: each for each in helpers}, version=__version__)
     templates.filters.update(
         duration=duration, thousands="{:,}".format, counted=counted, score=score, moment=moment
     )

@@ -23,6 +23,7 @@ from edgead.detect.stream.forecaster import Slots
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.stream.scorer import work
+from edgead.detect.stream.wear import Wear, wear_of
 from edgead.detect.threshold import SECONDS
 from edgead.model.bundle import Group
 
@@ -160,6 +161,11 @@ class StreamDetector(Detector):
         """The false incidents to expect of one device, if the model has a clock."""
         timing = self.schema.timing
         return self.false_alarms_per_row * SECONDS["day"] / timing.period if timing else None
+
+    def wear(self, device: str) -> dict[str, Wear]:
+        """How far each sensor has moved since training. It only reads, so any thread may ask."""
+        slot = self._slots.get(device)
+        return {} if slot is None else wear_of(self.model, self._pipeline, slot)
 
     def accept(self, device: str, column: str | None = None) -> None:
         """Take what `device` does from now on as normal. It calibrates, and says so.
