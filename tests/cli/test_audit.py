@@ -89,7 +89,7 @@ def test_the_report_has_the_counts_and_the_identifiers_as_text(run, tmp_path):
     assert run("--report", tmp_path / "report.html").status == 0
     page = (tmp_path / "report.html").read_text()
     assert "Faults by column" in page
-    assert "<td>00002x</td>" in page
+    assert ">00002x</th>" in page
     assert "=&lt;script&gt;" in page
     assert "<script>" not in page
 

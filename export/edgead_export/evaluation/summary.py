@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -16,6 +16,7 @@ from edgead.detect.threshold import SECONDS
 from edgead.incidents.alerts import ROW_KINDS
 from edgead.incidents.log import ScoredLog
 from edgead.tables.labels import read_labels
+from edgead.tools.backtest import labelled_events
 from edgead_export.evaluation.forecasts import forecast_rmse
 from edgead_export.evaluation.measures import event_measures, point_measures, ratio
 
@@ -61,8 +62,14 @@ def stream_figures(log: ScoredLog, labels: Mask) -> dict[str, Any]:
     events = event_measures(labels, results.anomalies, results.times, list(log.series.values()))
     counts = false_incidents(log, labels)
     days = math.nan if np.isnan(log.seconds).all() else float(np.nansum(normal)) / SECONDS["day"]
+    caught = [each for each in labelled_events(log, labels) if each.alert]
+    delays = np.array([(each.delay_rows, each.delay_seconds) for each in caught], float)
+    rows, seconds = np.median(delays, axis=0).tolist() if caught else (math.nan, math.nan)
     return {
-        **asdict(events),
+        # An event counts as a backtest counts it, whose drift and stuck incidents flag no rows.
+        **asdict(
+            replace(events, events_caught=len(caught), delay_rows=rows, delay_seconds=seconds)
+        ),
         "normal_days": days,
         "false_incidents": counts,
         "false_incidents_per_day": {kind: ratio(count, days) for kind, count in counts.items()},

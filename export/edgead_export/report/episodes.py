@@ -1,97 +1,119 @@
-"""The incidents that a gateway would have raised for a series."""
+"""What a backtest raised and caught, within the part of the log that is shown."""
 
-from collections.abc import Iterable
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, zip_longest
+from typing import Self
 
 import numpy as np
 
-from edgead.data.results import Results
-from edgead.explain.words import summarise
-from edgead.incidents.alerts import ROW_KINDS, Alert, Kind
-from edgead.incidents.log import ScoredLog, Span
+from edgead.data.results import READY, STATUSES
+from edgead.data.rows import Mask
+from edgead.incidents.alerts import SEVERITIES, Alert
+from edgead.incidents.log import ScoredLog
+from edgead.incidents.register import Event
+from edgead.tools.backtest import LabelledEvent, labelled_events
+from edgead.web.cards import Card
+from edgead_export.report.choice import Choice
 from edgead_export.report.series import Series
 
 
 @dataclass(eq=False)
 class Episode:
-    """An incident from its raising to its clearing, by positions in its series."""
+    """An incident from its first raising to its last clearing."""
 
-    series: Series
-    alert: Alert
-    start: int
-    end: int
-    """The row that cleared it, or else the last."""
-    cleared: bool = False
+    card: Card
+    first: Alert
+    """The alert that first raised it."""
+    series: Series | None
+    """None for a silence."""
+    is_false: bool
+    """Whether labels say that a normal row raised it."""
     number: int = 0
-    """From 1, in order of time, for those that the report shows in detail."""
+    """From 1 for the worst. A silence has none."""
 
     @property
-    def kind(self) -> Kind:
-        return self.alert.kind
+    def row(self) -> int | None:
+        """The table's row that raised it."""
+        return self.series.results.rows.item(self.first.row) if self.series else None
 
     @property
-    def row(self) -> int:
-        """In the table."""
-        return int(self.series.results.rows[self.start])
+    def is_premature(self) -> bool:
+        """Whether its device was still finding out what is normal for it."""
+        return self.first.status != STATUSES[READY]
 
     @property
-    def culprit(self) -> str:
-        return ", ".join(self.alert.columns[:3] or [each.column for each in self.alert.causes[:1]])
+    def gravity(self) -> tuple[bool, int, float]:
+        """Within a severity, the rows that it lasted count, and how far it went."""
+        card, rows = self.card, self.card.end - self.card.start
+        excess = max((track.worst_by[0] for track in card.tracks.values()), default=0.0)
+        size = max(rows / self.series.period, 1) if self.series else 0.0
+        severity = SEVERITIES.index(card.alert.severity)
+        return not self.is_premature, severity, math.sqrt(size) * (1 + min(excess, 1e6))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    episodes: list[Episode]
+    """In the order of raising."""
+    events: list[LabelledEvent] | None
+    """None without labels."""
+
+    @classmethod
+    def of(
+        cls, log: ScoredLog, series: Mapping[str, Series], labels: Mask | None, choice: Choice
+    ) -> Self:
+        """`labels` are of the table's lines."""
+        chains: dict[str, list[Event]] = defaultdict(list)
+        for event in log.events:
+            chains[event.course.origin].append(event)
+        labels = None if labels is None else log.row_labels(labels)
+        false = set() if labels is None else {alert.id for alert in log.false_alerts(labels)}
+        latest = float(np.fmax.reduce(log.results.times))
+        episodes = []
+        for origin, chain in chains.items():
+            first = chain[0].alert
+            own = None if first.kind == "silent" else series[str(first.device)]
+            card = _card(chain, own, latest)
+            if choice.names([card.device, *first.devices]) and choice.meets(card.start, card.last):
+                episodes.append(Episode(card, first, own, origin in false))
+        if labels is None:
+            return cls(episodes, None)
+        events = [
+            event
+            for event in labelled_events(log, labels)
+            if choice.names([event.device]) and choice.meets(*_times_of(event))
+        ]
+        return cls(episodes, events)
 
     @property
-    def headline(self) -> str:
-        """The alert's summary, less what other incidents of the same row account for."""
-        alert = self.alert
-        return (
-            alert.summary
-            if alert.kind != "anomaly" or not alert.conditions
-            else summarise(alert.causes, alert.violations)
-        )
-
-    @cached_property
-    def peak_at(self) -> int:
-        scores = self.series.results.scores[self.start : self.end + 1]
-        return self.start + int(np.nan_to_num(scores).argmax())
+    def faults(self) -> list[Episode]:
+        """All but the silences."""
+        return [each for each in self.episodes if each.series]
 
     @property
-    def peak(self) -> float:
-        return float(self.series.results.scores[self.peak_at])
+    def false_alerts(self) -> int:
+        return sum(each.is_false for each in self.episodes)
 
     @property
-    def began(self) -> float:
-        return float(self.series.axis[self.start])
-
-    @property
-    def seconds(self) -> float | None:
-        series = self.series
-        return abs(float(series.axis[self.end]) - self.began) if series.has_clock else None
-
-    @property
-    def is_labelled(self) -> bool:
-        return bool(self.series.labels[self.start])
-
-    @property
-    def meets_label(self) -> bool:
-        return bool(self.series.labels[self.start : self.end + 1].any())
+    def missed(self) -> int:
+        """With those that an older incident hid."""
+        return sum(each.outcome != "caught" for each in self.events or ())
 
 
-def episodes_of(series: Series) -> list[Episode]:
-    last = len(series.results) - 1
-    return [
-        Episode(series, span.raised, span.start, min(span.stop, last), span.stop <= last)
-        for span in _spans(series, series.results)
-    ]
+def _card(chain: list[Event], series: Series | None, latest: float) -> Card:
+    first, final = chain[0].alert, chain[-1]
+    cleared, course = final.alert if final.alert.event == "cleared" else None, final.course
+    if series is None:
+        last = final.at if cleared else latest
+        return Card(final.raised, cleared, course, course.since or last, last)
+    last = series.places.item(cleared.row if cleared else -1)
+    start = series.places.item(first.row)
+    if series.has_clock and course.since is not None:
+        start = course.since
+    return Card(final.raised, cleared, course, start, last, series.has_clock)
 
 
-def _spans(series: Series, results: Results) -> list[Span]:
-    log = ScoredLog(results, results.rows, {series.device: series.detector.group})
-    return log.spans.get(series.device, [])
-
-
-def strongest_first(episodes: Iterable[Episode]) -> list[Episode]:
-    """Anomalies by their peak and conditions by their length, with the kinds taking turns."""
-    ranked = sorted(episodes, key=lambda e: -e.peak if e.kind == "anomaly" else e.start - e.end)
-    by_kind = [[episode for episode in ranked if episode.kind == kind] for kind in ROW_KINDS]
-    return [episode for episode in chain.from_iterable(zip_longest(*by_kind)) if episode]
+def _times_of(event: LabelledEvent) -> Iterator[float]:
+    return (time.timestamp() if time else math.nan for time in (event.time, event.last_time))

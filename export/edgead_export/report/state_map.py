@@ -52,6 +52,7 @@ def _sample(series: list[Series]) -> dict[Series, list[int]]:
     return sample
 
 
+@charts.style()
 def _chart(states: Floats, labels: Mask) -> str:
     from sklearn.manifold import TSNE  # a second's import, which only labelled logs need
 

@@ -1,67 +1,95 @@
 """What the report of a stream holds. Its size has a bound, whatever the log's."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from edgead.data.errors import DataError
-from edgead.data.options import ReadOptions, ScoreOptions
-from edgead.data.rows import Mask
-from edgead.detect.stream import StreamDetector
+from edgead.data.cells import listing
+from edgead.data.errors import ConfigError, DataError
+from edgead.data.rows import DEFAULT_DEVICE
+from edgead.data.text import natural_order
+from edgead.detect.threshold import SECONDS
+from edgead_export.report.choice import Choice
 from edgead_export.report.close_ups import close_ups
-from edgead_export.report.episodes import Episode, episodes_of, strongest_first
-from edgead_export.report.series import Series, score_series
-from edgead_export.report.state_map import state_map
+from edgead_export.report.coverage import Coverage, blind_spots
+from edgead_export.report.episodes import Episode, Outcome
+from edgead_export.report.rates import advice, rate_table
+from edgead_export.report.series import HeldLog, Series
 from edgead_export.report.timelines import timelines
 
 CLOSE_UPS = 20
-ALERTS_LISTED = 500
-
-_TIMED_RATES = ("1/day", "1/week", "1/month", "1/year")
-_ROW_RATES = ("1%", "0.1%", "0.01%")
+LISTED = 500
+"""Of incidents, of labelled events and of devices."""
 
 
-def content(
-    detectors: Sequence[StreamDetector], table: object, parsing: ReadOptions, labels: Mask | None
-) -> dict[str, Any]:
-    series, unread = score_series(detectors, table, parsing, labels)
-    if not series:
-        raise DataError("the model can use none of the rows; check them with edgead inspect")
-    episodes = {each: episodes_of(each) for each in series}
-    ranked = strongest_first(episode for own in episodes.values() for episode in own)
-    detailed = _in_time_order(ranked[:CLOSE_UPS])
-    for number, episode in enumerate(detailed, 1):
+def content(held: HeldLog, choice: Choice) -> dict[str, Any]:
+    log = held.score()
+    everyone = held.series(log)
+    series = _chosen(everyone, choice)
+    outcome = Outcome.of(log, everyone, held.labels, choice)
+    ranked = sorted(outcome.faults, key=lambda episode: episode.gravity, reverse=True)
+    for number, episode in enumerate(ranked, 1):
         episode.number = number
-    return {
-        "series": series,
-        "rows": sum(len(each.rows) for each in series),
-        "unread": unread,
-        "unscored": sum(int(np.isnan(each.results.scores).sum()) for each in series),
-        "kinds": Counter(episode.kind for episode in ranked),
-        "incidents": len(ranked),
-        "still_open": sum(not episode.cleared for episode in ranked),
-        "timelines": timelines(episodes, ranked),
-        "close_ups": close_ups(detailed),
-        "alerts": _in_time_order(ranked[:ALERTS_LISTED]),
-        "rates": _by_rate(series),
-        "map": None if labels is None else state_map(series),
+    shared = {"is_named": list(everyone) != [DEFAULT_DEVICE], "ranked": ranked, "map": None}
+    if choice.incident is not None:
+        if not 1 <= choice.incident <= len(ranked):
+            raise ConfigError(f"there is no incident {choice.incident}; the log has {len(ranked)}")
+        return shared | {"close_ups": close_ups([ranked[choice.incident - 1]])}
+
+    series.sort(key=_first_of(ranked))
+    times = log.results.times
+    low = max(float(np.fmin.reduce(times)), choice.since)
+    high = min(float(np.fmax.reduce(times)), choice.until)
+    devices = [Coverage.of(each, low, high) for each in series]
+    trained = [name for each in held.detectors for name in each.group.devices]
+    is_comparable = not choice.devices and not everyone.keys().isdisjoint(trained)
+    absent = [name for name in trained if name not in everyone] if is_comparable else []
+    rates = rate_table(
+        held.detectors,
+        outcome,
+        lambda rate: Outcome.of(held.score(rate), everyone, held.labels, choice),
+        (high - low) / SECONDS["week"] or math.nan,
+    )
+    severities: dict[str, Counter[str]] = defaultdict(Counter)
+    for episode in ranked:
+        severities[episode.card.device][episode.card.alert.severity] += 1
+    listed = {*[*ranked, *(each for each in outcome.episodes if not each.series)][:LISTED]}
+    if held.labels is not None:
+        from edgead_export.report.state_map import state_map  # matplotlib is slow to import
+
+        shared["map"] = state_map(series)
+    return shared | {
+        "outcome": outcome,
+        "span": None if math.isnan(low) else (low, high),
+        "devices": devices,
+        "severities": severities,
+        "blind_spots": list(blind_spots(devices, int((log.owners < 0).sum()), absent)),
+        "timelines": list(timelines(series, ranked, CLOSE_UPS, choice)),
+        "close_ups": close_ups(ranked[:CLOSE_UPS]),
+        "alerts": [each for each in outcome.episodes if each in listed],
+        "by_id": {each.first.id: each for each in ranked},
+        "most_listed": LISTED,
+        "rates": rates,
+        "advice": advice(rates, bool(outcome.events)),
     }
 
 
-def _in_time_order(episodes: list[Episode]) -> list[Episode]:
-    return sorted(episodes, key=lambda episode: episode.began)
+def _chosen(everyone: Mapping[str, Series], choice: Choice) -> list[Series]:
+    if unknown := [name for name in choice.devices if name not in everyone]:
+        raise DataError(f"the log has no device {listing(unknown)}; it has {listing(everyone)}")
+    series = [each for name, each in everyone.items() if choice.names([name])]
+    if choice.is_timed:
+        if not all(each.has_clock for each in series):
+            raise ConfigError("the log has no times, so --since and --until mean nothing for it")
+        if not any(len(each.between(choice.since, choice.until)) for each in series):
+            raise DataError("the log has no rows of that time; check --since and --until")
+    return sorted(series, key=lambda each: natural_order(each.device))
 
 
-def _by_rate(series: list[Series]) -> dict[str, tuple[int, int]]:
-    """The incidents of a run at each rate: all, and those that a labelled row raises."""
-    found = {}
-    for rate in _TIMED_RATES if all(s.detector.schema.timing for s in series) else _ROW_RATES:
-        options = ScoreOptions(explain="none", false_alarms=rate)
-        detectors = {s.detector: StreamDetector(s.detector.group, options) for s in series}
-        runs = (replace(s, results=detectors[s.detector].score_rows(s.rows)) for s in series)
-        episodes = [episode for each in runs for episode in episodes_of(each)]
-        found[rate] = len(episodes), sum(episode.is_labelled for episode in episodes)
-    return found
+def _first_of(ranked: Sequence[Episode]) -> Callable[[Series], int]:
+    """A key by which the device with the worst incident comes first."""
+    worst = {episode.series: episode.number for episode in reversed(ranked)}
+    return lambda series: worst.get(series, len(ranked) + 1)

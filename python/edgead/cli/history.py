@@ -15,15 +15,17 @@ from edgead.data.text import counted, seconds_in
 app = typer.Typer()
 log = logging.getLogger(__name__)
 
-_WHEN = "A time, in UTC unless it has a zone, or an age such as 2d."
+TimeOption = Annotated[
+    str | None, typer.Option(help="A time, in UTC unless it has a zone, or an age such as 2d.")
+]
 
 
 @app.command()
 def history(
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .jsonl or .parquet.")],
     device: Annotated[list[str] | None, typer.Option(help="Only this one. Repeatable.")] = None,
-    since: Annotated[str | None, typer.Option(help=_WHEN)] = None,
-    until: Annotated[str | None, typer.Option(help=_WHEN)] = None,
+    since: TimeOption = None,
+    until: TimeOption = None,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
@@ -31,7 +33,7 @@ def history(
     from edgead.storage.homes import find_state
     from edgead.tools.history import export_history
 
-    span = _moment(since) if since else -math.inf, _moment(until) if until else math.inf
+    span = time_span(since, until)
     found = export_history(find_state(state_folder(state, config)), output, device or (), *span)
     log.info(
         "wrote %s of %s to %s", counted(found.rows, "row"), counted(found.devices, "device"), output
@@ -39,6 +41,10 @@ def history(
     if found.labelled:
         rows = counted(found.labelled, "row")
         log.info("%s are of confirmed faults, which training keeps out of what is normal", rows)
+
+
+def time_span(since: str | None, until: str | None) -> tuple[float, float]:
+    return _moment(since) if since else -math.inf, _moment(until) if until else math.inf
 
 
 def _moment(text: str) -> float:

@@ -1,7 +1,7 @@
 """Scores a whole table: one result for each of its rows, in its order."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Protocol, Self
@@ -43,9 +43,16 @@ def scored_batches(
     detectors: Sequence[RowScorer], table: object, options: ReadOptions
 ) -> Iterator[tuple[Placed, Results]]:
     """The rows that the table's lines make, each batch with its results."""
-    fresh = [detector.fresh() for detector in detectors]
     batches = place_rows(table, [detector.group for detector in detectors], options)
-    for placed in _read_ahead(batches) if isinstance(table, str | os.PathLike) else batches:
+    is_file = isinstance(table, str | os.PathLike)
+    return score_placed(detectors, _read_ahead(batches) if is_file else batches)
+
+
+def score_placed(
+    detectors: Sequence[RowScorer], batches: Iterable[Placed]
+) -> Iterator[tuple[Placed, Results]]:
+    fresh = [detector.fresh() for detector in detectors]
+    for placed in batches:
         group, rows = placed.group, placed.rows
         results = _unscored(rows) if group is None else fresh[group].score_rows(rows)
         yield placed, results if placed.times is None else replace(results, times=placed.times)

@@ -15,7 +15,7 @@ from edgead.explain import causes as cells
 from edgead.explain.knowledge import Associations, Expectations, Reference
 from edgead.explain.spans import Spans
 from edgead.explain.tokenizer import Tokenizer
-from edgead.explain.words import date_range, rounded_range, summarise
+from edgead.explain.words import LIKE_LABELLED, date_range, rounded_range, summarise
 
 Observed = Mapping[int, Value]
 """Each column's value in the row, as the user knows it."""
@@ -181,7 +181,7 @@ class Interpreter:
         # A labelled kind of anomaly may be made of values that are each as expected.
         if voted and _is_expected(causes[0]):
             bare = [Cause(cause.column, cause.observed, [], cause.share) for cause in causes[:2]]
-            return f"like the labelled anomalies: {summarise(bare, violations)}"
+            return f"{LIKE_LABELLED}: {summarise(bare, violations)}"
         if len(causes) > 1 and self._is_bystander(causes[1]):
             causes = causes[:1]
         is_known = violations and violations[0].strength == 1 and (broken or self._anchors)

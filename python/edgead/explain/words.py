@@ -9,6 +9,7 @@ from edgead.explain.spans import DAY
 
 # A second cause is worth a reader's time only when it carries this much of the score.
 _MENTIONED_SHARE = 0.2
+LIKE_LABELLED = "like the labelled anomalies"
 _MANY_DAYS = 30
 
 

@@ -1,7 +1,7 @@
 """A whole log, scored, and the alerts that a gateway would have published for it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,9 +16,10 @@ from edgead.detect.base import Detector
 from edgead.detect.files import scored_batches
 from edgead.incidents.alerts import Alert, last_of, successors_in
 from edgead.incidents.book import Book
-from edgead.incidents.register import Watched
+from edgead.incidents.register import Event, Watched
 from edgead.incidents.rules import Rules
 from edgead.model.bundle import Group
+from edgead.tables.alignment import Placed
 from edgead.tables.table import positions_of
 
 GATEWAY = "backtest"
@@ -51,8 +52,17 @@ class ScoredLog:
     def score(
         cls, detectors: Sequence[Detector], table: object, options: ReadOptions, model: str = ""
     ) -> "ScoredLog":
+        return cls.of(detectors, scored_batches(detectors, table, options), model)
+
+    @classmethod
+    def of(
+        cls,
+        detectors: Sequence[Detector],
+        batches: Iterable[tuple[Placed, Results]],
+        model: str = "",
+    ) -> "ScoredLog":
         parts, lines, places, groups, done = [], [], [], {}, 0
-        for placed, results in scored_batches(detectors, table, options):
+        for placed, results in batches:
             lines.append(placed.inputs)
             if placed.group is None:
                 places.append(np.full(len(placed.inputs), -1))
@@ -84,6 +94,10 @@ class ScoredLog:
 
     @cached_property
     def alerts(self) -> list[Alert]:
+        return [event.alert for event in self.events]
+
+    @cached_property
+    def events(self) -> list[Event]:
         """In the order of publishing. Silence is timed by the rows' own times."""
         book, arrivals = Book(GATEWAY, self.watched(), rules=self.rules), self.results.times.copy()
         for rows in self.series.values():
@@ -95,7 +109,7 @@ class ScoredLog:
         else:
             order = arrivals.argsort(kind="stable")
             book.replay(self.results.take(order), arrivals[order].tolist())
-        return [event.alert for event in book.drain()]
+        return book.drain()
 
     @cached_property
     def spans(self) -> dict[str, list[Span]]:

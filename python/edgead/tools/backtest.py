@@ -36,11 +36,20 @@ class LabelledEvent:
     last_row: int
     """Of the table, from 0."""
     time: datetime | None
+    last_time: datetime | None
     outcome: Literal["caught", "already open", "missed"]
     alert: Alert | None = None
     """The first that was raised during the event."""
     delay_rows: int | None = None
     delay_seconds: float | None = None
+
+    @property
+    def delay(self) -> str:
+        """In words, if it was caught."""
+        seconds, rows = self.delay_seconds, self.delay_rows
+        if not rows:
+            return "" if rows is None else "at once"
+        return f"after {duration(seconds) if seconds else counted(rows, 'row')}"
 
 
 @dataclass(frozen=True)
@@ -137,7 +146,7 @@ def backtest(
         float(seconds.sum()) / SECONDS["week"] or math.nan,
         float(np.average(is_open, weights=seconds if seconds.any() else None)),
         table_rows,
-        None if labels is None else sorted(_events(log, labels), key=lambda e: e.first_row),
+        None if labels is None else labelled_events(log, labels),
         None if labels is None else log.false_alerts(labels),
     )
 
@@ -151,12 +160,17 @@ def _merged(learned: list[Alert], limits: list[Alert]) -> list[Alert]:
     return list(heapq.merge(sorted(limits, key=place), learned, key=place))
 
 
+def labelled_events(log: ScoredLog, labels: Mask) -> list[LabelledEvent]:
+    """In the table's order. `labels` are of rows."""
+    return sorted(_events(log, labels), key=lambda event: event.first_row)
+
+
 def _events(log: ScoredLog, labels: Mask) -> Iterator[LabelledEvent]:
     for name, rows in log.series.items():
         spans = log.spans.get(name, [])
         for start, stop in runs(labels[rows]):
-            first = log.results[rows.item(start)]
-            place = (name, first.row, log.results.rows.item(rows[stop - 1]), first.time)
+            first, last = log.results[rows.item(start)], log.results[rows.item(stop - 1)]
+            place = (name, first.row, last.row, first.time, last.time)
             if span := next((each for each in spans if start <= each.start < stop), None):
                 times = log.results.times[rows[[start, span.start]]]
                 seconds = None if np.isnan(times).any() else float(times[1] - times[0])
@@ -167,11 +181,7 @@ def _events(log: ScoredLog, labels: Mask) -> Iterator[LabelledEvent]:
 
 
 def _event_line(event: LabelledEvent) -> str:
-    outcome: str = event.outcome
-    if event.alert and event.delay_rows is not None:
-        seconds, rows = event.delay_seconds, event.delay_rows
-        delay = duration(seconds) if seconds else counted(rows, "row")
-        outcome += f" {f'after {delay}' if rows else 'at once'}, as {event.alert.kind}"
+    outcome = event.outcome + (f" {event.delay}, as {event.alert.kind}" if event.alert else "")
     rows_text = f"rows {event.first_row:,} to {event.last_row:,}"
     when = f"{_when(event.time, event.first_row)}  " * bool(event.time)
     return f"  {when}{event.device}  {rows_text}  {outcome}"

@@ -4,7 +4,6 @@ import pytest
 
 import edgead
 from edgead.data.options import ReadOptions
-from edgead.data.rows import Rows
 from edgead.detect.stream.introspection import encode, expected_ranges
 from edgead.tables.scoring import read_rows
 from edgead_export.simulation import simulate
@@ -27,7 +26,7 @@ def test_an_anomaly_has_the_range_that_its_cause_states(detector, series):
     results = detector.fresh().score_rows(series)
     row = int(results.scores[1000:].argmax()) + 1000
     cause = results[row].causes[0]
-    ranges = expected_ranges(detector, series, [range(row - 5, row + 1)], {})
+    ranges = expected_ranges(detector, series, [range(row - 5, row + 1)])
     assert cause.column == "temperature"
     assert ranges[row][:, detector.columns.index(cause.column)] == pytest.approx(
         cause.expected, abs=0.06
@@ -35,22 +34,13 @@ def test_an_anomaly_has_the_range_that_its_cause_states(detector, series):
 
 
 def test_normal_readings_lie_in_their_ranges_and_warm_up_has_none(detector, series):
-    ranges = expected_ranges(detector, series, [range(300, 700), range(400)], {})
+    ranges = expected_ranges(detector, series, [range(300, 700), range(400)])
     assert sorted(ranges) == list(range(700))
     low, high = np.array([ranges[row][:, :6] for row in range(700)]).transpose(1, 0, 2)
     assert np.isnan(low[[0, 600]]).all()
     values = series.values[20:600, :6]
     assert ((low[20:600] <= values) & (values <= high[20:600])).mean() > 0.9
     assert (np.median(high[20:600] - low[20:600], axis=0) < np.ptp(values, axis=0)).all()
-
-
-def test_a_snapshot_changes_no_range(detector, series):
-    scorer = detector.fresh()
-    scorer.score_rows(Rows(series.values[:1200], series.devices, series.times[:1200]))
-    snapshots, span = {1200: scorer.snapshot("default")}, range(2300, 2500)
-    whole, quick = (expected_ranges(detector, series, [span], each) for each in ({}, snapshots))
-    whole, quick = (np.array([each[row] for row in span]) for each in (whole, quick))
-    assert np.isclose(quick, whole, rtol=0.02, atol=0.02).mean() > 0.99
 
 
 def test_skipping_rows_changes_no_moment(detector, series):
@@ -60,3 +50,15 @@ def test_skipping_rows_changes_no_moment(detector, series):
         assert moment.attention == pytest.approx(every[row].attention, abs=0.01)
         assert moment.state == pytest.approx(every[row].state, abs=0.05)
     assert every[400].state != pytest.approx(every[999].state, abs=0.05)
+
+
+def test_wear_is_how_far_a_sensor_has_moved_since_training(detector):
+    log = pd.DataFrame(simulate(20_000, seed=1).readings)
+    log["temperature"] += np.linspace(0, 6, len(log))
+    scorer = detector.fresh()
+    for rows in read_rows(log, detector.schema, ReadOptions()):
+        scorer.score_rows(rows)
+    wear = scorer.wear("default")
+    assert 1.5 < wear["temperature"].amount < 6
+    assert max(wear, key=lambda name: abs(wear[name].deviations)) == "temperature"
+    assert (scorer.wear("stranger"), "valve" in wear) == ({}, False)

@@ -3,7 +3,7 @@
 Scoring keeps none of this, so the rows are run again, and as few of them as possible.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,9 +15,6 @@ from edgead.detect.stream.detector import StreamDetector
 from edgead.detect.stream.forecaster import attention_bias
 from edgead.detect.stream.pipeline import fill
 
-_SETTLING_ROWS = 1000
-"""A device without a clock cannot tell that it lost no rows, and its averages begin again."""
-
 
 class Moment(NamedTuple):
     attention: Singles
@@ -27,14 +24,13 @@ class Moment(NamedTuple):
 
 
 def expected_ranges(
-    detector: StreamDetector, series: Rows, spans: Iterable[range], snapshots: Mapping[int, bytes]
+    detector: StreamDetector, series: Rows, spans: Iterable[range]
 ) -> dict[int, Floats]:
     """For each row in `spans`, the low and high of each column: (2, columns), NaN in warm-up.
 
     For a reading out of range it is the one that a cause would state, and else the narrowest.
-    `snapshots` are the device's, each by the row that came next, and save scoring from the start.
     """
-    return _Probe(detector.group, detector.options).ranges(series, spans, snapshots)
+    return _Probe(detector.group, detector.options).ranges(series, spans)
 
 
 def encode(detector: StreamDetector, series: Rows, rows: Collection[int]) -> dict[int, Moment]:
@@ -42,16 +38,10 @@ def encode(detector: StreamDetector, series: Rows, rows: Collection[int]) -> dic
 
 
 class _Probe(StreamDetector):
-    def ranges(
-        self, series: Rows, spans: Iterable[range], snapshots: Mapping[int, bytes]
-    ) -> dict[int, Floats]:
+    def ranges(self, series: Rows, spans: Iterable[range]) -> dict[int, Floats]:
         found: dict[int, Floats] = {}
         done = 0
         for span in sorted(spans, key=lambda span: span.start):
-            latest = max((at for at in snapshots if at <= span.start - _SETTLING_ROWS), default=0)
-            if latest > done:
-                self.restore(str(series.devices), snapshots[latest])
-                done = latest
             rows = slice(done, span.stop)
             times = None if series.times is None else series.times[rows]
             for block in self._blocks(Rows(series.values[rows], series.devices, times)):
