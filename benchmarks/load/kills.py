@@ -13,7 +13,7 @@ from tests.support.ordeal import ordeal
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SETTINGS = """
-checkpoint_every = 0.075  # 15 rows, as the default is for a station that reports each minute
+checkpoint_every = 0.075  # as often as it will, which is twice a second, or every 100 rows
 
 [broker]
 url = "{url}"

@@ -145,6 +145,24 @@ def test_weeks_of_a_dismissed_defrost_hide_no_slight_fault(watch, hours, peak):
     assert 21 * DAY + 30 <= first.row < 21 * DAY + 60
 
 
+def test_a_defrost_that_is_dismissed_as_it_begins_may_finish_after_a_restart(watch):
+    gateway, table = watch(), defrost(defrost(freezer(3 * DAY), DAY, peak=5), 2 * DAY, peak=5)
+    judge(gateway.site, "dismiss", gateway.play(table[: DAY + 2])[0].id)
+    gateway.restart()
+    assert gateway.play(table[DAY + 2 :]) == []
+
+
+def test_a_fault_just_after_another_sensor_was_accepted_is_raised(watch):
+    table = add(freezer(2 * DAY), "room", DAY, [8] * DAY)
+    add(table, "temperature", DAY + 60, [4] * 100)
+    gateway = watch()
+    gateway.play(table[: DAY + 50])
+    gateway.site.accept("f", "room")
+    raised, *_ = gateway.play(table[DAY + 50 :])
+    assert raised.columns[0] == "temperature"
+    assert DAY + 60 <= raised.row < DAY + 60 + HOUR
+
+
 def test_accepting_one_sensor_leaves_anothers_fault_open(watch):
     table = add(thaw(freezer(6 * DAY), DAY, 5 * DAY), "room", DAY + 60, [8] * (5 * DAY - 60))
     gateway = watch()

@@ -163,9 +163,14 @@ class Book:
 
     def dismiss(self, verdict: Verdict, incident: Incident | None) -> None:
         """`incident` is the one that the verdict is on, if it is still open."""
+        for pattern in verdict.patterns:
+            if incident and pattern.column in incident.columns:  # the rest of it belongs to it
+                pattern.unfinished = (
+                    incident.course.tracks[pattern.column],
+                    incident.raised.severity,
+                )
         self.excuses.add(verdict)
         if incident:
-            self.excuses.let_finish(verdict, incident)
             self._register.clear(incident, "dismissed", "dismissed: this is normal")
 
     def forget(self, device: Watched, why: str) -> None:
@@ -188,7 +193,7 @@ class Book:
         for incident in [*self._scored(name), *self._register.find(name, "limit")]:
             self._register.clear(incident, reason, why)
         self.limits.forget(name)
-        self.excuses.episodes.pop(name, None)
+        self.excuses.end_episodes(name)
 
     def _follow(self, results: Results) -> Iterator[Watched]:
         """Yields each row's device just before the row counts."""

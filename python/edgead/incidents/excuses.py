@@ -18,7 +18,7 @@ import msgspec
 from edgead.data.results import JOIN_WITHIN
 from edgead.incidents.alerts import Alert, Severity
 from edgead.incidents.course import Course, Span, Track, departure, is_unexpected, offset
-from edgead.incidents.register import Incident, Watched
+from edgead.incidents.register import Watched
 from edgead.incidents.rules import Rules
 from edgead.incidents.severity import at_once, is_graver
 
@@ -37,6 +37,8 @@ class Pattern(msgspec.Struct):
     column: str
     is_stuck: bool
     span: Span
+    unfinished: tuple[Track, Severity] | None = None
+    """Of an alarm that was dismissed while open and still goes on: how it then stood."""
 
     def covers(self, track: Track, counters: Collection[str]) -> bool:
         if (track.cause.column, track.kind == "stuck") != (self.column, self.is_stuck):
@@ -86,8 +88,8 @@ class _Episode:
 
     since: float | None
     track: Track
-    unfinished: tuple[Verdict, Pattern, Severity, int] | None = None
-    """If it was dismissed while open: how grave it was, and its rows until then."""
+    unfinished: tuple[Verdict, Pattern] | None = None
+    """The pattern that it is yet to complete."""
     is_bystander: bool = False
     is_passing: bool = False
     """Whether it fits a dismissed pattern that comes and goes, and is no new level."""
@@ -110,6 +112,12 @@ class Excuses:
         self.remove(verdict.ids[0])
         self.verdicts[verdict.ids[0]] = verdict
         self._patterns.setdefault(verdict.device, []).extend(verdict.patterns)
+        for pattern in verdict.patterns:
+            if pattern.unfinished:
+                episode = _Episode(
+                    verdict.since, deepcopy(pattern.unfinished[0]), (verdict, pattern)
+                )
+                self.episodes.setdefault(verdict.device, {})[pattern.column] = episode
 
     def remove(self, origin: str) -> None:
         self.changed.add(origin)
@@ -131,6 +139,10 @@ class Excuses:
                 return True
         return False
 
+    def end_episodes(self, name: str) -> None:
+        for episode in self.episodes.pop(name, {}).values():
+            self._finish(episode)
+
     def passing_sensors(self) -> dict[str, list[str]]:
         """By device, those that now go through a dismissed pattern."""
         return {
@@ -138,14 +150,6 @@ class Excuses:
             for name, episodes in self.episodes.items()
             if (columns := [column for column, each in episodes.items() if each.is_passing])
         }
-
-    def let_finish(self, verdict: Verdict, incident: Incident) -> None:
-        """The rest of an incident that is dismissed while open is part of its pattern."""
-        for pattern in (each for each in verdict.patterns if each.column in incident.columns):
-            track = deepcopy(incident.course.tracks[pattern.column])
-            unfinished = (verdict, pattern, incident.raised.severity, track.rows)
-            episode = _Episode(incident.course.since, track, unfinished)
-            self.episodes.setdefault(verdict.device, {})[pattern.column] = episode
 
     def sift(
         self,
@@ -186,9 +190,8 @@ class Excuses:
                 raised.append(Course(episode.since, tracks={column: track}))
         for ended in before.values():
             if ended.unfinished:
-                verdict, pattern, *_ = ended.unfinished
-                pattern.span = ended.track.span
-                self.changed.add(verdict.ids[0])
+                ended.unfinished[1].span = ended.track.span
+                self._finish(ended)
         if excused:
             self.episodes[device.name] = excused
         # The detector has counted these as false alarms, but not those that it knows for harmless.
@@ -201,21 +204,26 @@ class Excuses:
 
     def _is_dismissed(self, device: Watched, episode: _Episode) -> bool:
         track = episode.track
-        if episode.unfinished:
-            verdict, pattern, severity, rows_before = episode.unfinished
+        if episode.unfinished and (pattern := episode.unfinished[1]).unfinished:
+            then, severity = pattern.unfinished
             span, grace = track.span, max(_LEAST_GRACE_ROWS, int(GRACE / device.period))
             if not is_graver(at_once(track, device.counters), severity):
-                if track.rows < rows_before + grace:
+                if track.rows < then.rows + grace:
                     return True
                 if span.has_rested or span.rows < grace:
                     pattern.span = deepcopy(span)
                 elif pattern.allows(track, device.counters):  # it is no episode, but a level
                     pattern.span.most_rows = pattern.span.most_far_rows = sys.maxsize
-                self.changed.add(verdict.ids[0])
-            episode.unfinished = None
+            self._finish(episode)
         fits = [p for p in self._patterns.get(device.name, ()) if p.covers(track, device.counters)]
         episode.is_passing = bool(fits) and all(p.span.most_rows < sys.maxsize for p in fits)
         return bool(fits)
+
+    def _finish(self, episode: _Episode) -> None:
+        if episode.unfinished:
+            verdict, pattern = episode.unfinished
+            episode.unfinished = pattern.unfinished = None
+            self.changed.add(verdict.ids[0])
 
     def _is_harmless(self, device: Watched, track: Track) -> bool:
         way = self._rules.way_of(device.name, track.cause.column)

@@ -170,7 +170,7 @@ class StreamDetector(Detector):
     def accept(self, device: str, column: str | None = None) -> None:
         """Take what `device` does from now on as normal. It calibrates, and says so.
 
-        With a `column`, only that is accepted, and the others are watched as before.
+        With a `column`, only that is accepted, and the others keep their alarms.
         """
         index = None if column is None else self.schema.position(column)
         if column is not None and index is None:
