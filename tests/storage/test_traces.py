@@ -3,7 +3,7 @@ import numpy as np
 from edgead.data.rows import UNSEEN, Rows
 from edgead.data.schema import Column, Role, Schema
 from edgead.storage import traces
-from edgead.storage.history import History, HistoryConfig
+from edgead.storage.history import History, HistoryConfig, read_history
 from edgead.storage.segments import Entry
 from tests.support.plant import NOON
 
@@ -43,9 +43,19 @@ def test_a_long_span_is_thinned_evenly_within_the_effort(tmp_path, monkeypatch):
     blocks.clear()
     monkeypatch.setattr(traces, "EFFORT", 2e5)
     assert np.diff(trace(history, "a", 0, 14 * DAY).times).max() < 12 * 3600
-    assert len(blocks) <= 50
+    assert len(blocks) <= 51
     blocks.clear()
     assert (len(trace(history, "nobody", 0, 14 * DAY)), blocks) == (0, [])
+
+
+def test_one_of_a_thousand_devices_is_read_without_most_of_the_others(tmp_path, monkeypatch):
+    names, read, sizes = list(map(str, range(1000))), Entry.read, []
+    history = filled(tmp_path, 0.25, names, 3600)
+    history.write(NOON + DAY / 4)
+    assert [row[0] for row in read_history(tmp_path)] == 6 * names
+    monkeypatch.setattr(Entry, "read", lambda entry: sizes.append(entry.length) or read(entry))
+    assert len(trace(history, "7", 0, DAY)) == 6
+    assert sum(sizes) < history.written / 4
 
 
 def test_rows_of_an_earlier_model_are_given_in_the_present_ones_columns(tmp_path):

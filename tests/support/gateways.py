@@ -113,9 +113,12 @@ class GatewayProcess:
 
         wait_until(logged, what=f"{text!r} in the log")
 
+    @property
+    def http_url(self):
+        return re.search(r"serving HTTP on (\S+)", self.log)[1]
+
     def status(self):
-        url = re.search(r"serving HTTP on (\S+)", self.log)[1]
-        return json.loads(fetch(f"{url}/status")[1])
+        return json.loads(fetch(f"{self.http_url}/status")[1])
 
     def wait_for_messages(self, count, timeout=PATIENCE):
         def arrived():

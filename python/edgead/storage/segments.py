@@ -5,6 +5,7 @@ blocks that it touches.
 """
 
 import logging
+import math
 import mmap
 import os
 import re
@@ -13,6 +14,7 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -31,6 +33,7 @@ _HEAD = struct.Struct("<4sHIIQdd")
 """The magic, version, length, checksum, batch, and the earliest and latest time."""
 _ROSTER_BYTES = 32
 """A body begins with a bit for each of its devices, so that a reader of one can pass it by."""
+_DEVICES_PER_BLOCK = 200
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.rows")
 
 
@@ -47,7 +50,7 @@ class Block:
     """Rows of one device group, from the batch that one write gathered."""
 
     batch: int
-    """Later batches have higher numbers."""
+    """When it was written, in milliseconds. Later batches have higher numbers."""
     columns: Sequence[Column]
     names: Sequence[str]
     table: Floats
@@ -69,6 +72,17 @@ class Block:
         return self.table.compress(is_asked & (since <= self.times) & (self.times <= until), 0)
 
     def encode(self, rows: Indices) -> bytes:
+        """Many devices make several blocks, each with a part of the roster."""
+        devices = self.devices[rows]
+        count = -(-len(np.unique(devices)) // _DEVICES_PER_BLOCK)
+        parts = self._bits[devices] * count // (8 * _ROSTER_BYTES)
+        return b"".join(self._encode(rows[parts == part]) for part in np.unique(parts))
+
+    @cached_property
+    def _bits(self) -> Indices:
+        return np.fromiter(map(_bit_of, self.names), np.intp)
+
+    def _encode(self, rows: Indices) -> bytes:
         table = self.table[rows]
         named, table[:, 1] = np.unique(self.devices[rows], return_inverse=True)
         places = set(table[:, 0].tolist()) if self.unseen else ()
@@ -78,7 +92,7 @@ class Block:
             table.T.astype("<f8").tobytes(),
             [each for each in self.unseen if each[0] in places],
         )
-        roster = sum(1 << bit for bit in set(map(_bit_of, packed.names)))
+        roster = sum(1 << bit for bit in set(self._bits[named].tolist()))
         body = roster.to_bytes(_ROSTER_BYTES, "little")
         body += zlib.compress(msgspec.msgpack.encode(packed), level=1)
         span = table[:, 2].min(), table[:, 2].max()
@@ -131,6 +145,13 @@ class Segment:
     @property
     def path(self) -> Path:
         return self.folder / f"{self.serial:08d}-{self.day}-{self.tier}.rows"
+
+    def begun_at(self) -> float:
+        """By the gateway's clock, or infinity if that cannot be read."""
+        with suppress(FileNotFoundError, struct.error), self.path.open("rb") as file:
+            magic, _, _, _, batch, *_ = _HEAD.unpack(file.read(_HEAD.size))
+            return batch / 1000 if magic == _MAGIC else math.inf
+        return math.inf
 
     def append(self, data: bytes) -> None:
         handle = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

@@ -4,7 +4,6 @@ The coarsest tier is read first, then all rows round alerts, and then finer tier
 the effort allows.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -19,6 +18,8 @@ ENOUGH_ROWS = 1000
 EFFORT = 24e6
 """In bytes to unpack."""
 _EFFORT_PER_BLOCK = 4000
+_GOLDEN = 0.6180339887498949
+"""Picks evenly, and never in step with the turns in which devices report."""
 _DAY = 86_400
 
 
@@ -43,7 +44,8 @@ def read_trace(
     segments = [each for each in Segment.all_in(history.folder) if each.day in days]
     effort, evenly_spread = EFFORT, 0
     for tier in (COARSEST, DETAIL, *reversed(range(COARSEST))):
-        entries = (e for s in segments if s.tier == tier for e in s.entries(*span, device))
+        recent = _since(written[0], [each for each in segments if each.tier == tier])
+        entries = (entry for each in recent for entry in each.entries(*span, device))
         chosen = _affordable(entries, effort, is_needed=not evenly_spread and tier != DETAIL)
         if chosen is not None:
             effort -= _cost(chosen)
@@ -56,11 +58,19 @@ def read_trace(
     return Rows(table[:, 1:], device, table[:, 0])
 
 
+def _since(written: float, segments: list[Segment]) -> Iterator[Segment]:
+    for segment in reversed(segments):
+        yield segment
+        if segment.begun_at() < written:
+            return
+
+
 def _affordable(entries: Iterator[Entry], effort: float, is_needed: bool) -> list[Entry] | None:
-    """All of a tier, or none. Of the first that has rows, every so many will do."""
+    """All of a tier, or none. Of the first that has rows, an even share will do."""
     if is_needed:
         every = list(entries)
-        return every[:: math.ceil(_cost(every) / max(effort, EFFORT / 4)) or 1]
+        share = max(effort, EFFORT / 4) / (_cost(every) or 1)
+        return [entry for number, entry in enumerate(every) if number * _GOLDEN % 1 < share]
     some = list(islice(entries, int(max(effort, 0) // _EFFORT_PER_BLOCK) + 1))
     return some if _cost(some) <= effort else None
 
