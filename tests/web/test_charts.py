@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from edgead.data.schema import Column, Role
 from edgead.web.axes import TimeAxis
+from edgead.web.cards import SENSORS_DRAWN
 from edgead.web.charts import sensor_panel
 from edgead.web.thinning import breaks, thin
+from edgead_export.report.streams import CLOSE_UPS
 
 FLOW = Column("flow", Role.MEASUREMENT)
 
@@ -84,3 +86,11 @@ def test_dots_are_the_readings_outside_their_band_during_the_fault():
     x, values = np.arange(5.0), np.array([9, 1, 9, 1, -9.0])
     panel = sensor_panel(TimeAxis(0, 4, None), FLOW, x, values, np.tile([0, 2.0], (5, 1)), (1, 4))
     assert points(panel.dots)[:, 0] == pytest.approx([500, 1000])
+
+
+def test_the_most_tangled_charts_leave_a_report_room_under_10_mb():
+    chance, x = np.random.default_rng(0), np.arange(1e5)
+    values, middle = chance.normal(size=(2, len(x)))
+    expected = middle[:, None] + [-0.1, 0.1]
+    panel = sensor_panel(TimeAxis(0, len(x), None), FLOW, x, values, expected, (0, len(x)))
+    assert CLOSE_UPS * (SENSORS_DRAWN + 1) * len(panel.line + panel.band + panel.dots) < 7e6

@@ -10,11 +10,13 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from edgead.incidents.rules import Limit
 from edgead.web.live import DEVICES_LISTED, spark
 from tests.support.brokers import wait_until
 from tests.support.browser import DESKTOP, PHONE, Tab, opened
 from tests.support.gateways import ALERTS, fetch, on_topic, plant_rows, send
 
+TOO_HOT = Limit(column="temperature", above=100)
 HOSTILE = "<img src=x onerror=alert(1)><script>\"'&"
 
 
@@ -279,6 +281,29 @@ def test_it_updates_draws_and_acts_in_firefox(running, peer, firefox, cli):
         find("#open [id^=confirm] button").click()
         wait_until(lambda: "confirmed" in find("#open summary").text)
         assert find("#open .trace").is_displayed()
+
+
+@pytest.mark.parametrize("history", [True, False, "broken"])
+def test_every_kind_of_incident_has_a_page_whatever_the_history(running, peer, history):
+    rows = plant_rows(300, faults=[range(100, 105), range(295, 300)])
+    with running(silent_after=30.0, history=bool(history), alarms=[TOO_HOT]) as gateway:
+        view = gateway.view
+        if history == "broken":
+            (view.state_folder / "history").write_text("no folder")
+        send(peer, gateway, "pump1", rows)
+        peer.publish_all(on_topic("fridge", [{"temperature": 500}] * 2))
+        wait_until(lambda: "fridge" in view.site.book.open)
+        view.site.silence.clock += 60
+        wait_until(lambda: view.devices()[0].state == "silent")
+        incidents = [each.raised for each in (*view.open_incidents(), *view.past_incidents())]
+        assert {"anomaly", "limit", "silent"} <= {alert.kind for alert in incidents}
+        for alert in incidents:
+            _, page = fetch(f"{gateway.http_url}/?incident={alert.id}")
+            assert "edgead confirm" in page
+            is_drawn = alert.kind != "silent" and alert.device == "pump1" and history is True
+            assert ('class="band" d="M' in page) >= is_drawn
+        for name in ("pump1", "fridge"):
+            assert "above its limit of 100" in fetch(f"{gateway.http_url}/?device={name}")[1]
 
 
 def test_a_sparkline_ends_at_the_right_and_breaks_where_there_is_no_score():

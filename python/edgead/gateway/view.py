@@ -9,6 +9,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Literal
 
 import numpy as np
 
+from edgead.data.errors import DataError
 from edgead.data.results import STATUSES
 from edgead.data.rows import Rows
 from edgead.data.schema import Column
@@ -107,10 +109,11 @@ class GatewayView:
     ) -> Rows:
         """A device's rows of that time, which had all come `by` then on the gateway's clock."""
         device, history = self.site.devices.get(name), self.site.history
-        if device is None or history is None:
-            return Rows(np.empty((0, len(columns))), name, np.empty(0))
-        written = since - max(0.0, _lead(device)), by or max(time.time(), self.site.now)
-        return read_trace(history, name, columns, (since, until), written)
+        if device and history:
+            written = since - max(0.0, _lead(device)), by or max(time.time(), self.site.now)
+            with suppress(OSError, DataError):  # a failing disk must not take the page with it
+                return read_trace(history, name, columns, (since, until), written)
+        return Rows(np.empty((0, len(columns))), name, np.empty(0))
 
     def command(self, action: Action, subject: str, until: float, sensor: str | None) -> str:
         """It goes the way of the command line's, and so waits for the loop's answer."""
