@@ -12,6 +12,7 @@ from edgead.gateway.config import Config
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
 from edgead.payloads.sparkplug_pb2 import Payload
+from edgead.web.live import LivePage, Reader
 from tests.support.brokers import Peer, wait_until
 from tests.support.gateways import ALERTS, TOPIC, alerts, on_topic
 from tests.support.released import RELEASED, lines
@@ -124,6 +125,15 @@ def test_the_state_keeps_its_name_and_incidents_through_two_starts(start):
         by_key = {(alert.id, alert.event): plain(alert) for alert in kept}
         assert all(holds(by_key[alert["id"], alert["event"]], alert) for alert in TOLD)
         assert all(each.raised_at <= each.cleared_at for each in past)
+
+
+def test_the_live_page_shows_each_incident_that_was_stored(start):
+    with start() as gateway:
+        page = LivePage(view := gateway.view)
+        for incident in (*view.open_incidents(), *view.past_incidents()):
+            alert = incident.raised
+            assert f"edgead confirm {alert.id}" in page.render({"incident": alert.id}, Reader())
+            assert alert.id in page.render({"device": alert.device}, Reader())
 
 
 def test_the_pending_alert_is_sent_and_open_incidents_clear_under_their_ids(start, peer):

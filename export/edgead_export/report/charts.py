@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import matplotlib.style
@@ -17,11 +17,10 @@ from edgead.data.results import THRESHOLD
 
 INK, FAINT, LINE, ACCENT, GOOD = "#1b2430", "#5a6573", "#dde1e6", "#1f5fa8", "#1b7343"
 PALE = "#9db4cf"
-NARROW = 520
-"""Pixels."""
 THRESHOLDS = THRESHOLD * np.array([0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2, 3, 4, 6, 8])
 
-_LEFT, _RIGHT, _TITLE, _BOTTOM = 62, 22, 22, 40
+_WIDTH, _LEFT, _RIGHT, _TITLE, _BOTTOM = 520, 62, 22, 22, 40
+"""Pixels."""
 _STYLE = {
     "font.size": 12,
     "svg.fonttype": "none",
@@ -47,16 +46,11 @@ def style() -> Iterator[None]:
         yield
 
 
-def panels(width: int, heights: Sequence[int]) -> list[Axes]:
-    """Axes one above the other. Fixed margins draw in half the time that fitted ones take."""
-    total = sum(heights) + _TITLE * len(heights) + _BOTTOM
-    figure = Figure((width / 72, total / 72), dpi=72)
-    found, top = [], total
-    for height in heights:
-        top -= _TITLE + height
-        box = (_LEFT / width, top / total, 1 - (_LEFT + _RIGHT) / width, height / total)
-        found.append(figure.add_axes(box))
-    return found
+def new_axes(height: int) -> Axes:
+    """Fixed margins draw in half the time that fitted ones take."""
+    total = _TITLE + height + _BOTTOM
+    box = (_LEFT / _WIDTH, _BOTTOM / total, 1 - (_LEFT + _RIGHT) / _WIDTH, height / total)
+    return Figure((_WIDTH / 72, total / 72), dpi=72).add_axes(box)
 
 
 def image(axes: Axes) -> str:
@@ -84,7 +78,7 @@ def count_axis(axis: Axis, ticks: int = 4) -> None:
 @style()
 def threshold_curve(noun: str, counts: Mapping[float, tuple[int, int]], has_labels: bool) -> str:
     """`counts` holds, by threshold, how many there are and how many of those are on labels."""
-    (axes,) = panels(NARROW, [170])
+    axes = new_axes(170)
     title(axes, noun)
     thresholds, (total, labelled) = list(counts), zip(*counts.values(), strict=True)
     axes.plot(thresholds, total, "o-", color=ACCENT, markersize=4, label="all", clip_on=False)

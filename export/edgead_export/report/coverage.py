@@ -63,8 +63,8 @@ def blind_spots(devices: Sequence[Coverage], unread: int, absent: Sequence[str])
     if young := [each for each in devices if each.calibrating]:
         share = sum(each.calibrating for each in young) / sum(each.rows for each in young)
         yield (
-            f"{counted(len(young), 'device')} that training did not see spent {share:.0%} of the "
-            f"time calibrating, when only gross faults show: {listing(_names(young))}."
+            f"{counted(len(young), 'device')} that training did not see ({listing(_names(young))}) "
+            f"spent {share:.0%} of the time calibrating, when a fault may be learned as normal."
         )
     if absent:
         yield f"Training knew {listing(absent)}, of which the log has no row."

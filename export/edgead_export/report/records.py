@@ -209,7 +209,7 @@ def _close_up(row: Listed) -> RowCloseUp:
 
 @charts.style()
 def _histogram(scores: Floats, labels: Mask) -> str:
-    (axes,) = charts.panels(charts.NARROW, [170])
+    axes = charts.new_axes(170)
     charts.title(axes, "rows")
     ceiling = float(np.clip(scores.max(initial=0), 2 * THRESHOLD, charts.THRESHOLDS[-1]))
     edges = np.arange(0, ceiling + 0.1, THRESHOLD / 16)

@@ -58,7 +58,7 @@ def _chart(states: Floats, labels: Mask) -> str:
 
     perplexity = min(30.0, (len(states) - 1) / 3)
     points = TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(states)
-    (axes,) = charts.panels(charts.NARROW, [300])
+    axes = charts.new_axes(300)
     for chosen, colour, text in (
         (~labels, charts.PALE, "normal"),
         (labels, charts.GOOD, "labelled"),

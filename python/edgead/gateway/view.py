@@ -98,10 +98,8 @@ class GatewayView:
             return None
         period = device.timing.period if device.timing else device.usual or device.period
         now = time.time() + _lead(device)
-        lane = device.lane
-        wear = (
-            lane.detector.wear(name) if lane and isinstance(lane.detector, StreamDetector) else {}
-        )
+        detector = lane.detector if (lane := device.lane) else None
+        wear = detector.wear(name) if isinstance(detector, StreamDetector) else {}
         return DeviceDetail(device.schema.inputs, period, now, bool(self.site.history), wear)
 
     def trace(

@@ -4,7 +4,7 @@ All places are shares of the width and the height, so one drawing fits a phone, 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +54,7 @@ class Panel:
 class Chart:
     axis: TimeAxis
     panels: Sequence[Panel]
-    marks: Sequence[Mark] = field(default=())
+    marks: Sequence[Mark] = ()
 
 
 def sensor_panel(
