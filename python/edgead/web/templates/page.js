@@ -45,9 +45,11 @@ function update(node, fresh) {
   for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
 
   // A child goes on as the fresh one with its id, or else as the next of its kind.
-  const kin = Map.groupBy(node.childNodes, (child) => child.id || child.nodeName);
+  const kin = new Map();
+  const key = (child) => child.id || child.nodeName;
+  for (const child of node.childNodes) kin.set(key(child), [...(kin.get(key(child)) ?? []), child]);
   const children = [...fresh.childNodes].map((child) => {
-    const present = kin.get(child.id || child.nodeName)?.shift();
+    const present = kin.get(key(child))?.shift();
     return present?.nodeName === child.nodeName ? update(present, child) : child;
   });
   for (const child of [...node.childNodes]) if (!children.includes(child)) child.remove();
