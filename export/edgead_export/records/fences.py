@@ -22,6 +22,8 @@ _STRETCH, _VALLEY_DEPTH = 8, 6
 """So many values in a row span a valley if they take that many times the room of some beyond."""
 _LEAST_CAUGHT = 0.3
 """Only a tight rule may call a row faulty."""
+_NEAR_ZERO = 0.1
+"""Of a column's median size."""
 _STRAY_SHARE, _MOST_STATES = 0.15, 40
 _SIGN_REACH, _FEWEST_NEGATIVE = 4, 5
 
@@ -34,7 +36,11 @@ def beyond_fences(
     for rule in choose_rules(
         tokenizer, values, _fences, rng, least_caught=_LEAST_CAUGHT, faulty=True
     ):
-        yield _outside(rule, Groups.of(rule, tokenizer, values, tokens)), rule.involved
+        rows = _outside(rule, Groups.of(rule, tokenizer, values, tokens))
+        if rule.is_product:  # where every term is next to 0, a little noise makes any ratio
+            terms = np.abs(values[:, rule.columns])
+            rows = rows[(terms[rows] > _NEAR_ZERO * np.nanmedian(terms, axis=0)).any(axis=1)]
+        yield rows, rule.involved
     yield from _stray_states(tokenizer, tokens)
 
 

@@ -18,10 +18,13 @@ _POOLED_ROWS = 4
 """What the other groups' scale counts for, beside a group's own rows."""
 _CAUGHT_SURPRISE = 7.5
 _LEAST_CAUGHT = 0.002
+_ROWS_FOR_A_RULE = 100
+"""Few rows keep many rules by chance, so the fewer they are, the more a rule must catch."""
 
 
 def choose_limits(tokenizer: Tokenizer, normal: Floats, rng: np.random.Generator) -> list[Rule]:
-    return choose_rules(tokenizer, normal, _bounds, rng, least_caught=_LEAST_CAUGHT, faulty=False)
+    least = max(_LEAST_CAUGHT, (_ROWS_FOR_A_RULE / len(normal)) ** 2)
+    return choose_rules(tokenizer, normal, _bounds, rng, least_caught=least, faulty=False)
 
 
 def fit_limits(rules: Sequence[Rule], tokenizer: Tokenizer, normal: Floats) -> Limits:

@@ -8,7 +8,7 @@ import edgead
 from edgead_export import fit_records
 from edgead_export.records.screening import find_faults
 from edgead_export.records.spans import fit_spans
-from tests.support.records import orders
+from tests.support.records import orders, station
 from tests.support.tables import records
 
 ROWS = 2000
@@ -85,6 +85,11 @@ def test_faults_are_found_also_when_they_repeat(name, share):
 def test_long_tails_counts_and_mostly_zero_columns_hold_no_faults(draw, seed):
     values = draw(np.random.default_rng(seed), (ROWS, 3))
     assert found_in(pd.DataFrame(values, columns=list("abc"))).mean() < 0.005
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_on_values_next_to_zero_breaks_no_ratio(seed):
+    assert found_in(station(600, seed)[["x", "y", "kind"]]).sum() <= 1
 
 
 def test_a_rare_category_may_have_numbers_of_its_own():
