@@ -19,16 +19,16 @@ ANY_NOVELTY: Shares = {
     "isolation": 4,
     "distance": 4,
     "surprise": 3,
-    "worst_cell": 2,
+    "misfit": 1.5,
     "mean_cell": 2,
-    "relief": 1,
+    "worst_cell": 1,
 }
-WRONG_CELLS: Shares = {"isolation": 4, "surprise": 4, "worst_cell": 4, "relief": 2, "mean_cell": 1}
+WRONG_CELLS: Shares = {"isolation": 4, "surprise": 4, "worst_cell": 4, "relief": 2, "misfit": 1}
 """For where labels or a stream's detector see to the rows that are strange as a whole."""
-OWN_FAULTS: Shares = {"remoteness": 6, "surprise": 2, "mean_cell": 2, "deviation": 1}
+OWN_FAULTS: Shares = {"distance": 5, "remoteness": 3, "misfit": 1}
 """For an audit. Faults that resemble each other are not isolated, but they are remote."""
 
-_LEAST_UNIT = 0.25
+_LEAST_UNIT = 0.1
 """A signal that hardly varied in training must not be magnified."""
 _VOTE_LEVELS = np.linspace(0.2, 0.7, 51)
 _USUAL_VOTE_LEVEL = 0.4
@@ -81,8 +81,7 @@ def rarity_floors(tokenizer: Tokenizer, tokens: Tokens, tail: Tail) -> Floats:
     """
     sizes = np.diff(tokenizer.offsets)
     counts = np.bincount(tokens.ravel(), minlength=len(tokenizer.known))
-    is_kind = np.repeat(tokenizer.gains == 0, sizes)
-    is_kind[tokenizer.offsets[1:] - 1] = True
+    is_kind = ~tokenizer.is_number
     seen_once = np.add.reduceat(is_kind & (counts == 1), tokenizer.offsets[:-1])
     levels = [tail.level((count + 0.1) / len(tokens)) for count in seen_once]
     return np.where(is_kind & (counts == 0), np.repeat(levels, sizes), 0.0)
@@ -90,10 +89,10 @@ def rarity_floors(tokenizer: Tokenizer, tokens: Tokens, tail: Tail) -> Floats:
 
 def _fit_votes(signals: Signals, labels: Mask) -> Votes:
     """The level is that of the best smoothed F1, drawn to the usual where anomalies are few."""
-    vote = Vote(confidence(labels))
+    vote = Vote()
     votes = vote(signals.forest, signals.linear, signals.logit)
     flagged = [np.clip((votes - level) / 0.2 + 0.5, 0, 1) for level in _VOTE_LEVELS]
     f1 = [2 * each[labels].sum() / (each.sum() + labels.sum()) for each in flagged]
-    trust = vote.confidence
+    trust = confidence(labels)
     level = float(trust * _VOTE_LEVELS[np.argmax(f1)] + (1 - trust) * _USUAL_VOTE_LEVEL)
     return Votes(vote, fit_tail(votes[~labels]), level, float((votes[labels] >= level).mean()))

@@ -19,8 +19,8 @@ class Corrupter:
         self._spreads = 1 / (KNEE * np.where(self._is_state, 1.0, tokenizer.gains))
         self._lows, self._highs = np.nan_to_num([np.fmin.reduce(normal), np.fmax.reduce(normal)])
 
-    def __call__(self, values: Floats) -> tuple[Floats, Mask, Mask]:
-        """The corrupted rows, the cells that were drawn, and those of them that changed."""
+    def __call__(self, values: Floats) -> tuple[Floats, Mask]:
+        """The corrupted rows, and the cells that changed."""
         rng, (rows, columns) = self._rng, values.shape
         counts = np.minimum(rng.choice(_CELLS_PER_ROW, (rows, 1)), max(1, columns // 2))
         is_thorough = rng.random(counts.shape) < _THOROUGH_SHARE
@@ -29,7 +29,7 @@ class Corrupter:
         corrupted = values.copy()
         corrupted[drawn] = self._replacements(values[drawn], np.nonzero(drawn)[1])
         changed = (corrupted != values) & ~(np.isnan(corrupted) & np.isnan(values))
-        return corrupted, drawn, changed
+        return corrupted, changed
 
     def _replacements(self, old: Floats, columns: Indices) -> Floats:
         rng, size = self._rng, len(old)

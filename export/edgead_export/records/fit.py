@@ -139,7 +139,7 @@ def fit_model(
         typical = find_core(tokenizer, tokens, numbers)
     folds, reference = cross_fit(tokenizer, values, normal, typical, rng, quick=quick)
     with seeded(settings.seed):
-        encoder = train_encoder(tokenizer, values, labels, folds, settings)
+        encoder = train_encoder(tokenizer, values, normal, folds, settings)
     inputs = [
         graph_inputs(Modes(*fold.reference.mixture), tokens[fold.rows], numbers[fold.rows])[0]
         for fold in folds

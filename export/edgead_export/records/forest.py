@@ -1,4 +1,4 @@
-"""With labels, a small forest and a linear model vote beside [CLS], which needs many anomalies.
+"""With labels, a small forest and a linear model vote on how like the anomalies a row is.
 
 The forest finds the sharp limits that labels often follow, and its out-of-bag votes give an honest
 threshold. It joins the graph as one node, which also says how much each column added to the vote.
@@ -16,7 +16,6 @@ from sklearn.tree import DecisionTreeClassifier
 from edgead.data.rows import Floats, Indices, Mask, Singles
 from edgead.detect.records.encoder import EVIDENCE
 from edgead.explain.tokenizer import Tokenizer, Tokens
-from edgead_export.records.learning import anomaly_weight
 
 _LEAST_TREES, _MOST_TREES = 24, 64
 _MOST_LEAVES = 96
@@ -48,7 +47,8 @@ class Forest:
         rng, (rows, self._columns) = np.random.default_rng(seed), tokens.shape
         self._codes = _token_codes(tokenizer, tokens, labels)
         features = (evidence + self._codes[tokens]).reshape(rows, -1)
-        weights = np.where(labels, anomaly_weight(labels), 1.0)
+        # Halfway to balancing the classes, which suits F1 better than either extreme.
+        weights = np.where(labels, np.sqrt((~labels).sum() / labels.sum()), 1.0)
         self._numbers = EVIDENCE * np.arange(self._columns) + _NUMBER
         with_deviations = np.append(self._numbers, self._numbers - 1)
 

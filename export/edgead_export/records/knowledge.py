@@ -57,7 +57,8 @@ def _dependence(support: Counts, tokenizer: Tokenizer, rows: int) -> Floats:
 def build_expectations(
     encoder: RecordEncoder, tokenizer: Tokenizer, normal: Floats, rng: np.random.Generator
 ) -> Expectations:
-    head = torch.cat([encoder.state_head.weight, encoder.state_head.bias[:, None]], dim=1)
+    states = encoder.transformer.state_head
+    head = torch.cat([states.weight, states.bias[:, None]], dim=1)
     bounds = np.nan_to_num(np.stack([np.fmin.reduce(normal), np.fmax.reduce(normal)], axis=1))
     sample = normal[rng.integers(len(normal), size=_SAMPLE)]
     densities = [

@@ -1,7 +1,7 @@
-"""Training the encoder to find corrupted cells and, where there are labels, anomalous rows."""
+"""Training the encoder on normal rows: first to predict cells, then to find corrupted ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,123 +14,112 @@ from edgead.data.rows import Floats, Indices, Mask
 from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.tokenizer import Tokenizer
 from edgead_export.records.corruption import Corrupter
-from edgead_export.records.encoder import RecordEncoder, RecordOutputs
+from edgead_export.records.encoder import FREEDOM, Prediction, RecordEncoder
 from edgead_export.records.folds import Fold
 from edgead_export.records.settings import RecordSettings
 from edgead_export.training import best_device, train
 
 _VALIDATION_SHARE = 0.15
-_VALIDATION_BATCHES = 2
+_VALIDATION_BATCHES = 5
 _MOST_ATTENTION = 1 << 20
 """Per batch. Very wide tables train on fewer rows at a time."""
-_STATE_WEIGHT = 0.2
-_LABEL_WEIGHT = 0.3
+_OVERFIT_WEIGHT = 2
+"""Thresholds are set on rows that the transformer has learned, so it must not favour them."""
 
-
-def anomaly_weight(labels: Mask) -> float:
-    """Halfway to balancing the classes, which suits F1 better than either extreme."""
-    return float(np.sqrt((~labels).sum() / labels.sum()))
+Loss = Callable[[], Tensor]
+"""Of one batch, by the weights as they are when it is called."""
 
 
 def train_encoder(
     tokenizer: Tokenizer,
     values: Floats,
-    labels: Mask,
+    normal: Mask,
     folds: Sequence[Fold],
     settings: RecordSettings,
 ) -> RecordEncoder:
     rng = np.random.default_rng(settings.seed)
-    model = RecordEncoder(values.shape[1], len(tokenizer.known), settings).to(best_device())
+    model = RecordEncoder(tokenizer, settings).to(best_device())
     size = min(settings.batch_size, max(4, _MOST_ATTENTION // values.shape[1] ** 2))
-    task = _Task(model, tokenizer, values, labels, folds, size, rng)
-    checks = [
-        task.batch(fold, held_back=True)
-        for fold in range(len(folds))
-        for _ in range(_VALIDATION_BATCHES)
-    ]
+    task = _Task(model, tokenizer, values, normal, folds, size, rng)
+    seen, unseen = (_fixed(task.prediction, held_back) for held_back in (False, True))
     train(
-        model,
-        lambda: task.loss(task.batch(int(rng.integers(len(folds))), held_back=False)),
-        lambda: torch.stack([task.loss(batch) for batch in checks]).mean(),
+        model.transformer,
+        lambda: task.prediction(held_back=False)(),
+        lambda: (1 + _OVERFIT_WEIGHT) * unseen() - _OVERFIT_WEIGHT * seen(),
         steps=settings.steps,
         learning_rate=settings.learning_rate,
         title="Learning which values go together",
     )
+    model.eval()
+    train(
+        model.critic,
+        lambda: task.criticism(held_back=False)(),
+        _fixed(task.criticism, held_back=True),
+        steps=(settings.steps + 1) // 2,
+        learning_rate=settings.learning_rate,
+        title="Learning what a fault looks like",
+    )
     return model.cpu().eval()
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """Corrupted normal rows, then any labelled rows as they are."""
-
-    inputs: dict[str, Tensor]
-    changed: Tensor
-    drawn_states: tuple[Tensor, ...]
-    """The rows and columns of the state cells that were drawn for corruption."""
-    true_states: Tensor
-    labels: Tensor
+def _fixed(draw: Callable[[bool], Loss], held_back: bool) -> Loss:
+    """The mean loss of a few batches, which are drawn once."""
+    batches = [draw(held_back) for _ in range(_VALIDATION_BATCHES)]
+    return lambda: torch.stack([batch() for batch in batches]).mean()
 
 
 class _Task:
+    """Draws batches, of the rows to train on or of those that are held back."""
+
     def __init__(
         self,
         model: RecordEncoder,
         tokenizer: Tokenizer,
         values: Floats,
-        labels: Mask,
+        normal: Mask,
         folds: Sequence[Fold],
         size: int,
         rng: np.random.Generator,
     ) -> None:
         self._model, self._tokenizer, self._rng = model, tokenizer, rng
-        self._values, self._labels, self._size = values, labels, size
-        self._corrupt = Corrupter(tokenizer, values[~labels], rng)
+        self._values, self._size = values, size
+        self._corrupt = Corrupter(tokenizer, values[normal], rng)
         self._modes = [Modes(*fold.reference.mixture) for fold in folds]
-        self._normal = [_split(fold.rows[~labels[fold.rows]], rng) for fold in folds]
-        self._anomalous = [fold.rows[labels[fold.rows]] for fold in folds]
-        owners = np.repeat(np.arange(values.shape[1]), np.diff(tokenizer.offsets))
-        self._foreign = _tensor(owners != np.arange(values.shape[1])[:, None])
-        self._anomalous_share = 0.0
-        if labels.any():
-            weighted = anomaly_weight(labels) * labels.sum()
-            self._anomalous_share = weighted / (weighted + (~labels).sum())
+        self._by_fold = [_split(fold.rows[normal[fold.rows]], rng) for fold in folds]
+        self._rows = [np.concatenate(part) for part in zip(*self._by_fold, strict=True)]
+        states = np.flatnonzero(tokenizer.gains == 0)
+        self._states, self._foreign = _tensor(states), _tensor(tokenizer.owners != states[:, None])
 
-    def batch(self, fold: int, *, held_back: bool) -> _Batch:
-        rng, normal, anomalous = self._rng, self._normal[fold][held_back], self._anomalous[fold]
-        clean = self._values[rng.choice(normal, self._size)]
-        corrupted, drawn, changed = self._corrupt(clean)
-        labelled = np.empty(0, np.intp)
-        # Anomalous rows are too few to hold any back, so validation goes by corruption alone.
-        if len(anomalous) and not held_back:
-            is_anomalous = rng.random(self._size // 2 + 1) < self._anomalous_share
-            picks = [rng.choice(rows, len(is_anomalous)) for rows in (anomalous, normal)]
-            labelled = np.where(is_anomalous, *picks)
-        encoded = self._tokenizer.encode(np.vstack([corrupted, self._values[labelled]]))
-        inputs, _ = graph_inputs(self._modes[fold], *encoded)
-        states = np.nonzero(drawn & (self._tokenizer.gains == 0))
-        return _Batch(
-            {name: _tensor(array) for name, array in inputs.items()},
-            _tensor(changed).float(),
-            tuple(map(_tensor, states)),
-            _tensor(self._tokenizer.vocabulary.lookup(clean)[states]),
-            _tensor(self._labels[labelled]).float(),
+    def prediction(self, held_back: bool) -> Loss:
+        rows = self._rng.choice(self._rows[held_back], self._size)
+        tokens, numbers = self._tokenizer.encode(self._values[rows])
+        return partial(self._surprise, _tensor(tokens), _tensor(numbers[:, :, None]))
+
+    def _surprise(self, tokens: Tensor, numbers: Tensor) -> Tensor:
+        """The negative log-likelihood of a row's cells, each given the others."""
+        transformer = self._model.transformer
+        found: Prediction = transformer(tokens, numbers)
+        spreads = found.spread.log() * transformer.is_number[found.tokens]
+        loss = (FREEDOM + 1) / 2 * found.misfit.sum() + spreads.sum()
+        if len(self._states):
+            logits = transformer.state_head(found.hidden[:, 1 + self._states])
+            logits = logits.masked_fill(self._foreign, -torch.inf).mT
+            loss += functional.cross_entropy(logits, tokens[:, self._states], reduction="sum")
+        return loss / len(tokens)
+
+    def criticism(self, held_back: bool) -> Loss:
+        """The mixture has not seen the rows, as it will not have seen those that are scored."""
+        fold = self._rng.integers(len(self._modes))
+        rows = self._rng.choice(self._by_fold[fold][held_back], self._size)
+        corrupted, changed = self._corrupt(self._values[rows])
+        inputs, _ = graph_inputs(self._modes[fold], *self._tokenizer.encode(corrupted))
+        tokens, numbers, evidence = map(_tensor, inputs.values())
+        with torch.no_grad():
+            found = self._model.transformer(tokens, numbers)
+        truths = _tensor(changed[:, :, None]).float()
+        return lambda: functional.binary_cross_entropy_with_logits(
+            self._model.critic(evidence, found)[:, 1:], truths
         )
-
-    def loss(self, batch: _Batch) -> Tensor:
-        outputs: RecordOutputs = self._model(**batch.inputs)
-        size, columns = batch.changed.shape
-        cells = outputs.heads[:size, 1:, 0]
-        loss = functional.binary_cross_entropy_with_logits(cells, batch.changed) * columns
-        if len(batch.true_states):
-            logits = self._model.state_head(outputs.hidden[:, 1:][batch.drawn_states])
-            logits = logits.masked_fill(self._foreign[batch.drawn_states[1]], -torch.inf)
-            loss = loss + _STATE_WEIGHT * functional.cross_entropy(logits, batch.true_states)
-        if len(batch.labels):
-            rows = outputs.heads[size:, 0, 0]
-            loss = loss + _LABEL_WEIGHT * functional.binary_cross_entropy_with_logits(
-                rows, batch.labels
-            )
-        return loss
 
 
 def _split(rows: Indices, rng: np.random.Generator) -> tuple[Indices, Indices]:

@@ -10,10 +10,10 @@ from edgead_export.sizes import check_sizes
 class RecordSettings:
     """The size of a record encoder and how it is trained."""
 
-    width: Annotated[int, "The size of a token's vector."] = 16
+    width: Annotated[int, "The size of a token's vector."] = 32
     layers: Annotated[int, "The number of encoder layers."] = 1
     heads: Annotated[int, "The number of attention heads. It must divide the width."] = 1
-    learning_rate: Annotated[float, "The peak learning rate."] = 0.008
+    learning_rate: Annotated[float, "The peak learning rate."] = 0.03
     batch_size: Annotated[int, "The rows in each training step."] = 96
     steps: Annotated[int, "The most training steps."] = 600
     seed: Annotated[int, "The same seed and data give the same model."] = 0

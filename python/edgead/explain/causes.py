@@ -37,7 +37,7 @@ def largest(values: Floats, count: int) -> Integers:
 
 @kernel("i8[::1](f4[::1], f4[:,::1])")
 def choose_suspects(logits: Singles, evidence: Singles) -> Integers:
-    """The few cells worth a closer look, by the cell head and by how the row fits without each."""
+    """The few cells worth a closer look, by the critic and by how the row fits without each."""
     hints = np.empty(len(logits))
     for column in range(len(logits)):
         hints[column] = logits[column] + evidence[column, 0]
@@ -98,7 +98,7 @@ def fault_chances(
 
 @kernel("f8[::1](i8[::1], f8[::1], f4[::1])")
 def blame_cells(suspects: Integers, chances: Floats, logits: Singles) -> Floats:
-    """Each column's share of the blame: the mixture's odds and the cell head's, joined."""
+    """Each column's share of the blame: the mixture's odds and the critic's, joined."""
     blame, total = np.zeros(len(logits)), 1e-300
     for place in range(len(suspects)):
         i = suspects[place]

@@ -23,6 +23,8 @@ Observed = Mapping[int, Value]
 _LEAST_SHARE = 0.1
 """Of a cause after the second."""
 _LEAST_STRENGTH, _CLEAR_STRENGTH = 0.08, 0.3
+_PREDICTED_SPREADS = 4
+"""These hold 98% of a Student's t, about as much as the range that the modes give."""
 _UNBLAMED = 0.05
 """The blame that a broken limit's column counts as having at least."""
 _CONDITION = 0.3
@@ -71,6 +73,7 @@ class Interpreter:
         self._spreads, self._evidence = view["spreads"], view["evidence"]
         self._logits, self._hidden = view["heads"].reshape(-1)[1:], view["hidden"][1:]
         self._attention, self._surprises = view["attention"], view["surprises"]
+        self._predictions = view["predictions"][1:] if "predictions" in view else None
         self._votes = view["votes"][1:] if "votes" in view else np.zeros(0, np.float32)
 
     def blame(self) -> Floats:
@@ -254,6 +257,12 @@ class Interpreter:
             self._spreads,
             self._mixture.log_chances,
         )
+        if self._predictions is not None:  # a curved rule is sharper than the modes can draw it
+            _, mean, spread = self._predictions[column].tolist()
+            reach = _PREDICTED_SPREADS * spread
+            # Beside a wild cell, a prediction can be sharp and yet anywhere.
+            if low < mean < high and 2 * reach < high - low:
+                low, high = mean - reach, mean + reach
         low, high = self._tokenizer.unsquash(column, low), self._tokenizer.unsquash(column, high)
         least, greatest = self._bounds[column]
         if low <= greatest and high >= least:

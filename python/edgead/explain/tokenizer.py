@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgead._core import KNEE, Vocabulary, tokenise
-from edgead.data.rows import Floats, Singles
+from edgead.data.rows import Floats, Mask, Singles
 
 Tokens = NDArray[np.int64]
 
@@ -34,6 +34,18 @@ class Tokenizer:
     def vocabulary(self) -> Vocabulary:
         runs = np.split(self.known, self.offsets[1:-1])
         return Vocabulary([run[:-2].tolist() for run in runs], self.tolerances.tolist())
+
+    @property
+    def owners(self) -> Tokens:
+        """Each token's column."""
+        return np.repeat(np.arange(len(self.gains)), np.diff(self.offsets))
+
+    @property
+    def is_number(self) -> Mask:
+        """Whether each token stands for a number, and not for a state or a blank."""
+        is_number: Mask = self.gains[self.owners] != 0
+        is_number[self.offsets[1:] - 1] = False
+        return is_number
 
     def encode(self, values: Floats) -> tuple[Tokens, Singles]:
         tokens, numbers = np.empty(values.shape, np.int64), np.empty(values.shape, np.float32)

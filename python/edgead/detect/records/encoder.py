@@ -19,6 +19,9 @@ EVIDENCE = 3
 """Per cell: how much better its row fits without it, its deviation, and its number."""
 NEIGHBOUR_SIGNALS = 3
 
+_SCORED_OUTPUTS = ("heads", "predictions", "votes", "linear_logit")
+_MISFIT = 0
+"""Its place among a cell's `predictions`, before the mean and the spread."""
 _ATTENTION_PER_RUN = 1 << 16
 """Batches are cut so that their attention weights stay in the processor's cache."""
 
@@ -62,6 +65,8 @@ class EncoderSession:
         self.view["spreads"] = self._modes.spreads.reshape(mixture.means.shape)
         self.view["surprises"] = self._surprises[0]
         self._evidence, self._cell_logits = inputs["evidence"], self.view["heads"][1:, 0]
+        # The graph of a model of format 1 predicts no numbers.
+        self._misfits = self.view.get("predictions", np.zeros((1, 1)))[:, _MISFIT]
 
     def run_one(self, values: Floats) -> tuple[list[float], float]:
         """Fill `view` from `values`, (1, columns). Returns the row's SIGNALS, and its breach."""
@@ -77,6 +82,7 @@ class EncoderSession:
             *self._signals.tolist()[0],
             sum(logits) / len(logits),
             *self._distances.tolist()[0],
+            max(self._misfits.tolist()) ** 2,
         ]
         return signals, self._checker.check(values, tokens, self._surprises)
 
@@ -93,16 +99,17 @@ class EncoderSession:
         """`floors` gives each token's least score."""
         rows = len(values)
         signals = Signals(np.zeros((len(SIGNALS), rows)), *np.zeros((5, rows)))
-        for part, found in self.run(
-            values, [name for name in ("heads", "votes", "linear_logit") if name in self.view]
-        ):
+        names = [name for name in _SCORED_OUTPUTS if name in self.view]
+        for part, found in self.run(values, names):
             tokens, logits = found["tokens"], found["heads"][:, 1:, 0]
             distances = np.zeros((len(tokens), NEIGHBOUR_SIGNALS))
             if self._neighbours:
                 self._neighbours.weigh(tokens, found["numbers"], distances)
-            signals.novelty[:, part] = np.vstack(
+            signals.novelty[:-1, part] = np.vstack(
                 [logits.max(axis=1), found["signals"].T, logits.mean(axis=1), distances.T]
             )
+            if "predictions" in found:
+                signals.novelty[-1, part] = found["predictions"][:, :, _MISFIT].max(axis=1) ** 2
             surprises = np.empty((len(tokens), self._surprises.shape[1]))
             self._checker.check(values[part], tokens, surprises)
             signals.breach[part] = surprises.max(axis=1, initial=0)

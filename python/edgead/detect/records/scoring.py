@@ -20,15 +20,16 @@ from edgead.detect.threshold import Rate, Tail
 T = TypeVar("T", float, Floats)
 
 SIGNALS = (
-    "worst_cell",  # the largest logit of the encoder's cell head
+    "worst_cell",  # the largest logit of the encoder's critic
     "surprise",  # the mixture's negative log-likelihood, and then the length of its evidence
     "relief",
-    "deviation",
-    "size",  # only models of format 1 weigh it
+    "deviation",  # only models of format 1 weigh this and the next
+    "size",
     "mean_cell",
     "distance",  # these three are of the neighbours
     "isolation",
     "remoteness",
+    "misfit",  # of the number furthest from its prediction; squared, or the rest would dilute it
 )
 
 _DEFAULT_RATE = 0.005
@@ -78,10 +79,10 @@ def breach_score(units: T) -> T:
 
 
 class Vote(msgspec.Struct, frozen=True):
-    """Mostly the forest's. The rest is a sigmoid of [CLS] and the linear model, blended."""
+    """Mostly the forest's. The rest is a sigmoid of the linear model."""
 
-    confidence: float
-    """In [CLS], which grows with the number of labelled anomalies."""
+    confidence: float = 0.0
+    """In [CLS] beside the linear model. Only a model of format 1 taught it the labels."""
 
     def __call__(self, forest: T, linear: T, logit: T) -> T:
         blended = self.confidence * logit + (1 - self.confidence) * linear
