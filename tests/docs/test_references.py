@@ -111,7 +111,6 @@ def test_a_headline_gives_the_measured_figure_and_the_strongest_peer(headline, t
     text = prose("docs/quality.md").partition(f"<!-- {table} -->")[2].partition("<!-- end")[0]
     figures = {row[0]: row[column] for row in map(cells, text.strip().splitlines()[2:])}
     ours = figures.pop("edgead")
-    figures.pop("its likelihood alone", None)
     peer = best(figures, key=lambda name: float(figures[name].rstrip("%")))
     (line,) = (row for row in prose("README.md").splitlines() if row.startswith(f"| {headline}"))
     _, shown, beside = cells(line)
