@@ -142,6 +142,8 @@ class Twin:
         p, channel, known, found = self.p, self.channel, self.known, self.statistics
         means, spans = self.own.scales[[at.MEAN, at.SPAN]]
         own_error, relation_error = self.errors[at.OWN_SPREAD], self.errors[at.RELATION_SPREAD]
+        excess = (abs(relation_error) - means[names.RELATION] - spans[names.RELATION]).clip(0)
+        own_error = np.where(channel[at.DISTRUSTED], own_error.clip(-excess, excess), own_error)
         for kind, field, news, pace in (
             (names.SHIFT, at.SHIFT_MEAN, relation_error, p.shift.pace),
             (names.DRIFT, at.DRIFT_MEAN, relation_error - channel[at.DRIFT_BASE], p.drift.pace),
@@ -273,6 +275,7 @@ class Twin:
         worn = (channel[at.WORN] > 0) & (self.levels < 1)
         self.levels[worn], self.kinds[worn] = 1, names.DRIFT
         self.pool = max(trust * self.p.pool.weight * rises[names.POOL, 0] / self.threshold, 0)
+        self.pool /= 1 + self.p.lost_past * np.exp(-0.03 * self.device[at.UNBROKEN])
 
     def find_ranges(self):
         peaks, z = self.own.scales[[at.MEAN, at.SPAN]].sum(axis=0), self.z
@@ -395,6 +398,10 @@ class Twin:
         channel[at.BLOCK_HIGHEST] = np.fmax(channel[at.BLOCK_HIGHEST], shown)
         self.device[at.BLOCK_ROWS] += 1
         if (rows := self.device[at.BLOCK_ROWS]) >= self.block_length:
+            flat = names.FLAT
+            goes_on = (self.statistics[flat] >= peaks[flat]) & (peaks[flat] > 0) & (not is_trusted)
+            peaks[flat, goes_on] = (means + spans)[flat, goes_on]
+            sums[flat, goes_on] = (means[flat] * channel[at.COUNTED])[goes_on]
             self.device[[at.BLOCKS, at.BLOCK_ROWS]] += 1, -rows
             pace = max(1 / self.p.blocks, 2 / (self.device[at.BLOCKS] + 2))
             fading = (rows * self.setup.period / self.p.memory if self.is_scaled else pace) / 2

@@ -12,7 +12,7 @@ from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
 from edgead.detect.stream.scorer import work
 from edgead_export import fit_stream
-from edgead_export.simulation import DAY, simulate
+from edgead_export.simulation import DAY, simulate, simulate_boiler
 from tests.support.scorer import Twin
 
 
@@ -153,3 +153,11 @@ def test_an_alarmed_sensor_is_described_for_as_long_as_its_alarm_lasts(winter_mo
     cause = next(cause for cause in results.sensors(800) if cause.column == "loft")
     assert cause.observed == log.loft[800] > cause.expected[1] + 30
     assert results.excesses(800)["loft"] > 1
+
+
+def test_an_alarm_on_a_lone_sensor_does_not_keep_itself_up():
+    model = fit_stream(pd.DataFrame(simulate_boiler(3 * DAY).readings), steps=60)
+    log = pd.DataFrame(simulate_boiler(600, seed=1).readings)
+    log.loc[200:203, "temperature"] += 8
+    raised, cleared = (each.row for each in edgead.backtest(model, log).alerts)
+    assert 200 == raised < cleared < 320

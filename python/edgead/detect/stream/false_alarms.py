@@ -13,8 +13,11 @@ _ROWS_AN_INCIDENT = 10
 """That are flagged, about."""
 _PRIOR_ALARMS = 1
 """A training log outweighs the fixed threshold if it should hold more false alarms than this."""
-_LOWEST, _MOST_RAISED = 0.3, 1.5
-"""A tail that is lower, or that far over the fixed threshold, is of nothing or of faults."""
+_MOST_RAISED = 1.5
+"""A tail that is further over the fixed threshold is of faults."""
+_NOISE_LEVEL, _NOISE_POWER = 2.3, 0.35
+"""The rate is a limit and no quota. At one a week or fewer, plain noise stays under this level.
+Where more are allowed, the level falls with that power."""
 
 
 class FalseAlarms(msgspec.Struct, frozen=True):
@@ -48,7 +51,8 @@ class FalseAlarms(msgspec.Struct, frozen=True):
             return prior
         shown = rate * self.observed_rows
         trust = shown / (shown + _PRIOR_ALARMS)
-        level = min(max(tail.level(rate), _LOWEST), _MOST_RAISED * prior)
+        lowest = _NOISE_LEVEL * min(weekly / rate, 1) ** _NOISE_POWER
+        level = min(max(tail.level(rate), lowest), _MOST_RAISED * prior)
         return float(prior ** (1 - trust) * level**trust)
 
     def describe(self) -> list[str]:

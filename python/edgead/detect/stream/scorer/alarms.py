@@ -8,6 +8,7 @@ from numpy import float32 as f4
 from edgead.data.results import CALIBRATING, CLEAR_AFTER, JOIN_WITHIN, READY, WARMING
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
+from edgead.detect.stream.scorer.heads import lost_past
 from edgead.detect.stream.scorer.state import State
 from edgead.detect.stream.scorer.statistics import block_length, is_gross
 from edgead.detect.stream.scorer.work import (
@@ -128,7 +129,7 @@ def judge(own: State, setup: Setup, block: Block, row: int, threshold: Any) -> A
     _find_ranges(own, block, row)
     rise = block.statistics[names.POOL, 0] - scales[at.MEAN, names.POOL, 0]
     level = setup.statistics[names.POOL].weight * rise / scales[at.SPAN, names.POOL, 0]
-    return max(trust * level / threshold, f4(0))
+    return max(trust * level / threshold / (1 + p.lost_past * lost_past(own)), f4(0))
 
 
 @step

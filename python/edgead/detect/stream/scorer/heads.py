@@ -107,9 +107,7 @@ def predict_from_own_past(own: State, setup: Setup, block: Block, row: int) -> N
         u[5, past, j], u[6, past, j] = channel[at.FAST, j], channel[at.SLOW, j]
         u[7, past, j], u[8, past, j] = abs(channel[at.LAST, j]), channel[at.FORECAST, j]
     _regress(own, block, past, found[FORECAST])
-    # After a break the moving averages are guesses, and so is all that rests on them.
-    lost_past = f4(np.exp(-_SLOW * min(own.device[at.UNBROKEN], 1000)))
-    has_lost = lost_past > 1e-4
+    lost = lost_past(own)
     extrapolation = f4(2 * _EXTRAPOLATION) * unfamiliarity(own, setup, z)
     for head in (at.RELATION_SPREAD, at.OWN_SPREAD):
         is_own = head == at.OWN_SPREAD
@@ -128,14 +126,14 @@ def predict_from_own_past(own: State, setup: Setup, block: Block, row: int) -> N
             u[7, head, j] = np.sqrt(min(change, f4(1)))
             u[8, head, j] = channel[at.LOG_SPREAD, j] if is_own else clock[-2]
         _regress(own, block, head, spreads)
-        doubt = p.lost_past * lost_past
+        doubt = p.lost_past * lost
         widening = np.sqrt(max(block.paces[row], f4(1))) if is_own else f4(1)
         errors = work[OWN_ERROR if is_own else RELATION_ERROR]
         for j in range(n):
             least = setup.least_spreads[j]
             spreads[j] = widening * np.exp(min(spreads[j], f4(3))) + least / f4(2) + extrapolation
-            reliance = abs(own.small_weights[past, 6, j]) + lost_past / 3 if is_own else f4(0)
-            for i in range(n, len(block.inputs) - at.CLOCK if has_lost and not is_own else 0):
+            reliance = abs(own.small_weights[past, 6, j]) + lost / 3 if is_own else f4(0)
+            for i in range(n, len(block.inputs) - at.CLOCK if lost > 1e-4 and not is_own else 0):
                 reliance = min(reliance + abs(own.relation_weights[i, j]), f4(1))
             # A break must end no alarm.
             spreads[j] += doubt * reliance * (channel[at.ALARM_ROWS, j] == 0)
@@ -194,6 +192,12 @@ def remember(own: State, block: Block, row: int) -> None:
         forecast = block.forecasts[row, j]
         channel[at.FORECAST, j] = values[j] if channel[at.DISTRUSTED, j] else forecast
         channel[at.LOG_SPREAD, j] = min(max(block.forecasts[row, n + j], f4(-5)), f4(2))
+
+
+@step
+def lost_past(own: State) -> Any:
+    """From 1 to 0. After a break the moving averages are guesses, like all that rests on them."""
+    return f4(np.exp(-_SLOW * min(own.device[at.UNBROKEN], 1000)))
 
 
 @step

@@ -40,7 +40,7 @@ class Parameters(msgspec.Struct, frozen=True):
     dwell: Statistic = Statistic(1.0, 0.13)
     flat: Statistic = Statistic(1.6, 6.0)
     missing: Statistic = Statistic(1.0, 0.8)
-    pool: Statistic = Statistic(2.0, 0.5)
+    pool: Statistic = Statistic(2.3, 0.5)
     """Of all channels' forecast errors together."""
     state_weight: float = 0.3
     """Of a state's errors. When a switch will flip is seldom foreseeable."""
@@ -76,9 +76,9 @@ class Parameters(msgspec.Struct, frozen=True):
     wear: float = 1.0
     """The standard deviations that a learned change must reach to be reported."""
 
-    release: float = 0.8
+    release: float = 0.9
     """An alarm ends after CLEAR_AFTER rows under this level, or more if it has lasted."""
-    news_rows: float = 5
+    news_rows: float = 3
     lasting_rows: float = 400
     """An alarm flags rows for the first by any statistic, and for the second by the present row."""
     lasting_level: float = 1.25
@@ -87,16 +87,16 @@ class Parameters(msgspec.Struct, frozen=True):
     linger_fall: float = 0.01
     """Below the threshold, the score follows the evidence at these paces."""
 
-    threshold: float = 5.5
+    threshold: float = 6.0
     """The level at which a device raises about one false incident a week."""
     rate_power: float = 0.1
     """The power with which that level rises as the rate falls."""
     threshold_step: float = 0.05
-    row_step: float = 0.04
+    row_step: float = 0.02
     """The logarithm of the threshold rises by one with each alarm, or by the other with each
     flagged row, and sinks at the rate that is allowed."""
-    lowest: float = 0.62
-    highest: float = 3.0
+    lowest: float = 0.7
+    highest: float = 1.75
     doubt_rows: float = 100
     """After n rows, the threshold is higher by this over n."""
 

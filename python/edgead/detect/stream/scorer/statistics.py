@@ -73,6 +73,13 @@ def measure_errors(own: State, setup: Setup, block: Block, row: int, threshold: 
     p, channel, statistics, work = setup.parameters, own.channel, block.statistics, block.work
     reach = _LARGEST_NEWS * (p.threshold if setup.trusts_all else threshold)
     z, is_settled = block.z[row], own.device[at.UNBROKEN] > SETTLING
+    # A distrusted channel has stand-ins for a past, whose errors would keep its alarm up for ever.
+    for j in range(len(z) if total(channel[at.DISTRUSTED]) else 0):
+        peak = own.scales[at.MEAN, names.RELATION, j] + own.scales[at.SPAN, names.RELATION, j]
+        if channel[at.DISTRUSTED, j]:
+            work[OWN_ERROR, j] = clip(
+                work[OWN_ERROR, j], abs(beyond(work[RELATION_ERROR, j], peak))
+            )
     for kind, field in (
         (names.SHIFT, at.SHIFT_MEAN),
         (names.DRIFT, at.DRIFT_MEAN),
@@ -261,6 +268,12 @@ def record(own: State, setup: Setup, block: Block, row: int) -> None:
                 channel[at.BLOCK_HIGHEST, j] = np.fmax(channel[at.BLOCK_HIGHEST, j], z[j])
     own.device[at.BLOCK_ROWS] += 1
     if own.device[at.BLOCK_ROWS] >= block_length(own, setup):
+        # A flat line counts once it has ended. Short blocks would learn it as fast as it grows.
+        for j in range(0 if is_trusted else len(z)):
+            flat = scales[:, names.FLAT, j]
+            if block.statistics[names.FLAT, j] >= flat[at.PEAK] > 0:
+                flat[at.PEAK] = flat[at.MEAN] + flat[at.SPAN]
+                flat[at.SUM] = flat[at.MEAN] * channel[at.COUNTED, j]
         _end_block(own, setup, not block.is_scaled[row])
 
 
