@@ -52,7 +52,7 @@ struct Batch {
   Table<float> rounding;           // in z, the step to which a value is rounded
   Table<double> origins, units;    // origin + unit * z is the value in the user's units
   Table<float> features;           // clipped z, missing marks, clock
-  Table<float> runs;               // how long the value has been the same, or missing
+  Table<float> runs;               // how long the value has been the same; negative if missing
   std::vector<std::int32_t> ages;  // rows since the series began or broke, up to kWarmUpRows
   std::vector<std::uint8_t> statuses;
   std::vector<std::uint8_t> is_scaled;  // 0 while a new device is finding its centres and scales

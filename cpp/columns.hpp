@@ -36,6 +36,7 @@ struct ColumnState {
   double last, run, excused, grid;
   double level, level_at;  // a counter's total, or what a trend or an angle moves about; and when
   double former;           // a counter's total before it fell, or the rows that a level rests on
+  // Of a constant, `level` and `former` are the lowest and the highest that it has stepped to.
   double slope;
 
   // `usual` is a large rise for one period, and `elapsed` counts periods.
@@ -77,6 +78,18 @@ struct ColumnState {
     return reading;
   }
 
+  // A constant may move on by single units, if it rests on each. All that it has been stays usual.
+  Reading stepped(double value, double constant, const ColumnRule& rule) {
+    if (std::isnan(level)) level = former = constant;
+    const double nearest = std::clamp(value, level, former);
+    const bool is_step = std::abs(value - nearest) < 1.5 * rule.resolution;
+    const bool is_near = std::abs(value - constant) <= kFurthestStep * std::abs(constant);
+    if (is_step && is_near && value == last && run >= kRestOnStep) {
+      level = std::min(level, value), former = std::max(former, value);
+    }
+    return {value - nearest + constant, nearest - constant, 1, rule.resolution};
+  }
+
   // The power of ten that divides every value so far, where that is coarser than in training.
   double coarser_grid(double value, const ColumnRule& rule) {
     const double finest = 1.5 * rule.resolution;
@@ -86,17 +99,19 @@ struct ColumnState {
     return grid > finest ? grid : 0;
   }
 
-  // The periods for which the value has stayed the same, or the rows that it has been missing.
+  // The periods for which the value has stayed the same, or minus the rows that it has been
+  // missing.
   float run_of(double value, double coarser, double periods, const ColumnRule& rule) {
     const bool missing = std::isnan(value);
     if (missing ? !std::isnan(last) : value != last) last = value, run = excused = 0;
     run += missing || run == 0 ? 1 : std::min(periods, 1.0);
     if (excused != 0 || (!missing && (value == rule.rest || !rule.varies))) return 0;
     // Coarser rounding makes honest flat lines longer.
-    return static_cast<float>(missing ? run : (run - 1) / (1 + 10 * coarser / rule.step));
+    return static_cast<float>(missing ? -run : (run - 1) / (1 + 10 * coarser / rule.step));
   }
 
   static constexpr double kResetRises = 10, kLargestPull = 4;
+  static constexpr double kFurthestStep = 0.1, kRestOnStep = 30;
 };
 
 }  // namespace edgead

@@ -156,6 +156,8 @@ class Normaliser {
           readings_[channel + s] = {std::isnan(value) ? kNan : value == static_cast<double>(s)};
         }
         if (value < 0) reading.amount = kUnknownState;
+      } else if (rule.form == Form::kPlain && !rule.varies && own.learns_scale == 0) {
+        reading = column.stepped(value, own.centres[channel], rule);
       } else if (rule.form == Form::kPlain) {
         coarser = column.coarser_grid(value, rule);
         reading = {value, 0, 1, std::max(coarser, rule.resolution)};
@@ -184,7 +186,9 @@ class Normaliser {
       const Schedule& schedule = schedules_[index];
       for (std::size_t place = 0; place < schedule.channels.size(); ++place) {
         const auto [centre, scale] = schedule.at(batch.wall_clocks[row], place);
-        rescale(readings_[schedule.channels[place]], centre, scale);
+        Reading& reading = readings_[schedule.channels[place]];
+        rescale(reading, centre, scale);
+        reading.rounding = std::max(reading.rounding, 1.0);  // a few runs set its centre
       }
     }
     float* features = batch.features[row];

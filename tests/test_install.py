@@ -6,14 +6,18 @@ import sys
 import sysconfig
 import venv
 import zipfile
+from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 
+from tests.support.brokers import Peer
 from tests.support.commands import running
 from tests.support.firmware import need, run
+from tests.support.home import ROOMS, mixed_home
+from tests.support.payloads import T
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = [ROOT / "python/edgead", ROOT / "export/edgead_export"]
@@ -103,12 +107,33 @@ def test_a_plain_install_runs_a_gateway(plain, stream_model, broker, peer):
         assert gateway.stop() == 0
 
 
+def test_a_plain_install_takes_a_home_from_nothing_to_an_alert(plain, mosquitto):
+    broker, death = mosquitto(), T + 4.5 * 86_400
+    traffic = mixed_home(T, days=5, dead_from=4.5)
+    logs, command = "", ("run", "--broker", broker.url, "--topic", "#")
+    with Peer(broker, "edgead/#") as peer:
+        for part in (traffic[:1500], traffic[1500:]):
+            with running(*command, python=plain / "python") as gateway:
+                gateway.wait_for("listens to")
+                peer.publish_all([(topic, payload) for _, topic, payload in part])
+                if part[-1] == traffic[-1]:
+                    (alert, *_) = peer.wait_for("edgead/alerts/#", device="fridge", kind="stuck")
+                assert gateway.stop() == 0
+            logs += gateway.output
+        alerts = peer.wait_for("edgead/alerts/#", event="raised")
+    assert alert["summary"].startswith("power is stuck at 1.")
+    assert 0 < datetime.fromisoformat(alert["time"]).timestamp() - death < 2 * 3600
+    assert len([each for each in alerts if each["device"] != "fridge"]) <= 3, alerts
+    for device in ("fridge", "door", "plant/pump/data", *ROOMS):
+        assert f"{device}: watched for every kind of fault" in logs
+
+
 @pytest.mark.parametrize(
     ("command", "extra"),
     [
         ("train stream {log} -o new.edgead", "train"),
         ("train records {log} -o new.edgead", "train"),
-        ("report {model} {log}", "train"),
+        ("audit {log}", "train"),
         ("demo", "demo"),
     ],
 )

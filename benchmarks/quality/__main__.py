@@ -16,6 +16,7 @@ PAGE = ROOT / "docs" / "quality.md"
 # Each is a module with `tables(run: Run) -> dict[str, str]`: Markdown by the name of its place.
 SECTIONS = (
     "sites",
+    "unaided",
     "tsb_ad",
     "families",
     "skab",

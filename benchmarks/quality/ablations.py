@@ -1,30 +1,25 @@
 """The scorer with each statistic and mechanism left out in turn. Encoders are not trained again."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from unittest import mock
 
 import msgspec
-import numpy as np
 import pandas as pd
 
 import edgead
 from benchmarks.quality import sites, tsb_ad
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.streams import FAMILIES, Stream, streams
-from edgead import _core
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
-from edgead.detect.stream import pipeline
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.scorer.parameters import STATISTICS, Parameters
+from edgead.learn.calibration import calibrate
+from edgead.learn.log import TrainingLog
+from edgead.learn.screening import screened
 from edgead.model.bundle import Bundle
 from edgead.tables.training import read_streams
 from edgead_export.evaluation.measures import point_measures
-from edgead_export.stream.calibration import calibrate
-from edgead_export.stream.fit import screened
-from edgead_export.stream.history import History
 
 NO_ENCODER = "the encoder, with the last value as the forecast"
 FROZEN = "learning on the gateway"
@@ -60,19 +55,16 @@ def tables(run: Run) -> dict[str, str]:
 def _measure(run: Run, item: Stream | tsb_ad.Series) -> list[dict[str, object]]:
     bundle, rows = item.model(run).bundle, []
     (table,) = read_streams([item.train()], ReadOptions(), LabelOptions(), RoleOptions())
-    history, _, left_out = screened(History.of(table.schema, table.series))
+    log, _, left_out = screened(TrainingLog.of(table.schema, table.series))
     group = bundle.group()
-    arrays = {name: a for name, a in group.stream.arrays.items() if not name.startswith("state.")}
-    untaught = replace(StreamModel.of(group.schema, group.stream), arrays=arrays)
+    trained = StreamModel.of(group.schema, group.stream)
     for name, changes in CHANGES.items():
-        naive = mock.patch.object(pipeline, "Forecaster", LastValue)
-        with naive if name == NO_ENCODER else nullcontext():
-            model = untaught.with_settings(parameters=Parameters(**changes))
-            model = calibrate(model, history, left_out)
-            if name == FROZEN:
-                model = model.with_settings(parameters=Parameters(samples=0))
-            changed = Bundle((replace(group, stream=model.encoder(), records=None),))
-            rows.append({"without": name, "family": item.family, **_figures(item, changed)})
+        model = replace(trained, graph=b"") if name == NO_ENCODER else trained
+        model = calibrate(model.with_settings(parameters=Parameters(**changes)), log, left_out)
+        if name == FROZEN:
+            model = model.with_settings(parameters=Parameters(samples=0))
+        changed = Bundle((replace(group, stream=model.encoder(), records=None),))
+        rows.append({"without": name, "family": item.family, **_figures(item, changed)})
     return rows
 
 
@@ -82,14 +74,3 @@ def _figures(item: Stream | tsb_ad.Series, model: Bundle) -> dict[str, float]:
     table, labels = item.test()
     scores = edgead.load(model, explain="none").score(table).scores
     return {"ap": point_measures(labels, scores).average_precision}
-
-
-class LastValue:
-    """Stands in for the encoder."""
-
-    def __init__(self, _model: StreamModel, _session: object, batch: _core.Batch) -> None:
-        self._z, self._forecasts = batch.z, batch.forecasts
-
-    def run(self, rows: int) -> None:
-        self._forecasts[:rows] = 0
-        self._forecasts[:rows, : self._z.shape[1]] = np.nan_to_num(self._z[:rows]).clip(-30, 30)

@@ -13,6 +13,7 @@ from benchmarks.quality import site_peers
 from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.site_peers import Raised
 from benchmarks.quality.streams import PARTS, Stream
+from edgead.incidents.alerts import Alert
 from edgead.model.bundle import Bundle
 
 STALE_BY = 155
@@ -83,7 +84,10 @@ def measure(site: Stream, detector: Detector) -> Figures:
 
 
 def backtest(model: Bundle, log: pd.DataFrame) -> list[Raised]:
-    alerts = edgead.backtest(model, log).alerts
+    return raised_in(edgead.backtest(model, log).alerts, log)
+
+
+def raised_in(alerts: list[Alert], log: pd.DataFrame) -> list[Raised]:
     times = pd.to_datetime(log.time, utc=True)
     rows = {(each.id, each.event): int(times.searchsorted(each.time)) for each in alerts}
     return [

@@ -84,8 +84,8 @@ def test_a_flat_line_is_a_run_but_a_known_rest_is_not():
 
 def test_a_sensor_that_speaks_on_change_is_not_missing_before_its_first_word():
     values = [np.nan, np.nan, 1.01, np.nan, np.nan]
-    assert run([rule(speaks_on_change=True)], values).runs.ravel().tolist() == [0, 0, 0, 1, 2]
-    assert run([rule()], values).runs.ravel().tolist() == [1, 2, 0, 1, 2]
+    assert run([rule(speaks_on_change=True)], values).runs.ravel().tolist() == [0, 0, 0, -1, -2]
+    assert run([rule()], values).runs.ravel().tolist() == [-1, -2, 0, -1, -2]
 
 
 def test_rounding_counts_only_where_it_is_coarser_than_in_training():
@@ -166,3 +166,10 @@ def test_a_slot_that_was_never_started_is_refused():
     normaliser.start(1, [0], [1], 0, False)
     with pytest.raises(ValueError, match="started"):
         normaliser.run(_core.Batch(1, 1, 1), 1)
+
+
+def test_a_constant_follows_single_steps_but_no_jump_and_not_for_ever():
+    values = [*np.repeat(np.arange(100, 85, -1), 40), 100, 103]
+    z = run([rule(varies=False, resolution=1)], values, centre=[100]).z.ravel()
+    assert z[39:440:40].tolist() == [0] * 11
+    assert (z[-3], z[-2], z[-1]) == (-4, 0, 3)

@@ -27,7 +27,9 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def edgead_command(cli):
     def run(*words):
         words = [each for word in words for each in expanded(word)]
-        outcome = cli(*words, *(("--steps", STEPS) if words[0] in ("train", "audit") else ()))
+        outcome = cli(
+            *words, *(("--steps", STEPS) if words[0] in ("train", "retrain", "audit") else ())
+        )
         assert outcome.status == 0, f"edgead {shlex.join(words)}: {outcome.err}"
 
     return run
@@ -51,7 +53,7 @@ def follow(edgead_command, stream_model, monkeypatch):
                 if words[:2] == ["train", "stream"]:
                     assert Path(words[2]).exists()
                     shutil.copy(stream_model, words[words.index("-o") + 1])
-                elif program == "edgead":
+                elif program == "edgead" and "mqtt://HOST" not in words:
                     edgead_command(*words)
         return names
 

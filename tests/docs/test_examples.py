@@ -9,7 +9,6 @@ import pandas as pd
 
 import edgead
 from edgead_export.simulation import simulate
-from tests.support.brokers import wait_until
 from tests.support.commands import Command, running
 from tests.support.firmware import need
 from tests.support.manual import blocks, shell_commands
@@ -75,14 +74,6 @@ def test_the_tutorial(edgead_command, mosquitto):
             assert words[0] == name
             edgead_command(*words, *(("--rate", "0") if name == "replay" else ()))
 
-    with running(*next(steps)[1:]) as recorder:
-        recorder.wait_for("recording from")
-        take("simulate", "replay")
-        sent = Path("normal.csv").read_text().count("\n") - 1
-        wait_until(lambda: Path("week.jsonl").read_text().count("\n") == sent, what="the week")
-        assert recorder.stop() == 0
-    take("inspect", "train")
-
     with running(*next(steps)[1:], "--http", "off") as gateway:
         gateway.wait_for("listens to")
         program, *words = next(steps)
@@ -91,8 +82,10 @@ def test_the_tutorial(edgead_command, mosquitto):
             subscriber = Command(process)
             try:
                 subscriber.wait_for("SUBACK")
-                take("simulate", "replay")
+                take("simulate", "replay", "simulate", "replay")
                 subscriber.wait_for('"summary":"level is 0, expected')
+                take("retrain")
+                gateway.wait_for("takes over from none")
             finally:
                 subscriber.stop()
     assert list(steps) == []

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from edgead.data.errors import ModelError
+from edgead.learn.tails import fit_tail
 from edgead.model.bundle import Bundle
 from edgead_export.graph import check_agreement, check_weights_are_8_bit, export_float, export_int8
-from edgead_export.tails import fit_tail
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def check(cli, tmp_path, stream_model):
 def test_the_shipped_file_passes_and_the_check_writes_nothing(check, tmp_path):
     outcome = check((ROOT / "deploy/edgead.toml").read_text(), "--state", tmp_path / "state")
     assert outcome.status == 0
-    assert "plant/+/data: stream model" in outcome.out
+    assert "plant/+/data: no model" in outcome.out
     assert not (tmp_path / "state").exists()
 
 

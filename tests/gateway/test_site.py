@@ -162,7 +162,8 @@ def test_each_device_goes_to_its_group_and_strangers_are_listed(plant, stream_mo
         ("plant/fan/data", {f"fan_{name}": value for name, value in ROWS[0].items()}),
         ("plant/door/data", {"contact": True}),
     )
-    assert {name: each.group for name, each in site.site.devices.items()} == {"pump": 0, "fan": 1}
+    groups = {name: each.group for name, each in site.site.devices.items()}
+    assert groups == {"pump": 0, "fan": 1, "door": None}
     assert site.view.status().unrouted == {"door": ["contact"]}
 
 

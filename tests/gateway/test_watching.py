@@ -151,11 +151,12 @@ def test_a_device_that_only_reboots_is_missed(plant):
     assert any(site.silences())
 
 
-def test_a_device_that_fits_no_model_is_told_of_once(plant):
+@pytest.mark.parametrize(("learning", "words"), [(False, "is not scored"), (True, "fits no model")])
+def test_a_device_that_fits_no_model_is_told_of_once(plant, learning, words):
     for _ in range(2):
-        site = plant(BY_NAME)
+        site = plant(BY_NAME, learning=learning)
         site.send(*[("plant/door/data", {"contact": True})] * 50, ("plant/once/data", {"x": 1}))
-        assert "door is not scored" in warned(site)
+        assert f"door {words}" in warned(site)
     assert [(n["concern"], n["device"]) for n in notices(site)] == [("unscored_device", "door")]
     site.send(("plant/door/data", ROWS[0]))
     assert not warned(site)

@@ -71,8 +71,8 @@ class GatewayProcess:
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.state = self.folder / "state"
-        self.model = Path(model)
-        self.arguments = ["run", model, "--broker", broker.url, "--topic", TOPIC]
+        self.model = model and Path(model)
+        self.arguments = ["run", *filter(None, [model]), "--broker", broker.url, "--topic", TOPIC]
         self.arguments += ["--state", self.state, "--http", "0", *flags]
         self.env = env
         self.process = None

@@ -4,8 +4,11 @@ import json
 import math
 
 import numpy as np
+import pandas as pd
 
 from edgead.data.text import format_time
+from edgead_export.equipment import simulate_equipment
+from edgead_export.simulation import simulate, wander
 
 PLUGS = ("cellar/sump pump", "freezer")
 ROOMS = ("cold_room", "larder")
@@ -20,6 +23,34 @@ def home_traffic(start, minutes, seed=0, faults=()):
     for name, kind in kinds.items():
         broken = range(minutes // 2, minutes // 2 + 30) if name in faults else ()
         messages += kind(name, start + random.uniform(0, 60), minutes, broken, random)
+    return sorted(messages)
+
+
+def mixed_home(start, days, dead_from, seed=0):
+    """Rooms that report on change, a door, a pump, and a fridge on a plug that dies on that day."""
+    random, rows, messages = np.random.default_rng(seed), days * 1440, []
+    fridge = simulate_equipment(
+        "fridge", rows, fault="dead compressor", fault_row=int(dead_from * 1440)
+    )
+    for minute, watts in enumerate(fridge.readings["power"].tolist()):
+        volts = round(random.normal(230, 1), 1)
+        messages.append(_zigbee("fridge", start + 60 * minute, random, power=watts, voltage=volts))
+    pump = pd.DataFrame(simulate(rows).readings).to_dict("records")
+    for minute, row in enumerate(pump):
+        time = start + 60 * minute + 7
+        messages.append((time, "plant/pump/data", json.dumps(row | {"time": format_time(time)})))
+    for room in ROOMS:
+        told, swings = 0.0, np.sin(np.arange(rows) * 2 * np.pi / 1440) + wander(rows, random) / 4
+        for minute, swing in enumerate(swings.tolist()):
+            if abs(swing - told) >= 0.1:
+                climate = {
+                    "temperature": round(20 + (told := swing), 1),
+                    "humidity": round(50 - 3 * swing),
+                }
+                messages.append(_zigbee(room, start + 60 * minute + 20, random, **climate))
+    for opened in np.sort(random.uniform(7, 22, (days, 12)) + 24 * np.arange(days)[:, None], None):
+        for delay, is_shut in ((0, False), (random.uniform(5, 40), True)):
+            messages.append(_zigbee("door", start + 3600 * opened + delay, random, contact=is_shut))
     return sorted(messages)
 
 

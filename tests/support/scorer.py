@@ -59,9 +59,13 @@ class Twin:
         if is_broken:
             channel[[at.LAST, at.BEFORE, at.FAST, at.SLOW, at.FORECAST]] = self.values
             channel[at.RESIDUAL] = 0
-        self.block_length = np.clip(device[at.ROWS] / 24, 24, max(DAY / setup.period, 240))
+        self.block_length = np.clip(
+            device[at.ROWS] / self.p.first_blocks, 24, max(DAY / setup.period, 240)
+        )
         youth = (DAY / setup.period / self.block_length) ** self.p.rate_power
-        doubt = 1 + self.p.doubt_rows / device[at.ROWS]
+        doubt = (1 + self.p.doubt_rows / device[at.ROWS]) * (
+            1 if self.is_scaled else self.p.stranger
+        )
         self.threshold = setup.threshold * np.exp(device[at.THRESHOLD]) * youth * doubt
         outside = np.maximum(channel[at.LOWEST] - self.z, self.z - channel[at.HIGHEST])
         self.outside = np.nan_to_num(outside).clip(0)
@@ -88,7 +92,11 @@ class Twin:
         lost = np.exp(-0.03 * self.device[at.UNBROKEN])
         doubt = self.p.lost_past * lost * (channel[at.ALARM_ROWS] == 0)
         change = np.sqrt(abs(self.relation - channel[at.LAST] + channel[at.RESIDUAL]).clip(max=1))
-        reliance, least = abs(weights[at.OWN_PAST, 6]) + lost / 3, self.setup.least_spreads
+        reliance, least = (
+            abs(weights[at.OWN_PAST, 6]) + lost / 3,
+            np.where(self.rounding < 1, self.setup.least_spreads, 1),
+        )
+        lag = 0.05 * abs(self.values - channel[at.SLOW])[self.setup.context].sum()
         on_past = abs(self.own.relation_weights[self.n : -at.CLOCK]).sum(axis=0).clip(max=1)
         self.spreads, self.errors, self.lessons = {}, {}, {}
         for head, centre, last, widening, added in (
@@ -104,7 +112,7 @@ class Twin:
             place, clock = centre.clip(-4, 4), np.outer(self.clock[:4], ones)
             inputs = np.array([ones, place, abs(place), *clock, change, last])
             spread = widening * np.exp((weights[head] * inputs).sum(axis=0).clip(max=3))
-            self.spreads[head] = spread + least / 2 + added + self.unfamiliarity / 2
+            self.spreads[head] = spread + least / 2 + added + self.unfamiliarity / 2 + lag
             error = np.nan_to_num(self.z - centre)
             self.errors[head] = self.unrounded(error) / self.spreads[head]
             self.lessons[head] = np.array([*inputs, np.log(abs(error) / widening + least)])
@@ -158,9 +166,10 @@ class Twin:
         lately = 0.8 * abs(channel[at.SHIFT_MEAN] - channel[at.DRIFT_BASE])
         found[names.DRIFT] = np.minimum(found[names.DRIFT], lately)
         found[names.SPIKE], found[names.RELATION] = abs(own_error), abs(relation_error)
-        squares = (
-            self.unrounded(np.nan_to_num(self.z - channel[at.FORECAST])) / self.usual_error()
-        ) ** 2
+        change = abs(self.values - channel[at.SLOW])[self.setup.context].sum()
+        least = np.where(self.rounding < 1, p.least_spread * (1 + change), 1)
+        squares = self.unrounded(np.nan_to_num(self.z - channel[at.FORECAST])) ** 2
+        squares /= channel[at.ERROR_SIZE] + least**2
         squares *= self.device[at.UNBROKEN] > SETTLING and not self.unfamiliarity
         squares *= (self.setup.weights[names.POOL] > 0) & (channel[at.ALARM_ROWS] <= p.lasting_rows)
         self.parts = squares / np.sqrt(1 + 0.03 * squares)
@@ -172,7 +181,7 @@ class Twin:
         self.excess = (self.outside - self.rounding).clip(0) / width
         found[names.RANGE] = (self.excess - self.unfamiliarity).clip(0)
         found[names.SHAPE] = known * channel[at.DISTANCE] * (not self.unfamiliarity)
-        found[names.FLAT], found[names.MISSING] = known * self.runs, ~known * self.runs
+        found[names.FLAT], found[names.MISSING] = self.runs.clip(0), (-self.runs).clip(0)
         is_wild = (channel[at.DISTRUSTED] > 0) & self.is_gross()
         value = np.where(known & ~is_wild, self.z.clip(-30, 30), self.values)
         channel[at.STRETCH, shaped] += value[shaped]
@@ -182,7 +191,10 @@ class Twin:
             0.004 * self.own.moments[-1, -1],
         )
         count = np.where(counts[0] < 10 * rare, counts.max(axis=0), counts[0])
-        news = rare / (rare + count + 1e-9) * (not self.unfamiliarity) - channel[at.RARITY_MEAN]
+        news = (
+            rare / (rare + count + 1e-9) * (not self.unfamiliarity) * (self.rounding < 1)
+            - channel[at.RARITY_MEAN]
+        )
         channel[at.RARITY_MEAN, shaped] += self.p.rarity.pace * news[shaped]
         found[names.RARITY] = channel[at.RARITY_MEAN]
 
@@ -324,7 +336,8 @@ class Twin:
             else:
                 allowed = 0.8 * self.setup.rate * self.pace
                 device[at.THRESHOLD] += p.threshold_step * (is_incident - allowed)
-            device[at.THRESHOLD] = device[at.THRESHOLD].clip(*np.log([p.lowest, p.highest]))
+            highest = p.highest * max(1, p.threshold / self.setup.threshold)
+            device[at.THRESHOLD] = device[at.THRESHOLD].clip(*np.log([p.lowest, highest]))
 
     def follow_alarms(self, begins):
         p, channel, seconds = self.p, self.channel, max(self.setup.period, 60)
@@ -342,7 +355,12 @@ class Twin:
         enough = np.where(is_young, 1, p.gross)
         is_wrong = (rows > 0) & (self.levels > enough) & ~np.isin(self.kinds, names.COUNTS_TIME)
         if self.can_distrust():
-            channel[at.DISTRUSTED, self.levels.argmax()] = 1
+            channel[
+                at.DISTRUSTED,
+                np.where(
+                    np.isin(self.kinds, names.COUNTS_TIME), -1, self.levels * (1 + self.excess)
+                ).argmax(),
+            ] = 1
         channel[at.DISTRUSTED] *= is_wrong
         channel[at.RISING_ROWS] = (channel[at.RISING_ROWS] + 1) * (self.levels >= 0.5)
         channel[at.WORN] = 0
@@ -363,7 +381,7 @@ class Twin:
                 self.device[at.HURRY] = 600
         elif self.levels[j] >= 1 and self.kinds[j] >= names.CYCLING:
             channel[at.ALARM_KIND] = 1 + self.kinds[j]
-        elif kind in (names.FLAT, names.MISSING) and self.runs[j] <= 1:
+        elif kind in (names.FLAT, names.MISSING) and abs(self.runs[j]) <= 1:
             self.own.scales[at.SPAN, names.MISSING, j] *= 1.5 if kind == names.MISSING else 1
             channel[[at.ALARM_KIND, at.ALARM_ROWS]] = 1 + names.SHAPE, 1
         elif kind < names.CYCLING and rows > self.p.lasting_rows:

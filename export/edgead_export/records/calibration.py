@@ -8,9 +8,9 @@ from edgead.data.rows import Floats, Mask
 from edgead.detect.records.scoring import SIGNALS, Calibration, Novelty, Signals, Vote, Votes
 from edgead.detect.threshold import Tail
 from edgead.explain.tokenizer import Tokenizer, Tokens
+from edgead.learn.tails import fit_tail
 from edgead_export.records.forest import confidence
 from edgead_export.records.settings import RecordSettings
-from edgead_export.tails import fit_tail
 
 Shares = Mapping[str, float]
 """Of the novelty signals."""

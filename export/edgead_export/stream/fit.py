@@ -18,19 +18,18 @@ from edgead.data.schema import Role
 from edgead.detect.stream.false_alarms import FalseAlarms
 from edgead.detect.stream.model import Settings, Shape, StreamModel, channel_owners
 from edgead.detect.threshold import Rate
+from edgead.learn.calibration import calibrate, default_rate
+from edgead.learn.log import MAX_CHANNELS, Normalised, TrainingLog
+from edgead.learn.screening import screened
 from edgead.model.bundle import Bundle, Group
 from edgead.tables.table import find_name
 from edgead.tables.training import DeviceGroup, read_streams
 from edgead_export.records.fit import fit_interpreter
-from edgead_export.stream.calibration import calibrate, default_rate
-from edgead_export.stream.history import History, Normalised, normalise
 from edgead_export.stream.learning import learn
-from edgead_export.stream.screening import suspects
 from edgead_export.stream.settings import StreamSettings
 from edgead_export.training import as_sources, provenance
 
 MIN_ROWS = 100
-MAX_CHANNELS = 1_024
 
 logger = logging.getLogger(__name__)
 
@@ -46,66 +45,63 @@ def fit_stream(tables: object, **options: Any) -> Bundle:
     )
     if settings.false_alarms is not None:
         Rate.parse(settings.false_alarms)
-    groups = _trainable(read_streams(as_sources(tables), reading, labels, roles, settings.timezone))
+    groups = read_streams(as_sources(tables), reading, labels, roles, settings.timezone)
     _check_named(settings, groups)
-    trained = run_tasks(partial(fit_group, settings=settings), groups, parallel)
+    return Bundle(fit_groups(groups, settings, parallel), provenance(settings))
+
+
+def fit_groups(
+    groups: list[DeviceGroup],
+    settings: StreamSettings,
+    parallel: ParallelOptions = ParallelOptions(),  # noqa: B008  (frozen)
+) -> tuple[Group, ...]:
+    trained = run_tasks(partial(fit_group, settings=settings), _trainable(groups), parallel)
     for group, notes in trained:
         for note in notes:
             logger.info("%s%s", f"{group.name!r}: " if len(trained) > 1 else "", note)
-    return Bundle(tuple(group for group, _ in trained), provenance(settings))
+    return tuple(group for group, _ in trained)
 
 
 def fit_group(group: DeviceGroup, settings: StreamSettings) -> tuple[Group, list[str]]:
     """One group's model, and what its user should know about it."""
-    history = History.of(group.schema, group.series)
+    log = TrainingLog.of(group.schema, group.series)
     context, angles = (_named(given, group) for given in (settings.context, settings.angle))
-    history = replace(history, context=context, angles=angles)
-    model, left_out = fit_model(history, settings)
-    normal = Rows(history.values[~left_out])
+    log = replace(log, context=context, angles=angles)
+    model, left_out = fit_model(log, settings)
+    normal = Rows(log.values[~left_out])
     interpreter = None
     if len(group.schema.inputs) > 1:
         interpreter = fit_interpreter(group.schema, normal, settings.seed, settings.steps)
     notes = [*model.describe_columns(), *model.settings.false_alarms.describe()]
-    if faults := np.count_nonzero(left_out & ~history.labels):
-        notes.insert(0, f"{faults:,} of {len(history):,} rows look like faults and were left out.")
-    return Group(group.name, group.schema, history.devices, model.encoder(), interpreter), notes
+    if faults := np.count_nonzero(left_out & ~log.labels):
+        notes.insert(0, f"{faults:,} of {len(log):,} rows look like faults and were left out.")
+    return Group(group.name, group.schema, log.devices, model.encoder(), interpreter), notes
 
 
-def fit_model(history: History, settings: StreamSettings) -> tuple[StreamModel, Mask]:
+def fit_model(log: TrainingLog, settings: StreamSettings) -> tuple[StreamModel, Mask]:
     """The calibrated model, and the rows that it did not take as normal."""
-    timing = history.schema.timing
-    rate = settings.false_alarms or default_rate(timing, len(history))
+    timing = log.schema.timing
+    rate = settings.false_alarms or default_rate(timing, len(log))
     false_alarms = FalseAlarms(rate, timing.period if timing else None)
     false_alarms.per_row()  # refuses a rate that this log cannot use
-    history, seen, left_out = screened(history)
+    log, seen, left_out = screened(log)
+    _check_pieces(log, seen)
     shape = Shape(settings.window, settings.width, settings.layers, settings.heads)
-    graph, positions = learn(history, seen, _channels_of(history, Role.STATE), shape, settings)
+    graph, positions = learn(log, seen, log.state_channels, shape, settings)
     arrays = seen.arrays | {"positions": positions}
-    model = StreamModel(history.schema, graph, Settings(shape, seen.reading, false_alarms), arrays)
-    return calibrate(model, history, left_out), left_out
+    own = Settings(shape, seen.reading, false_alarms, span=log.span)
+    model = StreamModel(log.schema, graph, own, arrays)
+    return calibrate(model, log, left_out), left_out
 
 
-def screened(history: History) -> tuple[History, Normalised, Mask]:
-    """The history without its likely faults, as the encoder sees it, and the rows left out."""
-    seen = normalise(history, ~history.labels)
-    scorable = (seen.ages == _core.WARM_UP_ROWS) & ~history.labels & ~np.isnan(seen.z).all(axis=1)
+def _check_pieces(log: TrainingLog, seen: Normalised) -> None:
+    scorable = (seen.ages == _core.WARM_UP_ROWS) & ~log.labels & ~np.isnan(seen.z).all(axis=1)
     if np.count_nonzero(scorable) < MIN_ROWS // 2:
         raise DataError(
             "the log is broken into pieces too short to learn from: only "
             f"{scorable.sum()} normal rows have {_core.WARM_UP_ROWS} others before them; "
             "check --device and --time, or train on these rows as records"
         )
-    faults = suspects(seen.z, ~_channels_of(history, Role.STATE), ~history.labels)
-    left_out = faults | history.labels
-    if faults.any():
-        history = history.without(faults)
-        seen = normalise(history, ~left_out)
-    return history, seen, left_out
-
-
-def _channels_of(history: History, role: Role) -> Mask:
-    columns = np.array([column.role is role for column in history.schema.inputs])
-    return np.asarray(columns[channel_owners(history.schema)])
 
 
 def _named(given: Sequence[str], group: DeviceGroup) -> set[str]:

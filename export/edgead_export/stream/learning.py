@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from edgead import _core
 from edgead.data.rows import Mask, Singles
 from edgead.detect.stream.model import Shape
+from edgead.learn.log import Normalised, TrainingLog
 from edgead_export.graph import export_int8
 from edgead_export.stream.forecaster import ForecastNetwork, Outputs
-from edgead_export.stream.history import History, Normalised
 from edgead_export.stream.settings import StreamSettings
 from edgead_export.training import best_device, seeded, train
 
@@ -22,27 +22,27 @@ _OFFSET_SHARE, _MISSING_SHARE, _NO_CLOCK_SHARE = 0.4, 0.05, 0.15
 
 
 class Lessons:
-    """Draws windows from a history and scores the forecaster on them."""
+    """Draws windows from a log and scores the forecaster on them."""
 
-    def __init__(self, history: History, seen: Normalised, states: Mask, samples: int) -> None:
+    def __init__(self, log: TrainingLog, seen: Normalised, states: Mask, samples: int) -> None:
         device = best_device()
         self._channels = seen.z.shape[1]
-        self._labelled = bool(history.labels.any())
+        self._labelled = bool(log.labels.any())
         self._features, self._labels, self._states = (
-            torch.from_numpy(array).to(device) for array in (seen.features, history.labels, states)
+            torch.from_numpy(array).to(device) for array in (seen.features, log.labels, states)
         )
-        targets = np.where(history.labels[:, None], np.nan, seen.z)
+        targets = np.where(log.labels[:, None], np.nan, seen.z)
         self._targets = torch.from_numpy(targets).clamp(-_TARGET_LIMIT, _TARGET_LIMIT).to(device)
 
-        begins = np.flatnonzero((seen.ages == 0) | np.diff(history.held_back, prepend=False))
-        lengths = np.diff(begins, append=len(history))
+        begins = np.flatnonzero((seen.ages == 0) | np.diff(log.held_back, prepend=False))
+        lengths = np.diff(begins, append=len(log))
         self.samples = min(samples, int(lengths.max()))
         first, stop = (np.repeat(bound, lengths) for bound in (begins, begins + lengths))
         self._first, self._stop = (torch.from_numpy(bound).to(device) for bound in (first, stop))
         self._steps = torch.arange(self.samples, device=device)
         self.learning, self.faulty, self.held_back = (
             torch.from_numpy(np.flatnonzero(rows)).to(device)
-            for rows in (~history.held_back, ~history.held_back & history.labels, history.held_back)
+            for rows in (~log.held_back, ~log.held_back & log.labels, log.held_back)
         )
 
     def windows_around(self, rows: Tensor, lead: Tensor | int) -> tuple[Tensor, Tensor]:
@@ -115,10 +115,10 @@ def _drawn(rows: Tensor, count: int) -> Tensor:
 
 
 def learn(
-    history: History, seen: Normalised, states: Mask, shape: Shape, settings: StreamSettings
+    log: TrainingLog, seen: Normalised, states: Mask, shape: Shape, settings: StreamSettings
 ) -> tuple[bytes, Singles]:
     """The trained int8 graph and its table of relative positions."""
-    lessons = Lessons(history, seen, states, shape.window + _BEYOND_WINDOW)
+    lessons = Lessons(log, seen, states, shape.window + _BEYOND_WINDOW)
     rows_a_step = settings.batch_size * lessons.samples
     with seeded(settings.seed):
         model = ForecastNetwork(shape, seen.features.shape[1]).to(best_device())

@@ -160,6 +160,11 @@ class Aligner:
         self._start_batch()
         return rows
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a later `drain` has rows to finish."""
+        return bool(self._waiting)
+
     def flush(self) -> Rows:
         """All rows, finished or not: the input is at its end."""
         return self.drain(math.inf)

@@ -6,9 +6,11 @@ arrival time, and keeps its own spacing from there until it is right again.
 """
 
 from collections.abc import Iterable
+from zlib import crc32
 
 import msgspec
 
+from edgead.data.readings import Reading
 from edgead.data.schema import Timing
 
 EARLIEST = 1e9
@@ -110,6 +112,16 @@ class DeviceClock(msgspec.Struct, array_like=True, gc=False):
             self.claim, self.arrival = claim, now
         self.offset = offset
         return claim + offset
+
+    def time_to_record(self, reading: Reading, now: float) -> float:
+        """A late or repeated reading keeps its own time, by which the aligner will know it."""
+        claim, offset = reading.time, self.offset
+        if not claim or claim < EARLIEST or reading.local:
+            return self.place(claim, now, reading.local)
+        if self.is_repeat(claim, crc32(msgspec.json.encode(reading.values)), now):
+            return claim + offset
+        is_late, placed = self.is_late(claim), self.place(claim, now)
+        return claim + offset if is_late else placed
 
     def _offset_for(self, claim: float, now: float, local: bool) -> float:
         last, elapsed = self.claim + self.offset, now - self.arrival

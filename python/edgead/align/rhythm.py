@@ -23,6 +23,8 @@ _LONGEST_WAIT = 60.0
 _BURST = 1.0
 _REGULAR_SHARE = 0.8
 _FEWEST_INTERVALS = 5
+_SLOWEST_HEARTBEAT = 4000.0
+"""A state that comes regularly, but less often, is switched by a timer."""
 
 
 class Reports(NamedTuple):
@@ -141,9 +143,9 @@ def _hold(column: Column, intervals: Floats) -> float:
         return 0.0  # a held total would read as a standstill followed by a surge
     if len(intervals) < _FEWEST_INTERVALS:
         return UNTIL_CHANGED
-    if column.role is Role.STATE and not _is_regular(intervals):
-        return UNTIL_CHANGED
     usual = float(np.median(intervals))
+    if column.role is Role.STATE and (usual > _SLOWEST_HEARTBEAT or not _is_regular(intervals)):
+        return UNTIL_CHANGED
     return max(_HOLD_PERIODS * usual, _longest_normal(intervals), 2 * _BURST)
 
 

@@ -1,6 +1,6 @@
 """Which of a model's device groups scores a device."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -31,6 +31,19 @@ def match_group(groups: Sequence[Group], device: str, columns: Iterable[str]) ->
         if 2 * len(names & inputs) > len(inputs) and likeness > best_likeness:
             best, best_likeness = index, likeness
     return best
+
+
+def heir_among(
+    groups: Sequence[Group], device: str, inputs: Collection[str], fields: Iterable[str] = ()
+) -> int | None:
+    """The group that can take over a device which is scored on `inputs`, and has sent `fields`."""
+    sent = {*inputs, *fields}
+    if not inputs or (group := match_group(groups, device, sent)) is None:
+        return None
+    # A group takes the devices that it was trained on even if they share a single column.
+    schema = groups[group].schema
+    shared = len({schema.position(name) for name in sent} - {None})
+    return group if 2 * shared > len(schema.inputs) or shared >= len(inputs) else None
 
 
 class Router:

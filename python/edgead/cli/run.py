@@ -27,7 +27,12 @@ log = logging.getLogger(__name__)
 @app.command()
 @with_flags
 def run(
-    model: Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="A model file.")] = None,
+    model: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[MODEL]", help="A model file. Without one, the gateway learns by itself."
+        ),
+    ] = None,
     config: Annotated[Path | None, typer.Option(help="An edgead.toml, instead of flags.")] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Check the settings and models, then exit.")
@@ -47,10 +52,11 @@ def run(
     if send_test and not (check and settings.notify):
         raise ConfigError("--send-test needs --check, and a --config that has a [[notify]] table")
     if check:
-        for each in load_feeds(settings):
+        for each in load_feeds(settings, settings.state_folder):
             filters, loaded = ", ".join(each.config.filters), each.model
             groups = ", ".join(group.name for group in loaded.groups)
-            print(f"{filters}: {loaded.kind} model {loaded.id}, with the groups {groups}")
+            found = f"{loaded.kind} model {loaded.id}, with the groups {groups}"
+            print(f"{filters}: {found if groups else 'no model, so each device is learned'}")
         _check_destinations(settings, send_test)
         print(f"The settings are usable. State is kept in {settings.state_folder}.")
         return
@@ -116,11 +122,10 @@ def _settings(
             extra = "MODEL" if model else f"--{min(given).replace('_', '-')}"
             raise ConfigError(f"{extra} cannot be given with --config; set it in {path}")
         return replace(read_config(path), **placing)
-    if model is None or not gateway.topic or not broker.broker:
-        missing = "MODEL" if model is None else "--broker" if gateway.topic else "--topic"
+    if not gateway.topic or not broker.broker:
         raise ConfigError(
-            f"{missing} is missing; use edgead run MODEL --broker mqtt://HOST --topic "
-            "'plant/+/data', or edgead run --config edgead.toml"
+            f"{'--broker' if gateway.topic else '--topic'} is missing; use edgead run "
+            "--broker mqtt://HOST --topic '#', or edgead run --config edgead.toml"
         )
     given["history"] = not given.pop("no_history", False)
     return Config.single(model, broker, **{k: v for k, v in given.items() if k not in vars(broker)})

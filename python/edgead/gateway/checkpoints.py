@@ -14,7 +14,8 @@ from edgead.align.routing import match_group
 from edgead.data.errors import DataError
 from edgead.data.results import WARMING
 from edgead.gateway.devices import Device
-from edgead.gateway.feed import Feed, Model
+from edgead.gateway.feed import Feed
+from edgead.gateway.lanes import Model
 from edgead.gateway.site import Site
 from edgead.mqtt.receipts import Receipts
 from edgead.mqtt.redelivery import Redeliveries
@@ -43,10 +44,13 @@ class Checkpoints:
         for saved in self._store.read(StoredDevice):
             feeds = self._site.feeds
             named = [feed for feed in feeds if any(overlap(saved.feed, f) for f in feed.decoders)]
-            if homes := named or [feed for feed in feeds if feed.model.id == saved.model]:
+            if homes := named or [
+                feed for feed in feeds if saved.model and feed.model.id == saved.model
+            ]:
                 self._site.registry.add(_restored(saved, homes[0]))
             else:
                 self._store.delete(StoredDevice, saved.name)
+        self._site.learning.restore(self._site.devices)
         births = {each.topic_filter: each.snapshot for each in self._store.read(StoredDecoder)}
         for feed in self._site.feeds:
             for topic_filter in feed.decoders.keys() & births.keys():
@@ -109,7 +113,7 @@ class Checkpoints:
                 device.saved_readings = 0
 
     def _save(self, device: Device) -> None:
-        feed, name = device.feed, device.name
+        feed, name, lane = device.feed, device.name, None if device.is_self_taught else device.lane
         saved = StoredDevice(
             name,
             feed.name,
@@ -121,11 +125,12 @@ class Checkpoints:
             device.usual,
             device.status,
             device.seen_at,
-            *(device.lane.snapshot(name) if device.lane else (b"", b"")),
+            *(lane.snapshot(name) if lane else (b"", b"")),
             device.nap,
             list(device.inputs),
         )
         self._store.put(saved)
+        self._site.learning.save(device)
         self._site.ledger.save(name)
         device.saved_readings = device.readings
         device.saved_status = max(device.saved_status, device.status)
@@ -142,7 +147,8 @@ class Checkpoints:
 
 
 def _has_news(device: Device) -> bool:
-    worth_keeping = device.established or (device.status != WARMING and device.readings > 1)
+    has_begun = device.status != WARMING or bool(device.learners)
+    worth_keeping = device.established or (has_begun and device.readings > 1)
     return worth_keeping and device.readings > device.saved_readings
 
 
@@ -151,7 +157,7 @@ def _restored(saved: StoredDevice, feed: Feed) -> Device:
     device.readings = device.saved_readings = saved.readings
     device.seen_at, device.rows, device.counted_from = saved.seen_at, saved.rows, (0.0, saved.rows)
     device.nap, device.woke_at = saved.nap, 0.0 if saved.nap else -math.inf
-    device.assign(_group_of(saved, feed.model))
+    device.assign(_group_of(saved, feed.model) if saved.detector or saved.aligner else None)
     if device.lane and device.lane.restore(saved.name, (saved.aligner, saved.detector)):
         device.status = device.saved_status = saved.status
     return device

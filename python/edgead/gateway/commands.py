@@ -47,11 +47,22 @@ def obey(store: Store, site: "Site") -> None:
 
 def _carry_out(command: StoredCommand, site: "Site") -> bool:
     from edgead.gateway.feedback import judge, undo
+    from edgead.gateway.succession import follow_models
 
     name, sensor = command.subject, command.sensor
     match command.action:
         case "accept":
             return site.accept(name, sensor)
+        case "save":
+            site.changed.update(name for name, each in site.devices.items() if each.is_unsaved)
+            if site.history:
+                site.history.write(site.now)
+            return True
+        case "model":
+            follow_models(site, asked=True)
+            if refusal := next((feed.refusal for feed in site.feeds if feed.name == name), None):
+                raise ConfigError(refusal)
+            return True
         case "mute":
             site.ledger.mute(name, command.until, sensor)
             return site.knows(name, sensor)

@@ -37,9 +37,13 @@ _BROKER_PATHS = ("password_file", "ca_file", "cert_file", "key_file")
 _LEVEL = re.compile(r"(\{\d+\})")
 
 
+class LearningConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    megabytes: Annotated[float, Meta(ge=1, le=1e9)] = 500.0
+
+
 class FeedConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     topic: Text | Annotated[list[Text], Meta(min_length=1)]
-    model: Text
+    model: Text | None = None
     dialect: str = FeedOptions.dialect
     device_name: str | None = FeedOptions.device_name
     rebirth: bool = False
@@ -89,6 +93,7 @@ class Config(Rules, frozen=True, kw_only=True, forbid_unknown_fields=True):
     checkpoint_every: Seconds = 900.0
     device_metrics: Annotated[int, Meta(ge=0)] = 100
     history: HistoryConfig | bool = True
+    learning: LearningConfig | bool = True
 
     def __post_init__(self) -> None:
         for key in ("prefix", "home_assistant"):
@@ -97,6 +102,8 @@ class Config(Rules, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 re.search(r"[+#]|^\$", value) or not value.isprintable()
             ):
                 raise ConfigError(f"{key} is {value!r}; give a topic without + or #")
+        if not (self.learning or all(feed.model for feed in self.feeds)):
+            raise ConfigError("learning is off, so each feed needs a model")
         if len({each.name for each in self.notify}) < len(self.notify):
             raise ConfigError("two [[notify]] tables name the same URL; keep one")
         for first, second in combinations(self.filters, 2):
@@ -139,19 +146,21 @@ class Config(Rules, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @classmethod
     def single(
         cls,
-        model: str | os.PathLike[str],
+        model: str | os.PathLike[str] | None,
         broker: BrokerOptions,
         topic: str | Sequence[str],
         **settings: Any,
     ) -> Self:
-        """One model on one feed. `settings` are keys of the top level or of a feed."""
+        """One feed, with a model or without. `settings` are keys of the top level or of a feed."""
         given = {
             key: os.fspath(value) if isinstance(value, os.PathLike) else value
             for key, value in settings.items()
         }
         of_feed = {key: given.pop(key) for key in FeedConfig.__struct_fields__ if key in given}
         filters = [topic] if isinstance(topic, str) else list(topic)
-        feed = FeedConfig(topic=filters, model=os.fspath(model), **of_feed)
+        feed = FeedConfig(
+            topic=filters, model=None if model is None else os.fspath(model), **of_feed
+        )
         return cls(broker=broker, feeds=[feed], **given)
 
 
@@ -226,6 +235,7 @@ def _keys(table: str) -> Sequence[str]:
         "preset": Preset,
         "limits": Limits,
         "history": HistoryConfig,
+        "learning": LearningConfig,
         "alarm": Limit,
         "sensor": Direction,
         "notify": NotifyConfig,
@@ -242,7 +252,7 @@ def _anchored(config: Config, folder: Path) -> Config:
     return msgspec.structs.replace(
         config,
         broker=BrokerOptions(**login),
-        feeds=[msgspec.structs.replace(feed, model=anchor(feed.model)) for feed in config.feeds],
+        feeds=[msgspec.structs.replace(f, model=f.model and anchor(f.model)) for f in config.feeds],
         notify=[
             msgspec.structs.replace(each, url_file=each.url_file and anchor(each.url_file))
             for each in config.notify

@@ -10,13 +10,18 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from itertools import count, islice
 
-from edgead.align.routing import match_group
+from edgead.align.routing import heir_among
+from edgead.data.cells import listing
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
 from edgead.data.results import WARMING
+from edgead.data.schema import Column
 from edgead.gateway.drops import Drops
-from edgead.gateway.feed import Feed, Lane, Model
+from edgead.gateway.feed import Feed
+from edgead.gateway.lanes import Lane, Model
+from edgead.gateway.learner import Learner
 from edgead.incidents.register import Watched
+from edgead.learn.stages import Watch
 
 _CROWD = 1000
 _WAITING_BYTES = 2 << 20
@@ -28,7 +33,10 @@ class Device(Watched):
     group: int | None = None
     """Its group in the feed's model, once that is known."""
     lane: Lane | None = None
-    """That group's, unless it has stayed with a former model."""
+    """That group's, unless it has stayed with a former model or is learned by itself."""
+    learners: list[Learner] = field(default_factory=list)
+    resting: list[Learner] = field(default_factory=list)
+    """The learners whose fields the model has taken over."""
     counted_from: tuple[float, int] = (0.0, 0)
     """The clock and `rows` when this process met it, from which its pace is reckoned."""
     seen_at: float = 0.0
@@ -49,17 +57,33 @@ class Device(Watched):
     def inputs(self) -> tuple[str, ...]:
         return self.lane.detector.schema.names if self.lane else ()
 
+    @property
+    def is_self_taught(self) -> bool:
+        return bool(self.learners) and self.learners[0].number == 0
+
+    @property
+    def is_young(self) -> bool:
+        """Whether it is self-taught, and not yet watched for anomalies."""
+        return any(each.number == 0 and each.watch < Watch.ANOMALIES for each in self.learners[:1])
+
+    @property
+    def is_unsaved(self) -> bool:
+        """Whether it is scored, and no checkpoint shows that."""
+        return bool(self.lane) and not self.saved_readings
+
+    @property
+    def lanes(self) -> list[Lane]:
+        """Its own, and then those of the fields that came later."""
+        later = (each.lane for each in self.learners if each.number)
+        return [lane for lane in (self.lane, *later) if lane]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(column for lane in self.lanes for column in lane.detector.schema.inputs)
+
     def group_in(self, model: Model) -> int | None:
         """The group of another model that can score what this device sends."""
-        if not (before := self.inputs):
-            return None
-        sent = {*before, *self.fields}
-        if (group := match_group(model.groups, self.name, sent)) is None:
-            return None
-        # A group takes the devices that it was trained on even if they share a single column.
-        schema = model.schemas[group]
-        shared = len({schema.position(name) for name in sent} - {None})
-        return group if 2 * shared > len(schema.inputs) or shared >= len(before) else None
+        return heir_among(model.groups, self.name, self.inputs, self.fields)
 
     def assign(self, group: int | None) -> None:
         """Give it its group in the feed's present model."""
@@ -67,7 +91,25 @@ class Device(Watched):
         self.lane = None if group is None else self.feed.model.lanes[group]
         own = self.lane.detector.group if self.lane else self.feed.model.trained.get(self.name)
         self.use(own.schema if own else None)
-        self.silent_after = self.feed.config.silent_after
+        self.silent_after, self.least_patience = self.feed.config.silent_after, 0.0
+        self.follow_learners()
+
+    def follow_learners(self) -> None:
+        if self.is_self_taught and (first := self.learners[0]).model and first.lane:
+            self.lane, self.model = first.lane, first.model.id
+            self.least_patience = first.least_patience
+            self.use(first.lane.detector.schema)
+        later = [each.watched for each in self.learners if each.number]
+        names = frozenset(column.name for column in self.columns) if later else frozenset()
+        for each in (self, *later):
+            each.elsewhere = names.difference(each.schema.names if each.schema else ())
+
+    def describe_watch(self) -> str:
+        """Empty if a model knows all of it."""
+        return ". ".join(
+            f"{f'{listing(sorted(each.notes.fields))}: ' * bool(each.number)}{each.describe()}"
+            for each in self.learners[:]
+        )
 
 
 class Registry:

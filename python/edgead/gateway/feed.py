@@ -1,107 +1,28 @@
 """One feed: its decoders, and the model that scores what they read."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from edgead.align.aligner import Aligner
-from edgead.align.routing import Router
-from edgead.data.errors import DataError, EdgeadError
+from edgead.data.errors import EdgeadError, ModelError
 from edgead.data.options import ScoreOptions
-from edgead.data.readings import Reading
 from edgead.data.rows import Rows
 from edgead.data.text import one_line
 from edgead.detect import detector_for
 from edgead.detect.base import Detector
-from edgead.explain import warm_up
+from edgead.detect.stream.pipeline import warm_up
 from edgead.gateway.config import Config, FeedConfig, Publish
-from edgead.incidents.rules import Rules
-from edgead.model.bundle import Bundle, Group
+from edgead.gateway.lanes import Lane, Model
+from edgead.gateway.model_choice import Chooser
+from edgead.model.bundle import Group
 
 log = logging.getLogger(__name__)
 
-_TRIAL_ROWS = 24
-
-Snapshot = tuple[bytes, bytes]
-
-
-class Lane(NamedTuple):
-    """The way of one device group's readings."""
-
-    aligner: Aligner
-    detector: Detector
-
-    def snapshot(self, device: str) -> Snapshot:
-        return self.aligner.snapshot(device), self.detector.snapshot(device)
-
-    def restore(self, device: str, snapshot: Snapshot) -> bool:
-        """False if the device must warm up again after all."""
-        try:
-            self.aligner.restore(device, snapshot[0])
-            self.detector.restore(device, snapshot[1])
-        except DataError as error:
-            log.warning("%s; it warms up again", one_line(str(error)))
-            self.forget(device)
-            return False
-        return True
-
-    def inherit(self, device: str, former: "Lane") -> bool:
-        """False if the device cannot go on from where it was under another model."""
-        if self.detector.schema.names != former.detector.schema.names:
-            return False
-        try:
-            self.detector.inherit(device, former.detector)
-            self.aligner.restore(device, former.aligner.snapshot(device))
-        except DataError:
-            self.forget(device)
-            return False
-        return True
-
-    def forget(self, device: str) -> None:
-        self.aligner.forget(device)
-        self.detector.forget(device)
-
-
-class Model:
-    """A model file, loaded and tried out."""
-
-    def __init__(self, feed: FeedConfig, rules: Rules) -> None:
-        bundle = Bundle.read(feed.model)
-        options = ScoreOptions(top=feed.top, false_alarms=feed.false_alarms)
-        self.id = bundle.id
-        self.identity = (bundle.id, [(g.schema, g.devices, g.false_alarms) for g in bundle.groups])
-        """`edgead calibrate` changes this, and keeps the id."""
-        self.kind = bundle.kind
-        self.groups = bundle.groups
-        self.schemas = [group.schema for group in bundle.groups]
-        self.trained = {device: group for group in bundle.groups for device in group.devices}
-        self.lanes = [Lane(Aligner(g.schema), detector_for(g, options)) for g in bundle.groups]
-        for lane in self.lanes:
-            lane.detector.way_of = rules.way_of if rules.sensors else None
-        warm_up()
-        for group in bundle.groups:
-            _try_out(group)
-        self._router = Router(bundle.groups)
-
-    @property
-    def unrouted(self) -> dict[str, set[str]]:
-        """The latest devices that fit no group, with their columns."""
-        return self._router.unrouted
-
-    def route(self, reading: Reading) -> int | None:
-        group = self._router.route(reading)
-        if group is not None:
-            self._router.forget(reading.device)  # the gateway's own record of it takes over
-        return group
-
 
 class Feed:
-    def __init__(self, config: FeedConfig, site: Config, offer: Publish) -> None:
+    def __init__(self, config: FeedConfig, site: Config, state: Path, offer: Publish) -> None:
         self.config = config
         self.name = config.filters[0]
         self.refusal: str | None = None
@@ -112,15 +33,41 @@ class Feed:
         """By device, for those that have stayed with a former model."""
         self.heard = 0.0
         """When a reading was last accepted, on the clock of `Silence`."""
-        self._tried = self._last_seen = _stamp(config.model)
+        self._chooser = Chooser(config, state)
+        self._tried = self._last_seen = self._chooser.stamps()
         self._retired_drops: Counter[str] = Counter()
-        self._rules = site
-        self.model = Model(config, site)
+        self._rules, self._may_learn = site, bool(site.learning)
+        try:
+            self._choice = self._chooser.choose()
+        except ModelError as error:  # it may be only the shelf that is damaged
+            self._choice, self.refusal = self._chooser.own_file(), one_line(str(error))
+        self.model = Model(self._choice.bundle, self.lane_for)
+        if self.learns:
+            warm_up()
         self.decoders = site.decoders(config, self.model.schemas, offer)
 
     @property
     def lanes(self) -> list[Lane]:
         return [*self.model.lanes, *{*self.former_lanes.values()}]
+
+    @property
+    def learns(self) -> bool:
+        """Whether it learns by itself the devices and fields that its model does not know."""
+        return self._may_learn and self.model.kind == "stream"
+
+    @property
+    def is_successor_promoted(self) -> bool:
+        return self._choice.entry is not None
+
+    def lane_for(self, group: Group) -> Lane:
+        options = ScoreOptions(top=self.config.top, false_alarms=self.config.false_alarms)
+        detector = detector_for(group, options)
+        detector.way_of = self._rules.way_of if self._rules.sensors else None
+        return Lane(Aligner(group.schema), detector)
+
+    def shelve(self) -> None:
+        """Keep the model that is in use, for a later rollback."""
+        self._chooser.record(self._choice)
 
     def drops(self) -> Counter[str]:
         """What was passed over without an error, by reason."""
@@ -134,44 +81,36 @@ class Feed:
                 yield detector, rows
 
     def look_for_successor(self, asked: bool) -> None:
-        """Read the model file, if asked to or if it has changed and come to rest."""
-        previous, self._last_seen = self._last_seen, _stamp(self.config.model)
+        """Choose anew, if asked to or if the model file or the shelf has changed and settled."""
+        previous, self._last_seen = self._last_seen, self._chooser.stamps()
         if not asked and (self._last_seen == self._tried or self._last_seen != previous):
             return
         self._tried, self.successor, self.refusal = self._last_seen, None, None
         try:
-            model = Model(self.config, self._rules)
+            self._choice = self._chooser.choose()
+            model = Model(self._choice.bundle, self.lane_for)
         except Exception as error:  # noqa: BLE001  (whatever is wrong, the old one must go on)
             self.refuse(error, fault=not isinstance(error, EdgeadError))
         else:
             self.successor = model if model.identity != self.model.identity else None
+            if self.successor is None:
+                self.shelve()
 
     def refuse(self, why: object, fault: bool = False) -> None:
         is_news = self.refusal is None
-        self.refusal = one_line(f"the new model is refused and {self.model.id} goes on: {why}")
+        self.refusal = one_line(
+            f"the new model is refused and {self.model.id or 'learning'} goes on: {why}"
+        )
         if is_news:
             log.error("%s", self.refusal, exc_info=fault)
 
     def adopt(self, model: Model) -> None:
-        log.info("%s: model %s takes over from %s", self.name, model.id, self.model.id)
+        new, old = (each.id or "none" for each in (model, self.model))
+        log.info("%s: model %s takes over from %s", self.name, new, old)
         self.successor = self.refusal = None
         dropped = (lane.aligner.dropped for lane in self.model.lanes)
         self._retired_drops = sum(dropped, self._retired_drops)
         self.model = model
+        self.shelve()
         for decoder in self.decoders.values():
             decoder.use_schemas(model.schemas)
-
-
-def _try_out(group: Group) -> None:
-    """Score and explain made-up rows, so that a model that cannot is refused before it is used."""
-    rows = Rows(np.zeros((_TRIAL_ROWS, len(group.schema.inputs))))
-    rows.values[-1] = math.pi * 1e6
-    detector_for(group, ScoreOptions(explain="all")).score_rows(rows)[-1]
-
-
-def _stamp(path: str) -> tuple[int, ...] | None:
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -48,6 +48,8 @@ class Hindsight:
             is_new = alert.event == "raised" and not alert.replaces and alert.kind in ROW_KINDS
             if not (is_new and alert.columns and (detector := self._detector(name))):
                 continue
+            if alert.columns[0] not in detector.columns:  # a field that came later
+                continue
             if self._book.excuses.reopen(alert, event.course):
                 detector.discount(name, incidents=1)
             else:
@@ -59,8 +61,9 @@ class Hindsight:
         faulty, harmless = self._book.confirmed_sensors(), excuses.passing_sensors()
         before, self._kept_out = self._kept_out, {*faulty, *harmless}
         for name in before | self._kept_out:
-            if detector := self._detector(name):
-                detector.keep_out(name, faulty.get(name, ()), harmless.get(name, ()))
+            for _, detector in self._devices[name].lanes if name in self._devices else ():
+                own = ({*each.get(name, ())} & {*detector.columns} for each in (faulty, harmless))
+                detector.keep_out(name, *own)
         while excuses.spared:
             self.discount(*excuses.spared.popitem())
 

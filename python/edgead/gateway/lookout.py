@@ -25,16 +25,19 @@ class Lookout:
         self.skew = Skew()
         self._strangers: OrderedDict[str, set[int]] = OrderedDict()
 
-    def turned_away(self, reading: Reading, why: object) -> None:
+    def turned_away(self, reading: Reading, words: str) -> None:
         """Told of once it repeats itself. Till then it may be sending in pieces, or be made up."""
         name, shape = reading.device, hash(min(reading.values))
         shapes = self._strangers.setdefault(name, set())
         if shape in shapes:
-            self.notices.tell("unscored_device", [name], name, f"{name} is not scored: {why}")
+            self.notices.tell("unscored_device", [name], name, f"{name} {words}")
         elif len(shapes) < _MOST_FIELDS and not reading.retained:
             shapes.add(shape)
         if len(self._strangers) > _MOST_STRANGERS:
             self._strangers.popitem(last=False)
+
+    def turned_down(self, name: str, words: str) -> None:
+        self.notices.tell("unscored_device", [name], name, f"{name} is {words}")
 
     def admitted(self, name: str) -> None:
         self._strangers.pop(name, None)
@@ -44,17 +47,25 @@ class Lookout:
         """A field is told of once for its feed, however many devices bring it."""
         new = frozenset(names)
         device.fields = _shared(new | device.fields if len(device.fields) < _MOST_FIELDS else new)
-        if device.lane is None:
+        if device.lane is None or device.is_self_taught:
             return
         known = {fold(column.name) for column in device.lane.detector.schema.columns}
         told, feed = self.notices.current["new_field"], device.feed.name
         unknown = {f"{feed} {name}": name for name in sorted(new) if fold(name) not in known}
         if untold := {subject: name for subject, name in unknown.items() if subject not in told}:
             summary = (
-                f"{device.name} sends {listing(untold.values())}, which the model does not know "
-                "and so does not watch; train it again"
+                f"{device.name} sends {listing(untold.values())}, which the model does not know"
             )
+            learned, unwatched = (
+                ", so the gateway learns it",
+                " and so does not watch; train it again",
+            )
+            summary += learned if device.feed.learns else unwatched
             self.notices.tell("new_field", list(untold), device.name, summary)
+
+    def passed_over(self, name: str, fields: list[str]) -> None:
+        summary = f"{name} has brought too many new fields to learn {listing(fields)}; retrain"
+        self.notices.tell("new_field", [f"{name} has too many"], name, summary)
 
     def see_moment(self, device: Device, reading: Reading) -> None:
         """Two values of one field at one time are a sign of series that were merged."""

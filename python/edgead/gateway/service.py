@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Self
 
 import msgspec
@@ -16,12 +17,14 @@ from edgead.data.errors import EdgeadError
 from edgead.gateway import systemd
 from edgead.gateway.checkpoints import Checkpoints
 from edgead.gateway.commands import obey
-from edgead.gateway.config import Config, Publish
+from edgead.gateway.config import Config, LearningConfig, Publish
 from edgead.gateway.devices import Registry
 from edgead.gateway.feed import Feed
 from edgead.gateway.folders import label_of, leave_note
 from edgead.gateway.hindsight import Hindsight
 from edgead.gateway.homeassistant import Discovery
+from edgead.gateway.learner_store import LearnerStore
+from edgead.gateway.learning import Learning
 from edgead.gateway.ledger import Ledger
 from edgead.gateway.lookout import Lookout
 from edgead.gateway.notices import Notices
@@ -57,14 +60,16 @@ _LONGEST_TURN = 1.0
 """Beyond this it was we who paused, and no device is to be missed for it."""
 
 
-def load_feeds(config: Config, offer: Publish = lambda _topic, _payload: None) -> list[Feed]:
-    """Check all that can be checked without a broker or a disk. Errors name the feed."""
+def load_feeds(
+    config: Config, state: Path, offer: Publish = lambda _topic, _payload: None
+) -> list[Feed]:
+    """Check all that can be checked without a broker, and write nothing. Errors name the feed."""
     config.broker.endpoint()
     parse_address(config.http)
     feeds = []
     for number, feed in enumerate(config.feeds, 1):
         try:
-            feeds.append(Feed(feed, config, offer))
+            feeds.append(Feed(feed, config, state, offer))
         except EdgeadError as error:
             if len(config.feeds) == 1:
                 raise
@@ -76,11 +81,14 @@ class Gateway:
     """Ready to `run` once made. `stop`, `reload` and `view` are for any thread."""
 
     def __init__(self, config: Config) -> None:
-        feeds = load_feeds(config, lambda topic, payload: self._connection.offer(topic, payload))
+        state = config.state_folder
+        feeds = load_feeds(config, state, lambda *message: self._connection.offer(*message))
         destinations = load_destinations(config.notify)
         with ExitStack() as resources:
-            self._store = store = Store(config.state_folder)
+            self._store = store = Store(state)
             resources.callback(store.close)
+            for feed in feeds:
+                feed.shelve()
             identity = next(iter([*store.read(StoredIdentity)]), None)
             label = label_of(config.broker, config.filters)
             if not (config.state or config.name):
@@ -119,7 +127,9 @@ class Gateway:
                 bounds = HistoryConfig() if config.history is True else config.history
                 history = History(store.path.parent, bounds)
             hindsight = Hindsight(store, ledger.book, registry.devices)
-            site = Site(feeds, registry, ledger, lookout, discovery, history, hindsight)
+            room = LearningConfig() if isinstance(config.learning, bool) else config.learning
+            learning = Learning(LearnerStore(store), ledger, room.megabytes)
+            site = Site(feeds, registry, ledger, lookout, discovery, history, hindsight, learning)
             self._site = site
             self._receipts = Receipts(store.path.parent)
             resources.callback(self._receipts.close)

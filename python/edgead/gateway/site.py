@@ -9,14 +9,18 @@ from functools import lru_cache
 from edgead.data.cells import fold, listing
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
-from edgead.data.results import Results
+from edgead.data.rows import Rows
 from edgead.data.schema import Schema
+from edgead.detect.base import Detector
 from edgead.gateway.devices import Device, Registry
-from edgead.gateway.feed import Feed, Lane
+from edgead.gateway.feed import Feed
 from edgead.gateway.hindsight import Hindsight
 from edgead.gateway.homeassistant import Discovery
+from edgead.gateway.learner import Learner
+from edgead.gateway.learning import Learning
 from edgead.gateway.ledger import Ledger
 from edgead.gateway.lookout import Lookout
+from edgead.incidents.register import Watched
 from edgead.mqtt.client import Message
 from edgead.mqtt.topics import overlap
 from edgead.payloads.decoder import Decoder
@@ -39,12 +43,15 @@ class Site:
         discovery: Discovery | None,
         history: History | None,
         hindsight: Hindsight,
+        learning: Learning,
     ) -> None:
         self.feeds = feeds
         self.ledger, self.book, self.silence = ledger, ledger.book, ledger.book.silence
         self.registry, self.devices, self.drops = registry, registry.devices, registry.drops
         self.lookout, self.skew = lookout, lookout.skew
         self.history, self.hindsight = history, hindsight
+        self.learning = learning
+        learning.before_stage, learning.after_stage = self._score_learned, self._has_learned
         self.rows = 0
         self.changed: set[str] = set()
         """Devices whose incidents have changed, or that are gone: to be checkpointed at once."""
@@ -58,6 +65,7 @@ class Site:
         """Decode a batch, then score the rows that are due."""
         self.now = now
         self.book.set_time(now)
+        self.learning.begin_batch()
         for message in messages:
             try:
                 feed, decoder = self._reader_of(message.topic)
@@ -79,13 +87,10 @@ class Site:
 
     def score(self, feed: Feed, due_by: float = math.inf) -> None:
         for detector, rows in feed.due(due_by):
-            self.hindsight.brief()
-            if self.history:
-                self.history.add(detector.schema, rows)
-            try:
-                self._take_results(rows.devices, detector.score_rows(rows))
-            except Exception as error:  # noqa: BLE001  (other groups and feeds go on)
-                self.drops.count("internal_error", feed.name, error, fault=True)
+            self._score_rows(feed, detector, rows)
+        for learner, device in [*self.learning.active.items()]:
+            if device.feed is feed:
+                self._score_learned(device, learner, due_by)
         self.record_events()
 
     def record_events(self) -> None:
@@ -134,7 +139,7 @@ class Site:
 
     def review_clocks(self) -> None:
         for name in self.lookout.review_clocks(self.now):
-            if lane := self.devices[name].lane:
+            for lane in self.devices[name].lanes:
                 lane.aligner.doubt_clock(name)
         for feed in self.feeds:
             for lane in feed.lanes:
@@ -144,7 +149,9 @@ class Site:
         device, columns = self.devices.get(name), self.limits.columns_of(name)
         if sensor is None:
             return device is not None or name in self.book.open or bool(columns)
-        return fold(sensor) in map(fold, [*columns, *(device.inputs if device else ())])
+        return fold(sensor) in map(
+            fold, [*columns, *(c.name for c in (device.columns if device else ()))]
+        )
 
     def accept(self, name: str, sensor: str | None = None) -> bool:
         """Make the present state of a device or a sensor its normal one. False if it is unknown."""
@@ -155,8 +162,10 @@ class Site:
         for retired in self.book.accept(name) if sensor is None else ():
             self.forget(self.devices[retired], "accepted: the device is retired")
         if device := self.devices.get(name):
-            if device.lane and (sensor is None or fold(sensor) in map(fold, device.inputs)):
-                device.lane.detector.accept(name, sensor)
+            for _, detector in device.lanes:
+                if sensor is None or fold(sensor) in map(fold, detector.columns):
+                    detector.accept(name, sensor)
+            self.learning.accept(device, sensor)
             self.hindsight.forget(name)
             self.changed.add(name)
         self.record_events()
@@ -169,6 +178,8 @@ class Site:
         if device.lane:
             device.lane.forget(name)
         device.feed.former_lanes.pop(name, None)
+        self.learning.drop(device, [*device.learners, *device.resting])
+        self.learning.leaving.discard(name)
         self.registry.remove(device)
         if device.rows:
             self.hindsight.forget(name)
@@ -203,14 +214,19 @@ class Site:
 
     def _take_reading(self, feed: Feed, reading: Reading, size: int) -> None:
         device = self.devices.get(reading.device)
-        if device and device.lane and device.feed is feed:
-            self._push(device, device.lane, reading, self.now)
+        if (
+            device
+            and device.lane
+            and device.feed is feed
+            and not (device.learners and device.is_young)
+        ):
+            self._push(device, reading, self.now)
             return
         try:
             is_taken = self._take_stranger(feed, device, reading, size)
         except PayloadError as error:  # other devices in the same message carry on
             self.drops.count(error.reason, reading.device, error)
-            self.lookout.turned_away(reading, error)
+            self.lookout.turned_away(reading, f"is not scored: {error}")
             is_taken = False
         if self.limits and not is_taken and not (device and device.lane):
             self._check_limits(feed, None, reading)
@@ -233,9 +249,11 @@ class Site:
         if not reading.values:
             return False
         if (group := feed.model.route(reading)) is None:
-            raise PayloadError(
-                "no_model", f"the model has no group for the columns {listing(reading.values)}"
-            )
+            if not feed.learns:
+                why = f"the model has no group for the columns {listing(reading.values)}"
+                raise PayloadError("no_model", why)
+            if reading.retained and device is None:  # such as a setting, or a device long gone
+                return False
         if device and not device.readings and not device.lane:  # it was only expected
             device.feed, device.counted_from = feed, (self.silence.clock, 0)
         elif device and device.feed is not feed:
@@ -250,24 +268,42 @@ class Site:
             device.heard, device.counted_from = self.silence.clock, (self.silence.clock, 0)
             arrivals = self.registry.admit(device, reading, self.now, size)
             self._introduce(device)
-        device.assign(group)
-        self.lookout.admitted(name)
+        if group is not None:
+            self._hand_over(device, group)
+        elif not device.learners:
+            device.assign(None)
         for each, arrival in arrivals:
-            self._push(device, feed.model.lanes[group], each, arrival)
+            self._push(device, each, arrival)
+        if group is None and feed.model.groups:
+            self.lookout.turned_away(reading, "fits no model, so the gateway learns it by itself")
         return bool(arrivals)
 
-    def _push(self, device: Device, lane: Lane, reading: Reading, arrival: float) -> None:
-        feed, stamp = device.feed, reading.time
+    def _hand_over(self, device: Device, group: int) -> None:
+        """One that sends in pieces may have been taken for a stranger until now."""
+        self.learning.arrange(device, device.feed.model.schemas[group])
+        device.assign(group)
+        device.fields = frozenset()
+        self.lookout.admitted(device.name)
+
+    def _push(self, device: Device, reading: Reading, arrival: float) -> None:
+        feed, stamp, lane = device.feed, reading.time, device.lane
         if not device.fields.issuperset(reading.values):
             self.lookout.see_fields(device, reading.values)
+            if feed.learns and (left := self.learning.see_fields(device, reading.values)):
+                self.lookout.passed_over(device.name, left)
         if stamp is not None and not reading.retained:
             self.lookout.see_moment(device, reading)
         is_vote = stamp is not None and not (reading.local or reading.retained)
         if is_vote and self.skew.hear(device.name, stamp or 0.0, arrival):
             self.review_clocks()
         if self.limits:
-            self._check_limits(feed, lane.detector.schema, reading)
-        if lane.aligner.push(reading, arrival):
+            self._check_limits(feed, lane.detector.schema if lane else None, reading)
+        is_taken = False
+        if device.learners:
+            is_taken = self.learning.push(device, reading, arrival, self.skew.correction)
+            is_theirs = device.is_self_taught or self.learning.has_all(device, reading)
+            lane = None if is_theirs else lane
+        if (lane and lane.aligner.push(reading, arrival)) or is_taken:
             device.seen_at, is_on_trial = arrival, not device.established
             self.silence.hear(device, stamp)
             feed.heard = device.heard
@@ -291,13 +327,42 @@ class Site:
         if self._discovery and not (name in self.devices and self.devices[name].established):
             self._discovery.announce(name)
 
-    def _take_results(self, names: Sequence[str], results: Results) -> None:
+    def _score_learned(self, device: Device, learner: Learner, due_by: float | None = None) -> None:
+        if lane := learner.lane:
+            if len(rows := lane.aligner.drain(self.now if due_by is None else due_by)):
+                part = learner.watched if learner.number else None
+                self._score_rows(device.feed, lane.detector, rows, part)
+            if not lane.aligner.is_waiting:
+                self.learning.active.pop(learner, None)
+
+    def _has_learned(self, device: Device) -> None:
+        self.record_events()
+        self.hindsight.forget(device.name)
+        self.changed.add(device.name)
+        if device.lane is None and device.established:
+            self.lookout.turned_down(device.name, device.describe_watch())
+        elif not device.feed.model.groups:
+            self.lookout.admitted(device.name)
+        if device.is_self_taught and device.group_in(device.feed.model) is not None:
+            self.learning.leaving.add(device.name)
+
+    def _score_rows(
+        self, feed: Feed, detector: Detector, rows: Rows, part: Watched | None = None
+    ) -> None:
+        self.hindsight.brief()
+        if self.history:
+            self.history.add(detector.schema, rows)
+        try:
+            results = detector.score_rows(rows)
+            self.book.take(results, part)
+        except Exception as error:  # noqa: BLE001  (other groups and feeds go on)
+            self.drops.count("internal_error", feed.name, error, fault=True)
+            return
         self.rows += len(results)
-        times = results.times.tolist()
-        for name, score, time in zip(names, results.scores.tolist(), times, strict=True):
+        scored = zip(rows.devices, results.scores.tolist(), results.times.tolist(), strict=True)
+        for name, score, time in () if part else scored:
             device = self.devices[name]
             device.row_time, scores = time, device.scores
             scores.append(score)
             if len(scores) > RECENT_SCORES:
                 del scores[0]
-        self.book.take(results)

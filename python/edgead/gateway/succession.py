@@ -8,7 +8,8 @@ until the fault is over.
 from edgead.data.cells import listing
 from edgead.data.results import WARMING
 from edgead.gateway.devices import Device
-from edgead.gateway.feed import Feed, Lane, Model
+from edgead.gateway.feed import Feed
+from edgead.gateway.lanes import Lane, Model
 from edgead.gateway.site import Site
 
 
@@ -18,18 +19,17 @@ def follow_models(site: Site, asked: bool) -> None:
         feed.look_for_successor(asked)
         if model := feed.successor:
             own = [each for each in site.devices.values() if each.feed is feed]
-            if why := _objection(model, own):
+            if not feed.is_successor_promoted and (why := _objection(model, own)):
                 feed.refuse(why)
             else:
                 _take_over(site, feed, model, own)
-        if feed.former_lanes:
-            stayed = [site.devices[name] for name in feed.former_lanes]
-            if ready := [each for each in stayed if not _must_stay(site, each)]:
-                _move(site, feed, ready)
+        waiting = (site.devices[name] for name in {*feed.former_lanes, *site.learning.leaving})
+        if ready := [each for each in waiting if each.feed is feed and not _must_stay(site, each)]:
+            _move(site, feed, ready)
 
 
 def _objection(model: Model, devices: list[Device]) -> str | None:
-    scored = [each for each in devices if each.lane]
+    scored = [each for each in devices if each.lane and not each.is_self_taught]
     for device in [each for each in scored if each.established and not each.silence] or scored:
         if device.group_in(model) is None:
             return f"it cannot score {device.name}, which sends {listing(device.inputs)}"
@@ -47,15 +47,31 @@ def _take_over(site: Site, feed: Feed, model: Model, devices: list[Device]) -> N
 def _move(site: Site, feed: Feed, devices: list[Device]) -> None:
     for device in devices:
         name, former, heir = device.name, device.lane, _heir(device)
-        if not (former and heir and heir.inherit(name, former)):
-            if former and _must_stay(site, device):
+        if device.is_self_taught and heir is None:
+            site.learning.leaving.discard(name)
+            continue
+        is_inherited = former and heir and heir.inherit(name, former)
+        if former and not is_inherited and _must_stay(site, device):
+            if device.is_self_taught:
+                site.learning.leaving.add(name)
+            else:
                 feed.former_lanes[name] = former
-                continue
+            continue
+        if not is_inherited:
             device.status = device.saved_status = WARMING
         feed.former_lanes.pop(name, None)
-        device.assign(device.group_in(feed.model))
-        if former:
+        site.learning.leaving.discard(name)
+        group = device.group_in(feed.model)
+        if former and not device.is_self_taught:
             former.forget(name)
+        if device.learners or device.resting:
+            site.learning.arrange(device, heir.detector.schema if heir else None)
+            site.changed.add(name)
+        device.assign(group)
+        if heir and feed.learns:
+            site.learning.see_fields(device, device.fields)
+        elif feed.learns:
+            device.fields = frozenset()
     site.lookout.follow_model(site.devices.values())
 
 
@@ -65,11 +81,12 @@ def _heir(device: Device) -> Lane | None:
 
 
 def _must_stay(site: Site, device: Device) -> bool:
-    """Whether it has an open incident about a column that the new model would learn."""
-    if (heir := _heir(device)) is None or device.feed.model.kind != "stream":
+    """Whether it has an open incident about a column that would be learned anew."""
+    heir, feed = _heir(device), device.feed
+    if feed.model.kind != "stream" or not (heir or feed.learns):
         return False
     return any(
-        heir.detector.schema.position(column) is not None
+        heir is None or heir.detector.schema.position(column) is not None
         for incident in site.book.open.get(device.name, ())
         if incident.raised.kind != "limit"
         for column in incident.columns or [cause.column for cause in incident.raised.causes[:1]]

@@ -52,6 +52,7 @@ UNKNOWN_RHYTHM = 60.0
 UNMATCHED_FOR = 900.0
 MAX_UNROUTED_LISTED = 20
 MAX_REFUSALS_LISTED = 5
+MAX_LEARNING_LISTED = 50
 
 
 @dataclass
@@ -100,7 +101,8 @@ class GatewayView:
         now = time.time() + _lead(device)
         detector = lane.detector if (lane := device.lane) else None
         wear = detector.wear(name) if isinstance(detector, StreamDetector) else {}
-        return DeviceDetail(device.schema.inputs, period, now, bool(self.site.history), wear)
+        columns = device.columns or device.schema.inputs
+        return DeviceDetail(columns, period, now, bool(self.site.history), wear)
 
     def trace(
         self, name: str, columns: Sequence[Column], since: float, until: float, by: float | None
@@ -173,7 +175,8 @@ class GatewayView:
             health=self.health(),
             connected=self.connection.connected,
             uptime=round(now - progress.started, 1),
-            models={feed.name: feed.model.id for feed in site.feeds},
+            models={feed.name: feed.model.id for feed in site.feeds if feed.model.id},
+            learning=self._learning(),
             devices=len(site.devices),
             unrouted=dict(list(self.unrouted().items())[-MAX_UNROUTED_LISTED:]),
             false_alarms_per_day=self._false_alarms_per_day(),
@@ -219,7 +222,7 @@ class GatewayView:
         is_due = device.seen_at and self.site.now - device.seen_at <= patience(device)
         kinds = [each.raised.kind for each in self.site.book.open.get(device.name, [])[:]]
         status = STATUSES[device.status]
-        quiet = "normal" if status == "ready" else status
+        quiet = "learning" if device.is_young else "normal" if status == "ready" else status
         return DeviceView(
             device.name,
             "silent" if device.silence else "incident" if kinds else quiet,
@@ -230,7 +233,14 @@ class GatewayView:
             _moment(mute.until),
             list(mute.sensors),
             bool(self.connection.connected and is_due and device.readings > device.missed_at),
+            device.describe_watch(),
         )
+
+    def _learning(self) -> dict[str, str]:
+        """Those that have shown least come first."""
+        devices = (each for each in list(self.site.devices.values()) if each.learners)
+        some = heapq.nsmallest(MAX_LEARNING_LISTED, devices, lambda d: (not d.established, d.rows))
+        return {device.name: device.describe_watch() for device in some}
 
     def _deafness(self, feed: Feed) -> str | None:
         """A broker grants a subscription even where its ACL lets nothing through."""

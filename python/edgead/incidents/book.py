@@ -10,7 +10,7 @@ incident and calm rows clear it. `Silence` and `Limits` have the rules for the o
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from edgead.data.cells import fold
+from edgead.data.cells import fold, listing
 from edgead.data.results import (
     CLEAR_AFTER,
     JOIN_WITHIN,
@@ -120,9 +120,12 @@ class Book:
         events, self._register.events = self._register.events, []
         return events
 
-    def take(self, results: Results) -> None:
-        """The next results. How rows are split into batches makes no difference."""
-        for _ in self._follow(results):
+    def take(self, results: Results, part: Watched | None = None) -> None:
+        """The next results. How rows are split into batches makes no difference.
+
+        They are of a `part` of a device, if some of its columns have a detector of their own.
+        """
+        for _ in self._follow(results, part):
             pass
 
     def replay(self, results: Results, arrivals: Iterable[float]) -> None:
@@ -173,6 +176,10 @@ class Book:
         if incident:
             self._register.clear(incident, "dismissed", "dismissed: this is normal")
 
+    def close_as_learned(self, incident: Incident) -> None:
+        words = f"what {listing(incident.columns)} showed from so early on is now taken as usual"
+        self._register.clear(incident, "learned", words)
+
     def forget(self, device: Watched, why: str) -> None:
         self._clear_sensors(device.name, "retired", why)
         self.silence.release(device, "retired", why)
@@ -195,14 +202,14 @@ class Book:
         self.limits.forget(name)
         self.excuses.end_episodes(name)
 
-    def _follow(self, results: Results) -> Iterator[Watched]:
+    def _follow(self, results: Results, part: Watched | None = None) -> Iterator[Watched]:
         """Yields each row's device just before the row counts."""
         arrays = (results.scores.tolist(), results.statuses.tolist(), results.alarms.tolist())
         excused = self.excuses.episodes
         for at, (name, score, status, alarms) in enumerate(
             zip(results.devices, *arrays, strict=True)
         ):
-            yield (device := self._devices[DEFAULT_DEVICE if name is None else name])
+            yield (device := part or self._devices[DEFAULT_DEVICE if name is None else name])
             device.status = status
             if alarms or score >= THRESHOLD or device.name in self.open or device.name in excused:
                 self._step(_Row(device, results, at, alarms), keeps_alarms=alarms is not None)
@@ -210,13 +217,14 @@ class Book:
 
     def _step(self, row: _Row, keeps_alarms: bool) -> None:
         name, new = row.device.name, dict(row.alarms)
-        going_on = [each for each in self._scored(name) if self._goes_on(each, row, new)]
+        own = (each for each in self._scored(name) if row.device.elsewhere.isdisjoint(each.columns))
+        going_on = [each for each in own if self._goes_on(each, row, new)]
         if new or name in self.excuses.episodes:
             onsets = self.excuses.sift(row.device, map(row.onset, new), row.time)
             for is_muted in (False, True) if onsets else ():
-                own = [each for each in onsets if self.is_muted(name, each.tracks) == is_muted]
+                alike = [each for each in onsets if self.is_muted(name, each.tracks) == is_muted]
                 peers = [each for each in going_on if self.is_muted(name, each.columns) == is_muted]
-                self._admit(row, own, peers[-1] if peers else None)
+                self._admit(row, alike, peers[-1] if peers else None)
         elif not (keeps_alarms or going_on) and row.score >= THRESHOLD:
             self._register.add("anomaly", "warning", row.result(), Course(row.time, row.time))
         for incident in going_on:

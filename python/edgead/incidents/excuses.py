@@ -188,6 +188,7 @@ class Excuses:
                 excused[column] = episode
             elif column not in excused:
                 raised.append(Course(episode.since, tracks={column: track}))
+        excused |= {name: before.pop(name) for name in device.elsewhere & before.keys()}
         for ended in before.values():
             if ended.unfinished:
                 ended.unfinished[1].span = ended.track.span

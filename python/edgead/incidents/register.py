@@ -97,6 +97,10 @@ class Watched:
     """Its `readings` when a silence last covered it. That may have cleared without it."""
     schema: Schema | None = None
     counters: tuple[str, ...] = ()
+    elsewhere: frozenset[str] = frozenset()
+    """Its columns that another detector scores."""
+    least_patience: float = 0.0
+    """Seconds, for one that has not yet shown its longest pauses."""
 
     @property
     def period(self) -> float:

@@ -52,7 +52,7 @@ def patience(device: Watched, unknown: float = math.inf) -> float:
         least = 0.0 if device.nap else _DAY
     else:
         least = unknown
-    return max(SHORTEST, least, MISSED_PAUSES * device.usual)
+    return max(SHORTEST, least, device.least_patience, MISSED_PAUSES * device.usual)
 
 
 def _deadline(device: Watched) -> float:

@@ -52,7 +52,8 @@ def _sensor(track: Track, lasted: str) -> str:
         return f"{reading}, {'above' if away > 0 else 'below'} its limit of {limit}{lasted}"
     if track.kind == "stuck":
         stuck = summarise((), (), [Condition("stuck", cause.column, cause.observed)])
-        return f"{stuck}{lasted}{expected_text(cause)}"
+        is_usual_state = isinstance(cause.observed, str) and not is_unexpected(cause)
+        return f"{stuck}{lasted}{', expected a switch' if is_usual_state else expected_text(cause)}"
     if track.kind == "drift":
         way = " up" if track.furthest > 0 else " down" if track.furthest < 0 else ""
         return f"{reading}{expected_text(cause)}: it has drifted{way}{lasted}"

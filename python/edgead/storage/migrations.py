@@ -33,6 +33,10 @@ _COLUMNS_2 = {
 }
 _NEW_TABLES_2 = {
     "retirements": "device TEXT PRIMARY KEY",
+    "learners": """key TEXT PRIMARY KEY, device TEXT, number INTEGER, notes BLOB, aligner BLOB,
+        detector BLOB""",
+    "learned_models": "key TEXT PRIMARY KEY, device TEXT, number INTEGER, model BLOB",
+    "pieces": "key TEXT PRIMARY KEY, piece BLOB",
     "notices": "subject TEXT PRIMARY KEY, told_at REAL",
     "verdicts": "id TEXT PRIMARY KEY, verdict TEXT",
     "onsets": "id TEXT PRIMARY KEY, device TEXT, raised_at REAL, detector BLOB",

@@ -8,7 +8,9 @@ from edgead.incidents.alerts import Alert, Kind, Severity
 from edgead.incidents.course import Course
 from edgead.incidents.excuses import Verdict
 
-Action = Literal["mute", "accept", "dismiss", "confirm", "undo dismiss", "undo confirm"]
+Action = Literal[
+    "mute", "accept", "dismiss", "confirm", "undo dismiss", "undo confirm", "save", "model"
+]
 
 
 class Stored(msgspec.Struct):
@@ -122,6 +124,38 @@ class StoredDevice(Stored):
     nap: float
     inputs: list[str]
     """The columns that it was scored on."""
+
+
+class StoredLearner(Stored):
+    table = "learners"
+    is_mirrored = False
+
+    key: str
+    device: str
+    number: int
+    notes: bytes
+    aligner: bytes
+    detector: bytes
+
+
+class StoredLearnedModel(Stored):
+    table = "learned_models"
+    is_mirrored = False
+
+    key: str
+    device: str
+    number: int
+    model: bytes
+
+
+class StoredPiece(Stored, gc=False):
+    """Some of the readings that a learner has collected."""
+
+    table = "pieces"
+    is_mirrored = False
+
+    key: str
+    piece: bytes
 
 
 class StoredRetirement(Stored):

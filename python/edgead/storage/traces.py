@@ -54,8 +54,12 @@ def read_trace(
         if tier != DETAIL and (chosen is None or evenly_spread >= ENOUGH_ROWS):
             break
     table = np.concatenate(found)
-    table = table[np.unique(table[:, 0], return_index=True)[1]]
-    return Rows(table[:, 1:], device, table[:, 0])
+    table = table[table[:, 0].argsort(kind="stable")]
+    times, firsts = np.unique(table[:, 0], return_index=True)
+    # Fields that came later have rows of their own.
+    return Rows(
+        np.fmax.reduceat(table[:, 1:], firsts) if len(times) else table[:, 1:], device, times
+    )
 
 
 def _since(written: float, segments: list[Segment]) -> Iterator[Segment]:

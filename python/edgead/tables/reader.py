@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from edgead.tables import table as columnar
 from edgead.tables.chunk import TypedChunk, are_shuffled, carried_forward
 from edgead.tables.formats.recording import (
     CSV_HEADER,
+    Recorded,
     is_csv_recording,
     is_recording,
     read_recording,
@@ -63,8 +64,9 @@ class Reader:
         self.layout = Layout()
         place = locate(source)
         self._recording = place[0] if place and is_recording(place[0]) else None
-        if place and self._recording:
-            self.name, self.table = place[1], None
+        self._in_memory = source.readings if isinstance(source, Recorded) else ()
+        if self._recording or isinstance(source, Recorded):
+            self.name, self.table = place[1] if place else cast(Recorded, source).name, None
             return
         self.table = open_table(source, options, schemas[0].names if schemas else None)
         self.name = self.table.name
@@ -80,7 +82,9 @@ class Reader:
 
     @property
     def has_a_field_on_each_line(self) -> bool:
-        return is_csv_recording(self._recording) if self._recording else not self.is_wide
+        if self.table is None:
+            return self._recording is not None and is_csv_recording(self._recording)
+        return not self.is_wide
 
     @property
     def dates(self) -> Order | None:
@@ -241,8 +245,8 @@ class Reader:
         return chunk
 
     def _recorded(self) -> Iterator[TypedChunk]:
-        assert self._recording is not None
-        source, start = read_recording(self._recording), 0
+        source = read_recording(self._recording) if self._recording else iter(self._in_memory)
+        start = 0
         while readings := list(islice(source, BATCH_ROWS)):
             yield TypedChunk(
                 np.arange(start, start := start + len(readings)),

@@ -7,11 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from zlib import crc32
 
-import msgspec
-
-from edgead.align.clock import EARLIEST, DeviceClock
+from edgead.align.clock import DeviceClock
 from edgead.align.skew import Skew
 from edgead.data.cells import listing
 from edgead.data.errors import PayloadError
@@ -144,7 +141,7 @@ class Recorder:
             self._review_clocks(now)
         if reading.time or device.clock.claim:
             now += self._skew.correction
-        placed = _time_to_record(device.clock, reading, now)
+        placed = device.clock.time_to_record(reading, now)
         self._writer.add(reading.device, placed, reading.values)
 
     def _review_clocks(self, now: float) -> None:
@@ -159,14 +156,3 @@ class Recorder:
         if reason not in self._passed:
             log.warning("passing over a message on %r: %s", topic[:100], detail)
         self._passed[reason] += 1
-
-
-def _time_to_record(clock: DeviceClock, reading: Reading, now: float) -> float:
-    """A late or repeated reading keeps its own time, by which the aligner will know it."""
-    claim, offset = reading.time, clock.offset
-    if not claim or claim < EARLIEST or reading.local:
-        return clock.place(claim, now, reading.local)
-    if clock.is_repeat(claim, crc32(msgspec.json.encode(reading.values)), now):
-        return claim + offset
-    is_late, placed = clock.is_late(claim), clock.place(claim, now)
-    return claim + offset if is_late else placed

@@ -13,6 +13,7 @@ STATES = {
     "silent": "silent",
     "unheard": "not heard",
     "unscored": "no model",
+    "learning": "learning",
     "warming": "warming up",
     "calibrating": "calibrating",
     "normal": "normal",

@@ -22,7 +22,7 @@ RECENT_SCORES = 100
 
 class DeviceView(msgspec.Struct, frozen=True):
     name: str
-    state: Literal["warming", "calibrating", "normal", "incident", "silent"]
+    state: Literal["learning", "warming", "calibrating", "normal", "incident", "silent"]
     feed: str
     seen_at: datetime | None
     scores: tuple[float, ...]
@@ -32,6 +32,8 @@ class DeviceView(msgspec.Struct, frozen=True):
     muted_sensors: list[str]
     is_heard: bool
     """False if its readings are overdue, though it may not have been missed yet."""
+    watch: str
+    """If the gateway learns any of it by itself: what it is watched for, and what comes next."""
 
 
 class DeviceDetail(msgspec.Struct, frozen=True):
@@ -82,6 +84,8 @@ class GatewayStatus(msgspec.Struct, frozen=True, kw_only=True):
     uptime: float
     models: dict[str, str]
     """The id of each feed's model."""
+    learning: dict[str, str]
+    """Some of the devices that the gateway learns by itself, and what each is watched for."""
     devices: int
     unrouted: dict[str, list[str]]
     """Some of the devices that fit no model, with their columns."""
@@ -98,7 +102,9 @@ class GatewayStatus(msgspec.Struct, frozen=True, kw_only=True):
 
     def brief(self) -> Self:
         """Without its lists, for a broker that refuses the whole as too large."""
-        return replace(self, health=Health(self.health.ok, [], []), models={}, unrouted={})
+        return replace(
+            self, health=Health(self.health.ok, [], []), models={}, unrouted={}, learning={}
+        )
 
 
 class Observable(Protocol):

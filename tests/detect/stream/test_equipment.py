@@ -11,7 +11,7 @@ from edgead.data.options import ReadOptions
 from edgead.tables.scoring import read_rows
 from edgead_export import fit_stream
 from edgead_export.equipment import BUILDING_ZONE, EQUIPMENT, simulate_equipment
-from edgead_export.simulation import START
+from edgead_export.simulation import START, simulate
 
 STEPS = 60
 
@@ -365,3 +365,17 @@ def test_after_accept_the_present_reading_is_expected(by_the_minute):
 def _rows(detector, log):
     (rows,) = read_rows(log, detector.schema, ReadOptions())
     return rows
+
+
+def test_new_devices_keep_to_the_rate_while_they_calibrate():
+    model = fit_stream(pd.DataFrame(simulate(3 * 1_440, devices=2).readings), steps=60)
+    found = edgead.backtest(model, pd.DataFrame(simulate(1_000, devices=40, seed=3).readings))
+    assert found.per_week <= 1.5
+
+
+def test_a_heavy_tail_with_a_few_zeros_still_tells_a_fall():
+    random = np.random.default_rng(0)
+    traffic = random.lognormal(6, 1, 4_000) * (random.random(4_000) > 0.01)
+    traffic[3_500:] /= 1_000
+    model, later = learn_and_watch(table(traffic=traffic.round(2)), 3_000)
+    told(model, later, 500, within=12)

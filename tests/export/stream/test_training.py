@@ -7,19 +7,19 @@ import edgead
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.data.schema import Column, Role
 from edgead.detect.stream.model import Shape
+from edgead.learn.habits import learn_habits
+from edgead.learn.log import TrainingLog, normalise
+from edgead.learn.screening import suspects
 from edgead.tables.training import read_streams
 from edgead_export import fit_stream
 from edgead_export.simulation import DAY, SENSORS, simulate, simulate_boiler
 from edgead_export.stream.forecaster import ForecastNetwork
-from edgead_export.stream.habits import learn_habits
-from edgead_export.stream.history import History, normalise
 from edgead_export.stream.learning import Lessons
-from edgead_export.stream.screening import suspects
 
 
 def history_of(*tables):
     (group,) = read_streams(tables, ReadOptions(), LabelOptions(), RoleOptions())
-    history = History.of(group.schema, group.series)
+    history = TrainingLog.of(group.schema, group.series)
     return history, normalise(history, ~history.labels)
 
 

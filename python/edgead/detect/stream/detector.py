@@ -16,7 +16,7 @@ from edgead.data.options import ScoreOptions
 from edgead.data.results import Result, Results, Violation
 from edgead.data.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.detect.base import Detector
-from edgead.detect.session import Session, open_session
+from edgead.detect.session import Session
 from edgead.detect.stream import arguments, snapshots
 from edgead.detect.stream.explanation import Details, Witness
 from edgead.detect.stream.forecaster import Slots
@@ -41,7 +41,7 @@ class StreamDetector(Detector):
     def __init__(self, group: Group, options: ScoreOptions, session: Session | None = None) -> None:
         super().__init__(group, options)
         self.model = _model_of(group, options)
-        self._session = session or open_session(self.model.graph)
+        self._session = session or self.model.open_session()
         self._pipeline = Pipeline(self.model, self._session)
         self._witness = Witness(self.model, self._pipeline, options)
         self._encoder = RowEncoder(self.schema)

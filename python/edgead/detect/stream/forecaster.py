@@ -15,6 +15,7 @@ from edgead.detect.stream.model import StreamModel
 Slots = NDArray[np.int32]
 
 MASKED = -1e4
+_RUNNING = np.ones(1, np.int32)  # an age at which the ring is read and not cleared
 _CHUNK = 64
 """Samples of one device per call. More would spend the time on masked pairs."""
 _CALL_ROWS = 128
@@ -82,6 +83,33 @@ class Forecaster:
             }
             self._forecasts[call], entries = self._session.run(("forecasts", "entries"), feeds)
             self.ring.append(slots, entries)
+
+    def saved(self, slot: int) -> bytes:
+        """A device's cached keys and values."""
+        entries = np.empty((1, self.ring.length, self.ring.width), np.float32)
+        self.ring.read(np.array([slot], np.int32), _RUNNING, entries)
+        return entries.astype("<f2").tobytes()
+
+    def restore(self, slot: int, saved: bytes) -> None:
+        entries = np.frombuffer(saved, "<f2").reshape(1, self.ring.length, self.ring.width)
+        self.ring.append(np.array([slot], np.int32), entries.astype(np.float32))
+
+
+class LastValue:
+    """Stands in where there is no encoder."""
+
+    def __init__(self, batch: _core.Batch) -> None:
+        channels = batch.z.shape[1]
+        self._values, self._centres = batch.features[:, :channels], batch.forecasts[:, :channels]
+
+    def run(self, rows: int) -> None:
+        self._centres[:rows] = self._values[:rows]
+
+    def saved(self, slot: int) -> bytes:
+        return b""
+
+    def restore(self, slot: int, saved: bytes) -> None:
+        pass
 
 
 def attention_bias(positions: Singles, samples: int) -> Singles:

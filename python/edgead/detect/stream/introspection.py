@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgead.data.errors import ModelError
 from edgead.data.rows import Floats, Rows, Singles
 from edgead.detect.stream.detector import StreamDetector
-from edgead.detect.stream.forecaster import attention_bias
+from edgead.detect.stream.forecaster import Forecaster, attention_bias
 from edgead.detect.stream.pipeline import fill
 
 
@@ -53,7 +54,14 @@ class _Probe(StreamDetector):
 
     def moments(self, series: Rows, moments: set[int]) -> dict[int, Moment]:
         """Every row is normalised, which is cheap. Only those in a moment's view are encoded."""
-        pipeline, batch, ring = self._pipeline, self._pipeline.batch, self._pipeline.forecaster.ring
+        pipeline, batch, forecaster = (
+            self._pipeline,
+            self._pipeline.batch,
+            self._pipeline.forecaster,
+        )
+        if not (self._session and isinstance(forecaster, Forecaster)):
+            raise ModelError("this model has no encoder to look into")
+        ring = forecaster.ring
         reach = self.model.settings.shape.layers * ring.length
         in_view, cuts = np.zeros(len(series), bool), {0}
         for moment in moments:

@@ -16,6 +16,7 @@ from edgead import _core
 from edgead.data import zones
 from edgead.data.cells import listing
 from edgead.data.schema import Role, Schema
+from edgead.detect.session import Session, open_session
 from edgead.detect.stream.false_alarms import FalseAlarms
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer.parameters import Parameters
@@ -33,6 +34,17 @@ class Shape(msgspec.Struct, frozen=True):
     def entry_width(self) -> int:
         """Of the vector that serves as one sample's key and value in one layer."""
         return 2 * self.width // self.heads
+
+
+NO_ENCODER = Shape(window=0, width=0, layers=0, heads=0)
+
+
+class Span(msgspec.Struct, frozen=True):
+    """The times of a training log. No gradient saw the rows after `held_back`."""
+
+    first: float
+    held_back: float
+    last: float
 
 
 class Form(IntEnum):
@@ -92,12 +104,14 @@ class Settings(msgspec.Struct, frozen=True):
     parameters: Parameters = Parameters()
     label_logit: float | None = None
     """The threshold of the sigmoid head, in a model trained with labels."""
+    span: Span | None = None
 
 
 @dataclass(frozen=True)
 class StreamModel:
     schema: Schema
     graph: bytes
+    """Empty in a model that a gateway has learned by itself."""
     settings: Settings
     arrays: dict[str, NDArray[Any]]
     """`centres` and `scales` have a row per trained device. Also `positions`, the scorer's
@@ -109,6 +123,9 @@ class StreamModel:
 
     def encoder(self) -> Encoder:
         return Encoder(self.graph, msgspec.to_builtins(self.settings), self.arrays)
+
+    def open_session(self) -> Session | None:
+        return open_session(self.graph) if self.graph else None
 
     def with_settings(self, **changes: Any) -> "StreamModel":
         return replace(self, settings=msgspec.structs.replace(self.settings, **changes))

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from edgead import _core, explain
 from edgead.data.rows import Floats
 from edgead.detect.session import Session
 from edgead.detect.stream.false_alarms import USUAL_PERIOD
-from edgead.detect.stream.forecaster import Forecaster, Slots
+from edgead.detect.stream.forecaster import Forecaster, LastValue, Slots
 from edgead.detect.stream.model import StreamModel, channel_owners, normaliser_for
 from edgead.detect.stream.scorer import kernels, work
 from edgead.detect.stream.scorer import state as scorer_state
@@ -18,6 +19,8 @@ from edgead.explain import jit
 
 BLOCK_ROWS = 512
 UNREACHED = 1000.0
+_FEW_ROWS = 32
+"""A gateway may hold a model without an encoder for each of its devices."""
 
 
 class Pipeline:
@@ -26,14 +29,19 @@ class Pipeline:
     In `training`, all rows are learned from and no level is near the threshold.
     """
 
-    def __init__(self, model: StreamModel, session: Session, training: bool = False) -> None:
+    def __init__(self, model: StreamModel, session: Session | None, training: bool = False) -> None:
         schema, settings, owners = model.schema, model.settings, channel_owners(model.schema)
         self._model, self._owners = model, np.asarray(owners)
-        self.batch = batch = _core.Batch(BLOCK_ROWS, len(schema.inputs), len(owners))
+        rows = BLOCK_ROWS if session or training else _FEW_ROWS
+        self.batch = batch = _core.Batch(rows, len(schema.inputs), len(owners))
         self.normaliser = normaliser_for(schema, settings.reading, model.arrays)
-        self.forecaster = Forecaster(model, session, batch)
+        self.forecaster = Forecaster(model, session, batch) if session else LastValue(batch)
         self.state = model.states.of(slice(1)).each(np.zeros_like)
         parameters, false_alarms = settings.parameters, settings.false_alarms
+        threshold = UNREACHED if training else false_alarms.threshold(parameters)
+        # A quiet training log starts a device low, but a rough season may take it as high as any.
+        highest = parameters.highest * max(1, parameters.threshold / threshold)
+        self._parameters = parameters = replace(parameters, highest=highest)
         self._setup = work.Setup(
             parameters=parameters.as_array(),
             statistics=parameters.statistics(),
@@ -42,7 +50,7 @@ class Pipeline:
             shaped=model.shaped,
             context=np.flatnonzero(model.by_channel("is_context")),
             period=float(schema.timing.period if schema.timing else USUAL_PERIOD),
-            threshold=UNREACHED if training else false_alarms.threshold(parameters),
+            threshold=threshold,
             rate=false_alarms.per_row(),
             counts_rows=false_alarms.counts_rows,
             trusts_all=training,
@@ -82,7 +90,7 @@ class Pipeline:
         self.block.marks[slot, mark] = np.take(by_column, self._owners)
 
     def discount(self, slot: int, alarms: int) -> None:
-        p, device = self._model.settings.parameters, self.state.device[slot]
+        p, device = self._parameters, self.state.device[slot]
         step = p.row_step if self._setup.counts_rows else p.threshold_step
         lowered = device[scorer_state.THRESHOLD] - step * alarms
         device[scorer_state.THRESHOLD] = np.clip(lowered, np.log(p.lowest), np.log(p.highest))

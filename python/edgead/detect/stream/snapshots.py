@@ -16,7 +16,6 @@ from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
 
 _VERSION = 2
-_RUNNING = np.ones(1, np.int32)  # an age at which the ring is read and not cleared
 _NUMBERS = ("elapsed", "age", "calibrated", "learns_scale", "came_at_once", "pace")
 _UNREADABLE = (msgspec.DecodeError, ValueError, IndexError, zlib.error)
 _STATISTICS = {"anomaly": names.SHIFT, "drift": names.DRIFT, "stuck": names.FLAT}
@@ -34,15 +33,13 @@ class _Snapshot(msgspec.Struct, array_like=True):
 
 
 def save(model: StreamModel, pipeline: Pipeline, slot: int, alarms: tuple[Alarm, ...]) -> bytes:
-    ring, device = pipeline.forecaster.ring, pipeline.normaliser.device(slot)
-    entries = np.empty((1, ring.length, ring.width), np.float32)
-    ring.read(np.array([slot], np.int32), _RUNNING, entries)
+    device = pipeline.normaliser.device(slot)
     numbers = [getattr(device, name) for name in _NUMBERS]
     snapshot = _Snapshot(
         _VERSION,
         np.concatenate([numbers, device.columns.ravel(), device.centres, device.scales]).tobytes(),
         zlib.compress(b"".join(array.tobytes() for array in pipeline.state.of(slot)), level=1),
-        entries.astype("<f2").tobytes(),
+        pipeline.forecaster.saved(slot),
         list(alarms),
         model.digests,
         model.shaped.tolist(),
@@ -80,7 +77,7 @@ def unlearn(model: StreamModel, pipeline: Pipeline, slot: int, data: bytes) -> N
 
 
 def _restore(model: StreamModel, pipeline: Pipeline, slot: int, snapshot: _Snapshot) -> None:
-    ring, own = pipeline.forecaster.ring, pipeline.state.of(slot)
+    own = pipeline.state.of(slot)
     fresh, saved = (pipeline.normaliser.device(slot) for _ in range(2))
     cells = np.frombuffer(snapshot.normaliser)
     same_columns, same_forms, same_encoder = np.equal(snapshot.digests, model.digests)
@@ -97,8 +94,7 @@ def _restore(model: StreamModel, pipeline: Pipeline, slot: int, snapshot: _Snaps
         _read_normaliser(saved, cells)
         _read_scorer(own, zlib.decompress(snapshot.scorer), snapshot.shaped, model)
     if snapshot.version == 1 or same_encoder:
-        entries = np.frombuffer(snapshot.entries, "<f2").reshape(1, ring.length, ring.width)
-        ring.append(np.array([slot], np.int32), entries.astype(np.float32))
+        pipeline.forecaster.restore(slot, snapshot.entries)
     else:
         _change_model(own, saved, fresh, snapshot.scheduled)
     pipeline.normaliser.resume(slot, saved)

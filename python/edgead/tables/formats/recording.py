@@ -11,8 +11,9 @@ import logging
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Self, TextIO
@@ -48,6 +49,14 @@ class _Line(msgspec.Struct, gc=False):
 
 
 _parse_json = msgspec.json.Decoder(_Line, strict=False).decode
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A recording that is held in memory."""
+
+    name: str
+    readings: Sequence[Reading]
 
 
 class RecordingWriter:

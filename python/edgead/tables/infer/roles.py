@@ -18,6 +18,7 @@ from edgead.tables.infer.dates import counts_dates, holds_clock_times, holds_dat
 from edgead.tables.table import Cells, distinct, is_numeric
 
 MAX_STATES = 1000
+NO_VALUES = "has no values"
 
 _FEW = 20
 """Up to this many different words are categories, however short the table."""
@@ -120,7 +121,7 @@ class Profile:
 def infer_column(profile: Profile, given: Role | None, *, ordered: bool, strict: bool) -> Column:
     """`ordered` rows can show a counter. Text among numbers is an error only if `strict`."""
     if not profile.cells:
-        role, reason = Role.IGNORED, "has no values"
+        role, reason = Role.IGNORED, NO_VALUES
     elif given is not None:
         role, reason = given, "by option"
     elif why := ignored_by_name(profile.name) or _ignored_by_contents(profile, ordered):

@@ -17,6 +17,7 @@ from edgead.detect.stream.scorer.work import (
     BLAME,
     CHANGED,
     DAY,
+    EXCESS,
     EXPECTED,
     FORECAST,
     FORECAST_REACH,
@@ -58,11 +59,11 @@ _RISING = f4(0.5)
 
 
 @step
-def threshold_of(own: State, setup: Setup) -> Any:
+def threshold_of(own: State, setup: Setup, is_scaled: bool) -> Any:
     """A young device's peaks are those of short blocks, which more rows will pass."""
     p, device = setup.parameters, own.device
     youth = (DAY / setup.period / block_length(own, setup)) ** p.rate_power
-    doubt = youth * (1 + p.doubt_rows / device[at.ROWS])
+    doubt = youth * (1 + p.doubt_rows / device[at.ROWS]) * (1 if is_scaled else p.stranger)
     return f4(setup.threshold * np.exp(device[at.THRESHOLD]) * doubt)
 
 
@@ -218,7 +219,12 @@ def _follow_alarms(
     """Returns whether an incident begins. `blamed` alarms for the row, whatever its own level."""
     p, channel, found = setup.parameters, own.channel, block.findings[row]
     levels, kinds = found[LEVELS], found[KINDS]
-    worst = argmax(levels, 1) if _can_distrust(own) else -1
+    worst, most = -1, f4(-1)
+    for j in range(len(levels) if _can_distrust(own) else 0):
+        # Of two that disagree, it is rather the one that has left all that it has shown.
+        guilt = levels[j] * (1 + found[EXCESS, j])
+        if kinds[j] not in names.COUNTS_TIME and guilt > most:
+            worst, most = j, guilt
     flags, begins, was_calm = 0, False, not total(channel[at.ALARM_ROWS])
     for j in range(len(levels)):
         before = channel[at.ALARM_KIND, j] if channel[at.ALARM_ROWS, j] else f4(0)
@@ -261,7 +267,7 @@ def _rows_before(own: State, block: Block, row: int, j: int) -> Any:
     if kind == names.DWELL:
         return own.channel[at.DWELL_TIME, j] / block.paces[row] - f4(1)
     if kind >= names.FLAT:
-        return block.runs[row, j] - f4(kind == names.MISSING)
+        return abs(block.runs[row, j]) - f4(kind == names.MISSING)
     return own.channel[at.RISING_ROWS, j]
 
 
@@ -283,7 +289,7 @@ def _go_on(own: State, setup: Setup, block: Block, row: int, j: int) -> None:
             own.device[at.HURRY] = at.RELEARNING_ROWS
     elif level >= 1 and found[KINDS, j] >= names.CYCLING:
         channel[at.ALARM_KIND, j] = 1 + found[KINDS, j]
-    elif was_stuck and block.runs[row, j] <= 1:  # it moves again, and its shape will follow
+    elif was_stuck and abs(block.runs[row, j]) <= 1:  # it moves again, and its shape will follow
         if channel[at.ALARM_KIND, j] - 1 == names.MISSING:  # one that often drops out gets longer
             own.scales[at.SPAN, names.MISSING, j] *= f4(1.5)
         channel[at.ALARM_KIND, j], channel[at.ALARM_ROWS, j] = 1 + names.SHAPE, 1

@@ -28,6 +28,7 @@ from edgead.detect.stream.scorer.work import (
     Block,
     Setup,
     beyond,
+    change_of_context,
     clip,
     unfamiliarity,
     usual,
@@ -43,6 +44,8 @@ _FEWEST = 8
 """Samples before a regression is used."""
 _EARLY_FADING = 0.8
 """How much of what a young device has learned gives way to each sample, as a share of its due."""
+_LAG = f4(0.05)
+"""The share of a sudden change of context by which the others may lead or lag it."""
 _EXTRAPOLATION = 0.25
 """The share of a move with the others by which a learned relation may honestly be off."""
 
@@ -109,6 +112,7 @@ def predict_from_own_past(own: State, setup: Setup, block: Block, row: int) -> N
     _regress(own, block, past, found[FORECAST])
     lost = lost_past(own)
     extrapolation = f4(2 * _EXTRAPOLATION) * unfamiliarity(own, setup, z)
+    extrapolation += _LAG * change_of_context(own, setup, block)
     for head in (at.RELATION_SPREAD, at.OWN_SPREAD):
         is_own = head == at.OWN_SPREAD
         centres = found[FORECAST] if is_own else work[RELATION]
@@ -130,7 +134,8 @@ def predict_from_own_past(own: State, setup: Setup, block: Block, row: int) -> N
         widening = np.sqrt(max(block.paces[row], f4(1))) if is_own else f4(1)
         errors = work[OWN_ERROR if is_own else RELATION_ERROR]
         for j in range(n):
-            least = setup.least_spreads[j]
+            # What is known only to within its scale, as on a schedule, is judged no finer.
+            least = setup.least_spreads[j] if block.rounding[row, j] < 1 else f4(1)
             spreads[j] = widening * np.exp(min(spreads[j], f4(3))) + least / f4(2) + extrapolation
             reliance = abs(own.small_weights[past, 6, j]) + lost / 3 if is_own else f4(0)
             for i in range(n, len(block.inputs) - at.CLOCK if lost > 1e-4 and not is_own else 0):

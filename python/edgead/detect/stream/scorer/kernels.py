@@ -49,7 +49,7 @@ def _run(state: State, setup: Setup, block: Block, rows: int) -> None:
             state.last_matched[slot],
         )
         _begin(own, setup, block, row)
-        threshold = alarms.threshold_of(own, setup)
+        threshold = alarms.threshold_of(own, setup, block.is_scaled[row])
         heads.read(own, block, row)
         for attempt in range(2):
             heads.predict_from_others(own, block, row)

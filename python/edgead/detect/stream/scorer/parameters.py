@@ -40,7 +40,7 @@ class Parameters(msgspec.Struct, frozen=True):
     dwell: Statistic = Statistic(1.0, 0.13)
     flat: Statistic = Statistic(1.6, 6.0)
     missing: Statistic = Statistic(1.0, 0.8)
-    pool: Statistic = Statistic(2.3, 0.5)
+    pool: Statistic = Statistic(2.0, 1.0)
     """Of all channels' forecast errors together."""
     state_weight: float = 0.3
     """Of a state's errors. When a switch will flip is seldom foreseeable."""
@@ -62,6 +62,8 @@ class Parameters(msgspec.Struct, frozen=True):
     """The rows of that time that are learned from."""
     blocks: float = 16
     """That a statistic's mean and usual peak are averaged over."""
+    first_blocks: float = 24
+    """A block is a day, or for a young device the share of its life that gives so many."""
     bound: float = 2.0
     """In usual peaks, the most that is learned from one row."""
     hold_rows: float = 15
@@ -99,6 +101,8 @@ class Parameters(msgspec.Struct, frozen=True):
     highest: float = 1.75
     doubt_rows: float = 100
     """After n rows, the threshold is higher by this over n."""
+    stranger: float = 1.7
+    """It is so many times as high while a device learns its scales, which each new mode moves."""
 
     def as_array(self) -> NDArray[np.void]:
         """In the form that the kernels read."""

@@ -25,6 +25,7 @@ from edgead.detect.stream.scorer.work import (
     Setup,
     argmax,
     beyond,
+    change_of_context,
     clip,
     outside,
     total,
@@ -53,7 +54,7 @@ _REGULAR, _FORESEEABLE = 0.5, 0.8
 _DEVIATIONS = 4
 _PUNCTUAL = 0.3
 """The share of the usual margin that a phase gets if its times never vary."""
-_BLOCKS_IN_A_LIFE, _SHORTEST_BLOCK, _LONGEST_BLOCK = 24, 24, 240
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 24, 240
 
 
 @step
@@ -93,7 +94,7 @@ def measure_errors(own: State, setup: Setup, block: Block, row: int, threshold: 
             known = f4(z[j] == z[j])
             channel[field, j] += known * pace * (clip(news, bound) - channel[field, j])
             statistics[kind, j] = known * abs(channel[field, j])
-    is_familiar = not unfamiliarity(own, setup, z)
+    is_familiar, change = not unfamiliarity(own, setup, z), change_of_context(own, setup, block)
     for j in range(len(z)):
         known = f4(z[j] == z[j])
         bias = z[j] - work[RELATION, j] if known else channel[at.BIAS, j]
@@ -107,7 +108,8 @@ def measure_errors(own: State, setup: Setup, block: Block, row: int, threshold: 
         statistics[names.RELATION, j] = abs(work[RELATION_ERROR, j])
         error = z[j] - channel[at.FORECAST, j] if known and is_settled else f4(0)
         square = beyond(error, block.rounding[row, j]) ** 2
-        square /= channel[at.ERROR_SIZE, j] + p.least_spread**2
+        least = p.least_spread * (1 + change) if block.rounding[row, j] < 1 else f4(1)
+        square /= channel[at.ERROR_SIZE, j] + least**2
         square *= f4(setup.weights[names.POOL, j] > 0 and is_familiar)
         square *= f4(channel[at.ALARM_ROWS, j] <= p.lasting_rows)
         work[POOLED, j] = square / np.sqrt(f4(1) + _SATURATION * square)
@@ -128,8 +130,8 @@ def measure_values(own: State, setup: Setup, block: Block, row: int, threshold: 
         known = f4(z[j] == z[j])
         statistics[names.RANGE, j] = max(excess[j] - explained, f4(0))
         statistics[names.SHAPE, j] = known * channel[at.DISTANCE, j] * f4(not explained)
-        statistics[names.FLAT, j] = known * runs[j]
-        statistics[names.MISSING, j] = (f4(1) - known) * runs[j]
+        statistics[names.FLAT, j] = max(runs[j], f4(0))
+        statistics[names.MISSING, j] = max(-runs[j], f4(0))
     for j in setup.shaped:
         value = block.work[VALUES, j]
         # A gross error is told at once, and must not linger in the shapes when it is over.
@@ -142,7 +144,7 @@ def measure_values(own: State, setup: Setup, block: Block, row: int, threshold: 
         if count < 10 * rare:
             for neighbour in (value - rounding, value + rounding):
                 count = max(count, own.value_counts[j, bin_of(neighbour)])
-        rarity = rare / (rare + count + f4(1e-9)) * f4(not explained)
+        rarity = rare / (rare + count + f4(1e-9)) * f4(not explained and rounding < 1)
         channel[at.RARITY_MEAN, j] += pace * (rarity - channel[at.RARITY_MEAN, j])
         statistics[names.RARITY, j] = channel[at.RARITY_MEAN, j]
 
@@ -243,7 +245,7 @@ def match_shapes(own: State, setup: Setup, block: Block, row: int) -> None:
 def block_length(own: State, setup: Setup) -> Any:
     """A day, unless that has few rows; or a share of a young device's life."""
     longest = max(DAY / setup.period, _LONGEST_BLOCK)
-    return max(min(own.device[at.ROWS] / _BLOCKS_IN_A_LIFE, longest), _SHORTEST_BLOCK)
+    return max(min(own.device[at.ROWS] / setup.parameters.first_blocks, longest), _SHORTEST_BLOCK)
 
 
 @step

@@ -128,6 +128,15 @@ def unfamiliarity(own: at.State, setup: Setup, z: Singles) -> Any:
 
 
 @step
+def change_of_context(own: at.State, setup: Setup, block: Block) -> Any:
+    """How far the context is from where it has lately been."""
+    found = f4(0)
+    for j in setup.context:
+        found += abs(block.work[VALUES, j] - own.channel[at.SLOW, j])
+    return found
+
+
+@step
 def beyond(value: Any, limit: Any) -> Any:
     """What is left of a value beyond ±limit."""
     return value - clip(value, limit)

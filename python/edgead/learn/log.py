@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from edgead import _core
 from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask, Rows, Singles
 from edgead.data.schema import Role, Schema
-from edgead.detect.stream.model import Form, InputSettings, channel_owners, normaliser_for
+from edgead.detect.stream.model import Form, InputSettings, Span, channel_owners, normaliser_for
 from edgead.detect.stream.pipeline import BLOCK_ROWS, fill
 from edgead.detect.threshold import SECONDS
-from edgead_export.stream.habits import learn_habits
-from edgead_export.stream.schedules import learn_schedule
+from edgead.learn.habits import learn_habits
+from edgead.learn.schedules import learn_schedule
 
 HELD_BACK = 0.2
+MAX_CHANNELS = 1_024
 MAX_CELLS = 8_000_000
 """Rows times channels. Of a longer log, training reads the latest rows."""
 
@@ -35,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class History:
+class TrainingLog:
     schema: Schema
     values: Floats
     times: Floats
@@ -52,7 +53,7 @@ class History:
     """The columns that the user named so."""
 
     @classmethod
-    def of(cls, schema: Schema, series: list[Rows]) -> "History":
+    def of(cls, schema: Schema, series: list[Rows]) -> "TrainingLog":
         """Of a long log, the earlier rows are dropped from `series` too, to free their memory."""
         share = MAX_CELLS / (len(channel_owners(schema)) * sum(map(len, series)))
         if share < 1:
@@ -82,12 +83,24 @@ class History:
     def __len__(self) -> int:
         return len(self.values)
 
-    def without(self, rows: Mask) -> "History":
-        """The same history with those rows missing."""
+    def without(self, rows: Mask) -> "TrainingLog":
+        """The same log with those rows missing."""
         return replace(self, values=np.where(rows[:, None], np.nan, self.values))
 
+    @property
+    def state_channels(self) -> Mask:
+        columns = np.array([column.role is Role.STATE for column in self.schema.inputs])
+        return np.asarray(columns[channel_owners(self.schema)])
+
+    @property
+    def span(self) -> Span | None:
+        if not np.isfinite(self.times).all():
+            return None
+        first, last = float(self.times.min()), float(self.times.max())
+        return Span(first, float(self.times[~self.held_back].max()), last)
+
     @cached_property
-    def spans(self) -> list[slice]:
+    def series_rows(self) -> list[slice]:
         bounds = np.searchsorted(self.series, np.arange(len(self.owners) + 1)).tolist()
         return list(map(slice, bounds, bounds[1:]))
 
@@ -100,7 +113,7 @@ def _latest(rows: Rows, count: int) -> Rows:
 
 @dataclass(frozen=True)
 class Normalised:
-    """A history as the encoder sees it, and the settings that make it so."""
+    """A log as the encoder sees it, and the settings that make it so."""
 
     reading: InputSettings
     arrays: dict[str, NDArray[Any]]
@@ -110,12 +123,12 @@ class Normalised:
     wall_clocks: Floats
 
 
-def normalise(history: History, normal: Mask) -> Normalised:
+def normalise(log: TrainingLog, normal: Mask) -> Normalised:
     """Fit each device's centres and scales to the `normal` rows, and apply them to all."""
-    reading = _reading(history, normal)
-    centres, scales = _first_guess(history, reading)
-    z = _run(history, reading, {"centres": centres, "scales": scales}).z
-    devices = history.owners[history.series]
+    reading = _reading(log, normal)
+    centres, scales = _first_guess(log, reading)
+    z = _run(log, reading, {"centres": centres, "scales": scales}).z
+    devices = log.owners[log.series]
     order = np.flatnonzero(normal)[np.argsort(devices[normal], kind="stable")]
     counts = np.bincount(devices[normal], minlength=len(centres))
     by_device = np.split(order, counts.cumsum()[:-1])
@@ -130,25 +143,23 @@ def normalise(history: History, normal: Mask) -> Normalised:
     constant = spreads <= 1e-9 * np.abs(centres)
     still = np.where(centres == 0, 0.01, 0.01 * np.abs(centres))
     # One step of a coarse sensor is never far.
-    owners = channel_owners(history.schema)
+    owners = channel_owners(log.schema)
     steps = np.array([each.resolution * (each.form != Form.LOGARITHM) for each in reading.habits])
     scales = np.maximum(np.where(constant, still, spreads), _STEPS_IN_A_SCALE * steps[owners])
-    return _scheduled(
-        history, _run(history, reading, {"centres": centres, "scales": scales}), by_device
-    )
+    return _scheduled(log, _run(log, reading, {"centres": centres, "scales": scales}), by_device)
 
 
-def _scheduled(history: History, seen: Normalised, by_device: list[Indices]) -> Normalised:
+def _scheduled(log: TrainingLog, seen: Normalised, by_device: list[Indices]) -> Normalised:
     """With the schedule that each device's normal rows show."""
-    if not (seen.reading.daily and history.schema.timing):
+    if not (seen.reading.daily and log.schema.timing):
         return seen
-    period = history.schema.timing.period
+    period = log.schema.timing.period
     found = [learn_schedule(seen.z[rows], seen.wall_clocks[rows], period) for rows in by_device]
     tables = {f"schedule.{n}": table for n, (_, table) in enumerate(found) if table.size}
     if not tables:
         return seen
     reading = msgspec.structs.replace(seen.reading, schedules=[each for each, _ in found])
-    return _run(history, reading, seen.arrays | tables)
+    return _run(log, reading, seen.arrays | tables)
 
 
 def spread(deviations: NDArray[np.floating]) -> Floats:
@@ -183,44 +194,44 @@ def _centre_and_spread(z: Singles) -> tuple[Floats, Floats]:
     return centre, spread(z - centre)
 
 
-def _first_guess(history: History, reading: InputSettings) -> tuple[Floats, Floats]:
+def _first_guess(log: TrainingLog, reading: InputSettings) -> tuple[Floats, Floats]:
     """Near enough that z-scores lose no digits, whatever the units."""
-    owners = channel_owners(history.schema)
-    measured = np.array([c.role is Role.MEASUREMENT for c in history.schema.inputs])
+    owners = channel_owners(log.schema)
+    measured = np.array([c.role is Role.MEASUREMENT for c in log.schema.inputs])
     forms = np.array([habits.form for habits in reading.habits])
-    centre = np.where(measured, median(history.values), 0)
-    scale = np.where(forms == Form.LOGARITHM, 1, spread(history.values - centre))
+    centre = np.where(measured, median(log.values), 0)
+    scale = np.where(forms == Form.LOGARITHM, 1, spread(log.values - centre))
     centre *= forms == Form.PLAIN
-    shape = (history.owners.max() + 1, 1)
+    shape = (log.owners.max() + 1, 1)
     return np.tile(centre[owners], shape), np.tile(np.where(scale > 0, scale, 1)[owners], shape)
 
 
-def _reading(history: History, normal: Mask) -> InputSettings:
-    timing = history.schema.timing
-    covered = len(np.unique(history.times // timing.period)) * timing.period if timing else 0
+def _reading(log: TrainingLog, normal: Mask) -> InputSettings:
+    timing = log.schema.timing
+    covered = len(np.unique(log.times // timing.period)) * timing.period if timing else 0
     daily, weekly = (
         bool(timing and 4 * timing.period <= cycle and covered >= 0.95 * _CYCLES_NEEDED * cycle)
         for cycle in (SECONDS["day"], SECONDS["week"])
     )
-    periods = history.times / timing.period if timing else np.arange(len(history), dtype=float)
+    periods = log.times / timing.period if timing else np.arange(len(log), dtype=float)
     habits = []
-    for column, values in zip(history.schema.inputs, history.values.T, strict=True):
-        rows = (values[normal], history.series[normal], periods[normal])
-        own = learn_habits(column, *rows, is_angle=column.name in history.angles)
-        habits.append(msgspec.structs.replace(own, is_context=column.name in history.context))
-    calibration = np.clip(len(history) // (4 * len(history.owners)), *_CALIBRATION_ROWS)
+    for column, values in zip(log.schema.inputs, log.values.T, strict=True):
+        rows = (values[normal], log.series[normal], periods[normal])
+        own = learn_habits(column, *rows, is_angle=column.name in log.angles)
+        habits.append(msgspec.structs.replace(own, is_context=column.name in log.context))
+    calibration = np.clip(len(log) // (4 * len(log.owners)), *_CALIBRATION_ROWS)
     return InputSettings(habits, daily, weekly, int(calibration))
 
 
-def _run(history: History, reading: InputSettings, arrays: dict[str, NDArray[Any]]) -> Normalised:
-    normaliser = normaliser_for(history.schema, reading, arrays)
+def _run(log: TrainingLog, reading: InputSettings, arrays: dict[str, NDArray[Any]]) -> Normalised:
+    normaliser = normaliser_for(log.schema, reading, arrays)
     centres, scales = arrays["centres"], arrays["scales"]
-    for slot, device in enumerate(history.owners):
+    for slot, device in enumerate(log.owners):
         normaliser.start(slot, centres[device], scales[device], device, calibrate=False)
-    batch = _core.Batch(BLOCK_ROWS, history.values.shape[1], centres.shape[1])
+    batch = _core.Batch(BLOCK_ROWS, log.values.shape[1], centres.shape[1])
     parts: tuple[NDArray[Any], ...] = (batch.features, batch.z, batch.ages, batch.wall_clocks)
-    wholes: list[Any] = [np.empty((len(history), *part.shape[1:]), part.dtype) for part in parts]
-    for span in fill(batch, history.values, history.series, history.times):
+    wholes: list[Any] = [np.empty((len(log), *part.shape[1:]), part.dtype) for part in parts]
+    for span in fill(batch, log.values, log.series, log.times):
         normaliser.run(batch, span.stop - span.start)
         for whole, part in zip(wholes, parts, strict=True):
             whole[span] = part[: span.stop - span.start]

@@ -8,10 +8,10 @@ how that channel takes a switch nor in a kind of episode that keeps coming back.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from edgead.data.rows import Floats, Mask, Singles
-from edgead_export.stream.history import slabs
+from edgead.data.rows import Floats, Indices, Mask, Singles
+from edgead.learn.log import Normalised, TrainingLog, normalise, slabs
+from edgead.learn.windows import moving_max, moving_median, numbered_runs
 
 MAX_SHARE = 0.02
 
@@ -25,6 +25,17 @@ _RECURRING, _EPISODE_ROWS = 5, 4
 _SWITCH_ROWS, _SHARE_OF_SWITCHES = 3, 0.2
 
 
+def screened(log: TrainingLog) -> tuple[TrainingLog, Normalised, Mask]:
+    """The log without its likely faults, as the encoder sees it, and the rows left out."""
+    seen = normalise(log, ~log.labels)
+    faults = suspects(seen.z, ~log.state_channels, ~log.labels)
+    left_out = faults | log.labels
+    if faults.any():
+        log = log.without(faults)
+        seen = normalise(log, ~left_out)
+    return log, seen, left_out
+
+
 def suspects(z: Singles, measured: Mask, normal: Mask) -> Mask:
     """The rows of `z` to leave out. Only `measured` channels are judged."""
     gaps = np.isnan(z).sum(axis=1)
@@ -34,7 +45,7 @@ def suspects(z: Singles, measured: Mask, normal: Mask) -> Mask:
     for part in slabs(z):
         spiky[:, part], stepping = _spikes_and_steps(z[:, part], normal)
         steps |= stepping
-    switches, _ = ndimage.label(ndimage.binary_dilation(steps, iterations=_SWITCH_ROWS))
+    switches = numbered_runs(moving_max(steps, 2 * _SWITCH_ROWS + 1))
 
     found = np.zeros(len(z), bool)
     for _ in range(2):  # gross faults loosen the relations, and hide lesser ones at first
@@ -50,7 +61,7 @@ def suspects(z: Singles, measured: Mask, normal: Mask) -> Mask:
 def _spikes_and_steps(z: Singles, normal: Mask) -> tuple[Singles, Mask]:
     """Each cell's excess as a spike, and the rows at which some channel takes a step."""
     # A median filter keeps steps and drops spikes, so what it drops is a spike or noise.
-    steady = ndimage.median_filter(z, size=(5, 1), mode="nearest")
+    steady = moving_median(z, 5)
     jumps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
     spiky = _excess(jumps, normal) * (np.abs(z - steady) > 0.5 * jumps)
     return spiky, np.abs(np.diff(steady, axis=0, prepend=steady[:1])).max(axis=1) > 1
@@ -71,13 +82,13 @@ def _excess(residuals: NDArray[np.floating], normal: Mask) -> Singles:
     return np.asarray(sizes / limits, np.float32)
 
 
-def _less_habitual(excess: Singles, switches: NDArray[np.int32]) -> Singles:
+def _less_habitual(excess: Singles, switches: Indices) -> Singles:
     """One channel's excess, but for what it does again and again. `switches` numbers them."""
     far_out = excess > 1
     # A heavy tail thins out gradually. Faults stand apart, with little between them and the noise.
     if np.count_nonzero(far_out) <= np.count_nonzero((excess > _SHOULDER) & ~far_out):
         return np.zeros_like(excess)
-    episodes = np.bincount(ndimage.label(far_out)[0])[1:]
+    episodes = np.bincount(numbered_runs(far_out))[1:]
     if np.count_nonzero(episodes >= _EPISODE_ROWS) >= _RECURRING:
         return np.zeros_like(excess)
     intervals = np.diff(np.flatnonzero(far_out[1:] & ~far_out[:-1]))

@@ -22,6 +22,9 @@ _STRAIGHT, _PARTS = 0.85, 6
 _TREND_MEMORY = 1 / 8
 """Of the training log, that a trend's level is averaged over."""
 _ANGLE_PACE = 1 / 30
+_LEAST_STEP = 0.002
+"""Of a constant, such as 3,000 mV, whose last digits say nothing of its steps."""
+_RARE_ZEROS = 0.05
 
 
 def learn_habits(
@@ -47,8 +50,12 @@ def learn_habits(
         return replace(habits, form=Form.TREND, slope=float(np.median(slopes)), pace=float(pace))
     if _switches(values):
         return replace(habits, switches=True)
-    if _is_heavy_tailed(values):
-        return replace(habits, form=Form.LOGARITHM, low=float(values.min()) / 1000)
+    zeros = np.mean(values == 0)
+    if zeros <= _RARE_ZEROS and _is_heavy_tailed(others := values[values != 0]):
+        # Where zeros are usual, one counts as the least of the other values.
+        return replace(
+            habits, form=Form.LOGARITHM, low=float(others.min()) / (1 if zeros else 1000)
+        )
     return habits
 
 
@@ -89,7 +96,7 @@ def _unit_of(column: Column, constant: float) -> float:
     if names.is_fault_count(column.name):
         return 0.0
     places = next((k for k in range(12) if round(constant, k) == constant), 12)
-    return 10.0**-places if constant else 0.1
+    return max(10.0**-places, _LEAST_STEP * abs(constant)) if constant else 0.1
 
 
 def _is_angle(column: Column, values: Floats) -> bool:

@@ -8,10 +8,10 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from edgead.data.rows import Floats, Indices, Singles
 from edgead.detect.stream.model import Schedule
+from edgead.learn.windows import moving_max, moving_median
 
 _DAY = 86_400
 _SLOTS = (60, 120, 300, 600, 900, 1200, 1800, 3600)
@@ -121,9 +121,9 @@ def _smoothed(profile: _Profile, by_day: Floats, weekdays: Indices, slot: int) -
     is_unseen, centres = counts < 2, np.nan_to_num(centres)
     errors = np.abs(by_day - profile.centres[weekdays])
     noise = max(np.nanquantile(errors, 0.9) / 1.5, np.ptp(centres) / 100)
-    smooth = ndimage.median_filter(centres, _SMOOTHED_SECONDS // slot | 1, mode="wrap")
+    smooth = moving_median(centres, _SMOOTHED_SECONDS // slot | 1, "wrap")
     centres = np.where(np.abs(centres - smooth) > 5 * noise / np.sqrt(counts), centres, smooth)
     # Where a start is a little early or late, the slots on either side may be on or off.
-    unsure = ndimage.maximum_filter1d(np.where(spreads > 5 * noise, spreads, 0), 3, mode="wrap")
+    unsure = moving_max(np.where(spreads > 5 * noise, spreads, 0), 3, "wrap")
     scales = np.hypot(noise, _TOLERANCE * (centres - np.median(centres))) + unsure / 2
     return np.column_stack([centres, np.where(is_unseen, 1, scales)])

@@ -4,26 +4,26 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
-from scipy import ndimage
 
 from edgead.data.results import JOIN_WITHIN, WARMING
 from edgead.data.rows import Floats, Mask
 from edgead.data.schema import Timing
-from edgead.detect.session import open_session
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.pipeline import UNREACHED, Pipeline
 from edgead.detect.stream.scorer import parameters, state, work
 from edgead.detect.threshold import SECONDS
-from edgead_export.stream.history import History
-from edgead_export.tails import fit_tail
+from edgead.learn.log import TrainingLog
+from edgead.learn.tails import fit_tail
+from edgead.learn.windows import moving_max
 
+_FEWEST_FOR_A_TAIL = 30
 _UNTAUGHT = 0.25
 """The first share of a device's rows, whose scores say more of the heads than of the device."""
 _DOUBTED_PEAKS = 0.002
 """For each row of a log, the highest incidents that may be unlabelled faults."""
 
 
-def default_rate(timing: Timing | None, rows: int) -> str:
+def default_rate(timing: Timing | None, rows: float) -> str:
     """1/week, unless that is over 1% of rows or far rarer than the log can speak to."""
     if timing is None:
         return "0.5%"
@@ -32,37 +32,44 @@ def default_rate(timing: Timing | None, rows: int) -> str:
     return f"1/{unit}" if timing.period / SECONDS[unit] < 0.01 else "0.5%"
 
 
-def calibrate(model: StreamModel, history: History, left_out: Mask) -> StreamModel:
+def calibrate(model: StreamModel, log: TrainingLog, left_out: Mask) -> StreamModel:
     """`model` with each device's heads, and its tails. Rows `left_out` are not taken as normal."""
-    pipeline = Pipeline(model, open_session(model.graph), training=True)
+    return rehearse(model, log, left_out)[0]
+
+
+def rehearse(model: StreamModel, log: TrainingLog, left_out: Mask) -> tuple[StreamModel, Pipeline]:
+    """As `calibrate`, and also the pipeline as the log's last rows have left it."""
+    untaught = {name: a for name, a in model.arrays.items() if not name.startswith("state.")}
+    model = replace(model, arrays=untaught)
+    pipeline = Pipeline(model, model.open_session(), training=True)
     devices = len(model.arrays["centres"])
     for device in range(devices):
         pipeline.start(device, device)
-    levels, logits, is_judged = _run(pipeline, history.without(left_out))
-    normal = levels[is_judged & ~left_out]
-    peaks = normal[normal == ndimage.maximum_filter1d(normal, 2 * JOIN_WITHIN + 1)]
-    false_alarms = msgspec.structs.replace(
-        model.settings.false_alarms,
-        observed_rows=len(normal),
-        incidents=fit_tail(peaks, len(normal), int(_DOUBTED_PEAKS * len(normal))),
-    )
+    levels, logits, is_judged = _run(pipeline, log.without(left_out))
+    if len(normal := levels[is_judged & ~left_out]) >= _FEWEST_FOR_A_TAIL:
+        peaks = normal[normal == moving_max(normal, 2 * JOIN_WITHIN + 1)]
+        false_alarms = msgspec.structs.replace(
+            model.settings.false_alarms,
+            observed_rows=len(normal),
+            incidents=fit_tail(peaks, len(normal), int(_DOUBTED_PEAKS * len(normal))),
+        )
+        model = model.with_settings(false_alarms=false_alarms)
+    if log.labels.any():
+        label_logit = max(0.0, float(np.quantile(logits[is_judged & ~left_out], 0.999)))
+        model = model.with_settings(label_logit=label_logit)
     learned = pipeline.state.of(slice(devices)).each(np.copy)
     state.finish_training(learned)
     arrays = {f"state.{name}": array for name, array in learned._asdict().items()}
-    model = replace(model, arrays=model.arrays | arrays).with_settings(false_alarms=false_alarms)
-    if not history.labels.any():
-        return model
-    label_logit = max(0.0, float(np.quantile(logits[is_judged & ~left_out], 0.999)))
-    return model.with_settings(label_logit=label_logit)
+    return replace(model, arrays=model.arrays | arrays), pipeline
 
 
-def _run(pipeline: Pipeline, history: History) -> tuple[Floats, Floats, Mask]:
+def _run(pipeline: Pipeline, log: TrainingLog) -> tuple[Floats, Floats, Mask]:
     """Each row's level and labelled logit, and whether they are worth counting."""
-    levels, logits, is_judged = *np.zeros((2, len(history))), np.zeros(len(history), bool)
-    block, slots = pipeline.block, history.owners[history.series].astype(np.int32)
-    for series, device in zip(history.spans, history.owners.tolist(), strict=True):
+    levels, logits, is_judged = *np.zeros((2, len(log))), np.zeros(len(log), bool)
+    block, slots = pipeline.block, log.owners[log.series].astype(np.int32)
+    for series, device in zip(log.series_rows, log.owners.tolist(), strict=True):
         pipeline.start_series(device, device)
-        for span in pipeline.blocks(history.values[series], slots[series], history.times[series]):
+        for span in pipeline.blocks(log.values[series], slots[series], log.times[series]):
             size, rows = (
                 span.stop - span.start,
                 slice(series.start + span.start, series.start + span.stop),
