@@ -16,7 +16,8 @@ from edgead.data.options import ReadOptions
 from edgead.data.readings import Reading
 from edgead.data.rows import DEFAULT_DEVICE
 from edgead.data.schema import Column, Schema
-from edgead.data.times import Order
+from edgead.data.times import Order, written
+from edgead.data.times import read as read_time
 from edgead.tables import table as columnar
 from edgead.tables.chunk import TypedChunk, are_shuffled, carried_forward
 from edgead.tables.formats.recording import (
@@ -59,6 +60,7 @@ class Reader:
     ) -> None:
         self._schemas = schemas
         self._strict = clock
+        self._given_order, self._orders = options.dates, dict[str, Order | None]()
         self._aside = {cells.fold(name) for name in aside}
         self.time_column: TimeColumn | None = None
         self.layout = Layout()
@@ -197,8 +199,20 @@ class Reader:
 
     def _typed(self, name: str, column: Cells) -> Cells:
         thousands = trained.thousands if (trained := self._input(name)) else None
+        if self.table and trained and trained.dates and column.dtype.kind == "O":
+            return self._as_iso(self.table, name, column, trained.dates)
         # In a long table, the aligner knows each sensor's notation.
         return self.numerals.read(name, column, thousands, self.is_wide or not self._schemas)
+
+    def _as_iso(self, table: columnar.Table, name: str, column: Cells, usual: Order) -> Cells:
+        """A record's dates, in the order that their own file shows."""
+        if name not in self._orders:
+            self._orders[name] = TimeColumn(table, (name,), self._given_order, usual).order
+        if (order := self._orders[name]) in (None, usual):
+            return column
+        found, codes = columnar.distinct(column)
+        read = ((cell, read_time(cell, order)[0]) for cell in found)
+        return np.array([cell if s is None else written(s) for cell, s in read], object)[codes]
 
     def _with_arrivals(self, chunks: Iterable[TypedChunk]) -> Iterator[TypedChunk]:
         arrivals = Arrivals(long=not self.is_wide)

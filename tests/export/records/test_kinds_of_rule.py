@@ -78,6 +78,22 @@ def test_a_date_is_the_same_however_it_comes(detector):
     assert scores == pytest.approx([detector.score_one(ORDER).score] * 6)
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y"])
+def test_a_scored_table_has_its_own_order_of_day_and_month(detector, form):
+    table = orders(200, seed=3)
+    spelled = {c: pd.to_datetime(table[c]).dt.strftime(form) for c in ("ordered", "shipped")}
+    assert detector.score(table.assign(**spelled)).scores == pytest.approx(
+        detector.score(table).scores
+    )
+
+
+def test_scored_dates_of_unclear_order_are_refused(detector):
+    table = pd.DataFrame([ORDER | {"ordered": "07/11/2025", "shipped": "10/11/2025"}])
+    with pytest.raises(edgead.DataError, match="--dates dmy"):
+        detector.score(table)
+    assert not detector.score(table, dates="dmy").anomalies[0]
+
+
 @pytest.mark.parametrize(
     ("days", "options", "order"),
     [((3, 25), {}, "dmy"), ((3, 9), {}, None), ((3, 9), {"dates": "mdy"}, "mdy")],
