@@ -195,6 +195,10 @@ class StreamModel:
         weights[: names.CYCLING, is_state] *= parameters.state_weight
         weights[names.DWELL] *= self.by_channel("switches")
         weights[names.CYCLING : names.FLAT, self._ever_scheduled] = 0
+        is_trend = self.by_channel("form") == Form.TREND
+        for kind in (names.SPIKE, names.RELATION, names.NOISE):
+            weights[kind, is_trend] *= parameters.trend_weight
+        weights[names.POOL, is_trend] = 0
         is_context = self.by_channel("is_context")
         weights[: names.FLAT, is_context] = weights[names.POOL, is_context] = 0
         return weights

@@ -44,6 +44,8 @@ class Parameters(msgspec.Struct, frozen=True):
     """Of all channels' forecast errors together."""
     state_weight: float = 0.3
     """Of a state's errors. When a switch will flip is seldom foreseeable."""
+    trend_weight: float = 0.6
+    """Of a trend's single errors. It is its slope, or a collapse, that tells."""
     growth: float = 0.6
     """The power with which a statistic of many rows grows beyond the threshold."""
 
