@@ -1,5 +1,6 @@
 """A gateway's history as the log of a report."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,12 +29,15 @@ def history_table(state: Path, choice: Choice) -> Iterator[Path]:
 
 def around_incident(state: Path, start: str, choice: Choice) -> Choice:
     """The device and the time of the gateway's incident whose id begins so."""
-    found = [each for each in peek(state, StoredIncident) if each.id.startswith(start)]
-    if len(found) != 1:
-        many = "several incidents whose ids begin" if found else "no incident whose id begins"
+    stored = peek(state, StoredIncident)
+    origins = {each.course.origin for each in stored if each.id.startswith(start)}
+    if len(origins) != 1:
+        many = "several incidents whose ids begin" if origins else "no incident whose id begins"
         raise ConfigError(f"the gateway has {many} {start}")
-    (incident,) = found
-    began = incident.course.since or incident.raised_at
-    until = (incident.course.time or began) + _AROUND if incident.cleared else choice.until
-    devices = incident.covers or [incident.device]
+    own = (each for each in stored if each.course.origin in origins)
+    latest = max(own, key=lambda each: each.cleared_at or math.inf)
+    began = latest.course.since or latest.raised_at
+    ended = latest.cleared_at if latest.kind == "silent" else latest.course.time
+    until = (ended or began) + _AROUND if latest.cleared else choice.until
+    devices = latest.covers or latest.raised.devices or [latest.device]
     return replace(choice, devices=devices, since=began - _AROUND, until=until)

@@ -63,7 +63,12 @@ def advice(lines: list[Line], has_faults: bool) -> tuple[Line, str]:
         return present, "without labels or times, this log gives no reason to change"
     stricter = lines[lines.index(present) :]
     for line in stricter:
-        if min(line.per_week, line.incidents) <= MOST_A_WEEK:
+        if line.incidents <= MOST_A_WEEK < line.per_week:
+            return (
+                line,
+                f"its {line.incidents} incidents here are too few to call for a stricter one",
+            )
+        if line.per_week <= MOST_A_WEEK:
             most = "" if line is present else "is the most sensitive that "
             return line, f"it {most}raises no more than {MOST_A_WEEK} incidents in a week here"
     fewest = min(stricter, key=lambda each: each.per_week)

@@ -68,9 +68,14 @@ class Scene:
         ordered = sorted(tiles.values(), key=lambda t: (ranks[t.state], natural_order(t.name)))
         now_open.sort(key=lambda each: -SEVERITIES.index(each.raised.severity))
         now = status.time.timestamp()
-        ended = [_item(each, now) for each in past if each.cleared and not _goes_on(each)]
-        over = {item.card.id for item in ended}  # it may have cleared between the two questions
-        present = [item for each in now_open if (item := _item(each, now)).card.id not in over]
+        over = [each for each in past if each.cleared and not _goes_on(each)]
+        ids = {each.raised.id for each in over}  # it may have cleared between the two questions
+        present = [_item(each, now) for each in now_open if each.raised.id not in ids]
+        # A fault that was confirmed after it was learned is raised again, and stays one card.
+        shown, ended = {item.card.id for item in present}, []
+        for item in (_item(each, now) for each in over):
+            ended += [item] * (item.card.id not in shown)
+            shown.add(item.card.id)
         return cls({tile.name: tile for tile in ordered}, present, ended, status)
 
 

@@ -126,7 +126,9 @@ class Server(socketserver.ThreadingTCPServer):
         self.routes = routes
         self.token = secrets.token_urlsafe(24)
         is_anywhere = ipaddress.ip_address(bound).is_unspecified
-        self.link = f"{f'http://localhost:{port}' if is_anywhere else self.url}/#token={self.token}"
+        # Not "localhost", which may first lead to another user's server on the other loopback.
+        loopback = f"http://{'[::1]' if ':' in host else '127.0.0.1'}:{port}"
+        self.link = f"{loopback if is_anywhere else self.url}/#token={self.token}"
         """A browser sends no server what follows the #."""
         self.is_local = ipaddress.ip_address(bound).is_loopback
         self._places = threading.BoundedSemaphore(MAX_CLIENTS)
