@@ -20,7 +20,7 @@ def test_a_table_s_columns_are_shown_with_roles_and_reasons(cli, tmp_path):
         "anomaly ignored named like a label",
     ):
         assert line in shown
-    assert re.search(r"time +ignored +holds times", cli("inspect", path, "--records").out)
+    assert re.search(r"time +measurement +holds dates", cli("inspect", path, "--records").out)
 
 
 def test_a_name_cannot_command_the_terminal(cli, tmp_path):

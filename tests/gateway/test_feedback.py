@@ -12,6 +12,7 @@ from edgead.gateway import hindsight
 from edgead.gateway.feedback import judge, undo
 from edgead.incidents.rules import Direction
 from edgead.storage.tables import StoredOnset
+from edgead.web.scene import Scene
 from edgead_export import fit_stream
 from tests.support.freezer import DAY, HOUR, add, defrost, freezer, freezer_model, thaw
 
@@ -95,6 +96,9 @@ def test_a_fault_that_was_learned_is_raised_again_if_confirmed_in_time(watch, da
     assert [each.reason for each in gateway.play(table[day * DAY : 43 * DAY])] == reasons
     (verdict,) = gateway.site.book.excuses.verdicts.values()
     assert (verdict.until is None) == bool(reasons)
+    scene = Scene.of(gateway.plant.view)
+    assert len(scene.open) == len(reasons)
+    assert [item.card.id for item in (*scene.open, *scene.past)].count(raised.id) == 1
 
 
 @pytest.mark.parametrize("word", [None, "confirm", "dismiss", "rising"])

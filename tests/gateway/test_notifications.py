@@ -143,7 +143,7 @@ def test_what_goes_unwatched_is_told_as_a_notice(start, broker, peer, service):
     with start(broker, notify=[NotifyConfig(url_variable="PAGER_URL", severity="notice")]):
         peer.publish_all([("plant/tank/data", {"depth": 9})] * 5)
         (line,) = wait_until(service.lines)
-    assert line.startswith("[notice] tank is not scored")
+    assert line.startswith("[notice] tank fits no model")
 
 
 @pytest.fixture

@@ -239,7 +239,9 @@ def test_metrics_and_health_with_a_stalled_client_beside_them(start, broker, pee
             stalled.sendall(b"GET /metr")
             peer.publish("plant/a/data", "{")
             send(peer, gateway, "a", INTO_FAULT)
-            wait_until(gateway.view.open_incidents)
+            wait_until(
+                lambda: gateway.view.open_incidents() and gateway.view.status().messages == 71
+            )
             families = text_string_to_metric_families(fetch(f"{url}/metrics")[1])
         figures = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
         assert figures["edgead_messages_total",] == 71

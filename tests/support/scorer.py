@@ -286,6 +286,8 @@ class Twin:
         self.present = levels[: names.SHIFT + 1].max(axis=0)
         worn = (channel[at.WORN] > 0) & (self.levels < 1)
         self.levels[worn], self.kinds[worn] = 1, names.DRIFT
+        if ((channel[at.CALM_ROWS] > 0) & (channel[at.CALM_ROWS] <= 50)).any():
+            trust = min(trust, self.p.misled_weight)
         self.pool = max(trust * self.p.pool.weight * rises[names.POOL, 0] / self.threshold, 0)
         self.pool /= 1 + self.p.lost_past * np.exp(-0.03 * self.device[at.UNBROKEN])
 

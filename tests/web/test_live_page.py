@@ -203,7 +203,8 @@ def test_a_device_that_is_not_heard_does_not_look_normal(running, broker, peer, 
 
 
 def test_muted_unscored_and_unknown_devices_can_be_looked_for(running, peer, browser, cli):
-    with running(silent_after=False) as gateway, Tab(browser, gateway.http_url) as tab:
+    settings = {"silent_after": False, "learning": False}
+    with running(**settings) as gateway, Tab(browser, gateway.http_url) as tab:
         page, names = tab.page, tab.page.locator(".device strong")
         peer.publish_all(on_topic("doorbell", [{"rings": 1}, {"rings": 2}]))
         for name in ("pump1", "pump2"):
@@ -219,6 +220,14 @@ def test_muted_unscored_and_unknown_devices_can_be_looked_for(running, peer, bro
         page.goto(f"{gateway.http_url}/?device=pump3")
         expect(page.locator("main")).to_contain_text("This device is unknown")
         expect(page.locator("main")).not_to_contain_text("No incident is open")
+
+
+def test_a_device_that_is_being_learned_says_what_it_is_watched_for(running, peer, browser):
+    with running() as gateway, Tab(browser, gateway.http_url) as tab:
+        peer.publish_all(on_topic("doorbell", [{"rings": 1}, {"rings": 2}]))
+        expect(tile := tab.page.locator(".device.learning")).to_contain_text("watched for silence")
+        tile.click()
+        expect(tab.page.locator("#watch")).to_contain_text("anomalies after 500 rows or 2 days")
 
 
 def test_a_past_incident_has_its_trace_band_and_partner_after_a_restart(running, peer, browser):
@@ -294,7 +303,7 @@ def test_every_kind_of_incident_has_a_page_whatever_the_history(running, peer, h
         peer.publish_all(on_topic("fridge", [{"temperature": 500}] * 2))
         wait_until(lambda: "fridge" in view.site.book.open)
         view.site.silence.clock += 60
-        wait_until(lambda: view.devices()[0].state == "silent")
+        wait_until(lambda: view.devices()[-1].state == "silent")
         incidents = [each.raised for each in (*view.open_incidents(), *view.past_incidents())]
         assert {"anomaly", "limit", "silent"} <= {alert.kind for alert in incidents}
         for alert in incidents:

@@ -222,7 +222,7 @@ class Register:
 
     def _model_of(self, result: Result) -> str | None:
         device = self.devices.get(str(result.device))
-        return device.model if device else None
+        return device.model if device and device.schema else None
 
 
 def _worst(course: Course) -> dict[str, Value]:

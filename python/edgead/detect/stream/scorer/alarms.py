@@ -51,6 +51,8 @@ _FIXED_THRESHOLD = f4(4.5)
 """For the statistics that count time, whose limits should not depend on how noisy a device is."""
 _AIM = 0.8
 """Of the allowed rate. The rest is for the alerts of incidents that grow more severe."""
+_AFTERMATH = 50
+"""Calm rows after an alarm, in which the encoder still reads the fault."""
 _STEEPNESS = 8
 _UNTAUGHT = 0.1
 """The share of a device's samples under which a channel's own-past head must learn anew."""
@@ -130,6 +132,9 @@ def judge(own: State, setup: Setup, block: Block, row: int, threshold: Any) -> A
     _find_ranges(own, block, row)
     rise = block.statistics[names.POOL, 0] - scales[at.MEAN, names.POOL, 0]
     level = setup.statistics[names.POOL].weight * rise / scales[at.SPAN, names.POOL, 0]
+    for j in range(n):
+        if 0 < own.channel[at.CALM_ROWS, j] <= _AFTERMATH:
+            trust = min(trust, p.misled_weight)
     return max(trust * level / threshold / (1 + p.lost_past * lost_past(own)), f4(0))
 
 
