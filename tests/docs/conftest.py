@@ -30,7 +30,7 @@ def edgead_command(cli):
         outcome = cli(
             *words, *(("--steps", STEPS) if words[0] in ("train", "retrain", "audit") else ())
         )
-        assert outcome.status == 0, f"edgead {shlex.join(words)}: {outcome.err}"
+        assert outcome.status == 0, f"edgead {shlex.join(words)}: {outcome.out}{outcome.err}"
 
     return run
 

@@ -8,7 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 import edgead
+from edgead.gateway.commands import send
+from edgead.storage.history import read_history
 from edgead_export.simulation import simulate
+from tests.support.brokers import wait_until
 from tests.support.commands import Command, running
 from tests.support.firmware import need
 from tests.support.manual import blocks, shell_commands
@@ -74,6 +77,11 @@ def test_the_tutorial(edgead_command, mosquitto):
             assert words[0] == name
             edgead_command(*words, *(("--rate", "0") if name == "replay" else ()))
 
+    def has_kept_the_last_row():
+        send("save", "", Path("state"))
+        latest = max(time for _, time, *_ in read_history(Path("state")))
+        return latest == pd.Timestamp(pd.read_csv("fault.csv").time.max()).timestamp()
+
     with running(*next(steps)[1:], "--http", "off") as gateway:
         gateway.wait_for("listens to")
         program, *words = next(steps)
@@ -84,6 +92,7 @@ def test_the_tutorial(edgead_command, mosquitto):
                 subscriber.wait_for("SUBACK")
                 take("simulate", "replay", "simulate", "replay")
                 subscriber.wait_for('"summary":"level is 0, expected')
+                wait_until(has_kept_the_last_row)  # or the verdict would be of other rows each time
                 take("retrain")
                 gateway.wait_for("takes over from none")
             finally:
