@@ -36,7 +36,7 @@ struct Batch {
         ages(rows),
         statuses(rows),
         is_scaled(rows),
-        paces(rows),
+        intervals(rows),
         wall_clocks(rows),
         forecasts(rows, features.width) {}
 
@@ -56,7 +56,7 @@ struct Batch {
   std::vector<std::int32_t> ages;  // rows since the series began or broke, up to kWarmUpRows
   std::vector<std::uint8_t> statuses;
   std::vector<std::uint8_t> is_scaled;  // 0 while a new device is finding its centres and scales
-  std::vector<float> paces;             // the device's interval in periods, if it is far from 1
+  std::vector<float> intervals;         // the device's interval in periods, if it is far from 1
   std::vector<double> wall_clocks;      // the times as the site's clocks show them
 
   // From the encoder: the next row's centres, then the logarithms of their spreads.

@@ -69,7 +69,7 @@ void bind_batch(py::module_& module) {
   expose("ages", &Batch::ages);
   expose("statuses", &Batch::statuses);
   expose("is_scaled", &Batch::is_scaled);
-  expose("paces", &Batch::paces);
+  expose("intervals", &Batch::intervals);
   expose("wall_clocks", &Batch::wall_clocks);
   expose("forecasts", &Batch::forecasts);
 }
@@ -84,7 +84,7 @@ void bind_device(py::module_& module) {
       .def_readwrite("calibrated", &Device::calibrated)
       .def_readwrite("learns_scale", &Device::learns_scale)
       .def_readwrite("came_at_once", &Device::came_at_once)
-      .def_readwrite("pace", &Device::pace)
+      .def_readwrite("interval", &Device::interval)
       .def_readwrite("centres", &Device::centres)
       .def_readwrite("scales", &Device::scales)
       .def_readwrite("schedule", &Device::schedule)
@@ -105,15 +105,23 @@ void bind_device(py::module_& module) {
 void bind_normaliser(py::module_& module) {
   using Doubles = std::vector<double>;
   py::class_<ColumnRule>(module, "ColumnRule")
-      .def(py::init([](std::size_t states, int form, bool speaks_on_change, double resolution,
+      .def(py::init([](std::size_t states, int transform, bool reports_on_change, double resolution,
                        double step, double rest, bool varies, double low, double turn, double slope,
-                       double pace) {
-             return ColumnRule{
-                 states, Form{form}, speaks_on_change, resolution, step, rest, varies, low, turn,
-                 slope,  pace};
+                       double alpha) {
+             return ColumnRule{states,
+                               Transform{transform},
+                               reports_on_change,
+                               resolution,
+                               step,
+                               rest,
+                               varies,
+                               low,
+                               turn,
+                               slope,
+                               alpha};
            }),
-           py::kw_only(), "states"_a, "form"_a, "speaks_on_change"_a, "resolution"_a, "step"_a,
-           "rest"_a, "varies"_a, "low"_a, "turn"_a, "slope"_a, "pace"_a);
+           py::kw_only(), "states"_a, "transform"_a, "reports_on_change"_a, "resolution"_a,
+           "step"_a, "rest"_a, "varies"_a, "low"_a, "turn"_a, "slope"_a, "alpha"_a);
   py::class_<Zone>(module, "Zone").def(py::init<Doubles, Doubles>(), "changes"_a, "offsets"_a);
   py::class_<Clock>(module, "Clock")
       .def(py::init<double, double, bool, bool, Zone>(), "period"_a, "gap"_a, "daily"_a, "weekly"_a,

@@ -10,20 +10,20 @@ namespace edgead {
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // This mirrors edgead.detect.stream.model.
-enum class Form { kPlain, kLogarithm, kTrend, kAngle, kCounter };
+enum class Transform { kNone, kLogarithm, kTrend, kAngle, kCounter };
 
 struct ColumnRule {
   std::size_t states;  // 0 for a number
-  Form form;
-  bool speaks_on_change;  // so it may be missing until its first change
-  double resolution;      // the finest difference between values in training
-  double step;            // the usual change between rows
-  double rest;            // a value on which it may stay for ever, or NaN
-  bool varies;            // else any value is one
-  double low;             // the least that a logarithm is taken of, or where an angle's turn begins
-  double turn;            // 360 for degrees
-  double slope;           // a trend's change in a period
-  double pace;            // at which the level of a trend or an angle follows it
+  Transform transform;
+  bool reports_on_change;  // so it may be missing until its first change
+  double resolution;       // the finest difference between values in training
+  double step;             // the usual change between rows
+  double rest;             // a value on which it may stay for ever, or NaN
+  bool varies;             // else any value is one
+  double low;    // the least that a logarithm is taken of, or where an angle's turn begins
+  double turn;   // 360 for degrees
+  double slope;  // a trend's change in a period
+  double alpha;  // the smoothing factor of a trend's or an angle's level
 };
 
 // origin + unit * amount is the value, or its logarithm. `rounding` is the amount's least step.
@@ -33,7 +33,7 @@ struct Reading {
 
 // What a device has shown in one column. It is stored as so many doubles.
 struct ColumnState {
-  double last, run, excused, grid;
+  double last, run, exempt, grid;
   double level, level_at;  // a counter's total, or what a trend or an angle moves about; and when
   double former;           // a counter's total before it fell, or the rows that a level rests on
   // Of a constant, `level` and `former` are the lowest and the highest that it has stepped to.
@@ -62,8 +62,8 @@ struct ColumnState {
     level += former > 0 ? slope * (std::isnan(now - level_at) ? 1 : now - level_at) : 0;
     const Reading reading{value - level, level, 1, rule.resolution};
     const double pull = std::clamp(reading.amount, -kLargestPull * scale, kLargestPull * scale);
-    level += std::max(rule.pace, 1 / ++former) * pull;
-    slope += rule.pace * rule.pace / 4 * pull;
+    level += std::max(rule.alpha, 1 / ++former) * pull;
+    slope += rule.alpha * rule.alpha / 4 * pull;
     level_at = now;
     return reading;
   }
@@ -74,7 +74,7 @@ struct ColumnState {
     if (std::isnan(level)) level = value, former = 0;
     level -= rule.turn * std::floor((level - rule.low) / rule.turn);
     const Reading reading{std::remainder(value - level, rule.turn), level, 1, rule.resolution};
-    level += std::max(rule.pace, 1 / ++former) * reading.amount;
+    level += std::max(rule.alpha, 1 / ++former) * reading.amount;
     return reading;
   }
 
@@ -103,9 +103,9 @@ struct ColumnState {
   // missing.
   float run_of(double value, double coarser, double periods, const ColumnRule& rule) {
     const bool missing = std::isnan(value);
-    if (missing ? !std::isnan(last) : value != last) last = value, run = excused = 0;
+    if (missing ? !std::isnan(last) : value != last) last = value, run = exempt = 0;
     run += missing || run == 0 ? 1 : std::min(periods, 1.0);
-    if (excused != 0 || (!missing && (value == rule.rest || !rule.varies))) return 0;
+    if (exempt != 0 || (!missing && (value == rule.rest || !rule.varies))) return 0;
     // Coarser rounding makes honest flat lines longer.
     return static_cast<float>(missing ? -run : (run - 1) / (1 + 10 * coarser / rule.step));
   }

@@ -22,7 +22,7 @@ class Normaliser {
     double time, elapsed, age;
     double calibrated;  // rows of calibration so far, or 0
     double learns_scale, came_at_once;
-    double pace;  // its usual interval, in periods
+    double interval;  // its usual one, in periods
     std::vector<ColumnState> columns;
     std::vector<double> centres, scales;
     int schedule;  // an index, or -1
@@ -52,7 +52,7 @@ class Normaliser {
     devices_.resize(std::max(devices_.size(), static_cast<std::size_t>(slot) + 1));
     std::vector<ColumnState> columns;
     for (const auto& rule : rules_) {
-      columns.push_back({kNan, 0, 1.0 * rule.speaks_on_change, 0, kNan, 0, kNan, rule.slope});
+      columns.push_back({kNan, 0, 1.0 * rule.reports_on_change, 0, kNan, 0, kNan, rule.slope});
     }
     const double learns = calibrate;
     put(slot, {kNan, 0, 0, learns, learns, 0, 1, std::move(columns), std::move(centres),
@@ -71,7 +71,7 @@ class Normaliser {
     forget_totals(device(slot));
   }
 
-  // What the device does now is normal: it calibrates, and its flat lines are excused.
+  // What the device does now is normal: it calibrates, and its flat lines are exempt.
   void accept(Slot slot) {
     device(slot).calibrated = 1;
     for (std::size_t c = 0; c < rules_.size(); ++c) accept_column(slot, c);
@@ -79,7 +79,7 @@ class Normaliser {
 
   void accept_column(Slot slot, std::size_t index) {
     ColumnState& column = device(slot).columns.at(index);
-    column.excused = 1, column.level = kNan;
+    column.exempt = 1, column.level = kNan;
   }
 
   void run(Batch& batch, std::size_t rows) {
@@ -101,7 +101,7 @@ class Normaliser {
   static constexpr double kFeatureLimit = 6;
   static constexpr double kZLimit = 1e6;  // keeps squares within a float
   static constexpr double kTrainedScaleWeight = 32;
-  static constexpr double kAtOnce = 0.05, kPaceStep = 0.3;
+  static constexpr double kAtOnce = 0.05, kIntervalStep = 0.3;
 
   void put(Slot slot, Device given) {
     require(given.columns.size() == rules_.size() && given.centres.size() == channels_ &&
@@ -112,24 +112,26 @@ class Normaliser {
 
   void forget_totals(Device& own) const {
     for (std::size_t c = 0; c < rules_.size(); ++c) {
-      if (rules_[c].form == Form::kCounter) own.columns[c].level = own.columns[c].former = kNan;
+      if (rules_[c].transform == Transform::kCounter)
+        own.columns[c].level = own.columns[c].former = kNan;
     }
   }
 
   void begin_row(Device& own, Batch& batch, std::size_t row) const {
-    const double time = batch.times[row], interval = time - own.time;
-    if (std::abs(interval) > clock_.gap * std::max(own.pace / 2, 1.0)) own.age = 0;
+    const double time = batch.times[row], waited = time - own.time;
+    if (std::abs(waited) > clock_.gap * std::max(own.interval / 2, 1.0)) own.age = 0;
     if (own.age == 0) forget_totals(own);
     own.time = time;
     // Undated rows from a backlog arrive all at once, though they were measured a period apart.
     // The last of them was measured before it arrived, so the next is a whole period later too.
-    const double periods = interval / clock_.period;
+    const double periods = waited / clock_.period;
     const bool at_once = !(std::abs(periods) > kAtOnce);
     own.elapsed += at_once || (own.came_at_once != 0 && periods < 1) ? 1 : periods;
     own.came_at_once = std::abs(periods) <= kAtOnce;
     // A running median, which one outage hardly moves.
-    if (periods > kAtOnce && (periods > 1.1 * own.pace || periods < own.pace / 1.1)) {
-      own.pace *= std::exp(kPaceStep * std::clamp(std::log(periods / own.pace), -1.0, 1.0));
+    if (periods > kAtOnce && (periods > 1.1 * own.interval || periods < own.interval / 1.1)) {
+      own.interval *=
+          std::exp(kIntervalStep * std::clamp(std::log(periods / own.interval), -1.0, 1.0));
     }
     if (own.calibrated > calibration_rows_) own.calibrated = own.learns_scale = 0;
 
@@ -138,7 +140,8 @@ class Normaliser {
     own.calibrated += learning;
     batch.statuses[row] = !warm ? kWarming : learning ? kCalibrating : kReady;
     batch.is_scaled[row] = own.learns_scale == 0;
-    batch.paces[row] = own.pace > 2 || own.pace < 0.5 ? static_cast<float>(own.pace) : 1.0f;
+    batch.intervals[row] =
+        own.interval > 2 || own.interval < 0.5 ? static_cast<float>(own.interval) : 1.0f;
     batch.wall_clocks[row] = clock_.zone.wall_clock(time);
   }
 
@@ -156,24 +159,24 @@ class Normaliser {
           readings_[channel + s] = {std::isnan(value) ? kNan : value == static_cast<double>(s)};
         }
         if (value < 0) reading.amount = kUnknownState;
-      } else if (rule.form == Form::kPlain && !rule.varies && own.learns_scale == 0) {
+      } else if (rule.transform == Transform::kNone && !rule.varies && own.learns_scale == 0) {
         reading = column.stepped(value, own.centres[channel], rule);
-      } else if (rule.form == Form::kPlain) {
+      } else if (rule.transform == Transform::kNone) {
         coarser = column.coarser_grid(value, rule);
         reading = {value, 0, 1, std::max(coarser, rule.resolution)};
-      } else if (rule.form == Form::kLogarithm) {
+      } else if (rule.transform == Transform::kLogarithm) {
         const double positive = std::max(value, rule.low);
         reading = {std::log(positive), 0, 1, std::min(rule.resolution / positive, 1.0)};
-      } else if (rule.form == Form::kTrend) {
+      } else if (rule.transform == Transform::kTrend) {
         reading = column.detrended(value, own.time / clock_.period, scale, rule);
-      } else if (rule.form == Form::kAngle) {
+      } else if (rule.transform == Transform::kAngle) {
         reading = column.turned(value, rule);
       } else {
         reading = column.counted(value, own.elapsed, std::abs(own.centres[channel]) + scale, rule);
       }
       channel += std::max<std::size_t>(rule.states, 1);
       std::fill(batch.runs[row] + first, batch.runs[row] + channel,
-                column.run_of(value, coarser, batch.paces[row], rule));
+                column.run_of(value, coarser, batch.intervals[row], rule));
     }
   }
 
@@ -217,8 +220,8 @@ class Normaliser {
       const double limit = (rows > 2 ? 20 : kZLimit) * scale;  // a spike must not set the scale
       const double deviation = std::clamp(readings_[j].amount - centre, -limit, limit);
       centre += deviation / rows;
-      const double variance = scale * scale, news = rows > 2 ? deviation * deviation : variance;
-      scale = std::sqrt(variance + (news - variance) / (rows + kTrainedScaleWeight));
+      const double variance = scale * scale, square = rows > 2 ? deviation * deviation : variance;
+      scale = std::sqrt(variance + (square - variance) / (rows + kTrainedScaleWeight));
     }
   }
 

@@ -33,8 +33,8 @@ CHANGES: dict[str, dict[str, object]] = {
     FROZEN: {},
     "following the rate": {"threshold_step": 0, "row_step": 0},
     "keeping faults out of learning": {"gross": math.inf, "hold_rows": 0, "hold_seconds": 0},
-    "distrust of an alarmed channel": {"distrust_seconds": 0, "misled_weight": 1},
-    "lingering evidence": {"linger_rise": 0},
+    "isolating an alarmed channel": {"isolation_seconds": 0, "contaminated_weight": 1},
+    "smoothing the score": {"smoothing_rise": 0},
 }
 
 

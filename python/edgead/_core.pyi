@@ -37,7 +37,7 @@ class Batch:
     @property
     def is_scaled(self) -> NDArray[np.uint8]: ...
     @property
-    def paces(self) -> NDArray[np.float32]: ...
+    def intervals(self) -> NDArray[np.float32]: ...
     @property
     def wall_clocks(self) -> NDArray[np.float64]: ...
     @property
@@ -48,8 +48,8 @@ class ColumnRule:
         self,
         *,
         states: int,
-        form: int,
-        speaks_on_change: bool,
+        transform: int,
+        reports_on_change: bool,
         resolution: float,
         step: float,
         rest: float,
@@ -57,7 +57,7 @@ class ColumnRule:
         low: float,
         turn: float,
         slope: float,
-        pace: float,
+        alpha: float,
     ) -> None: ...
 
 class Zone:
@@ -81,7 +81,7 @@ class Device:
     calibrated: float
     learns_scale: float
     came_at_once: float
-    pace: float
+    interval: float
     centres: list[float]
     scales: list[float]
     schedule: int

@@ -3,7 +3,7 @@ import pytest
 
 from edgead import _core
 from edgead.data.results import CALIBRATING, READY, WARMING
-from edgead.detect.stream.model import Form
+from edgead.detect.stream.model import Transform
 
 PERIOD, GAP, DAY = 60.0, 300.0, 86_400
 UTC = _core.Zone([], [0])
@@ -11,8 +11,21 @@ CENTRE, SCALE = np.array([10, 0.5, 0.5, 3.0]), np.array([2, 0.5, 0.5, 1.0])
 
 
 def rule(**given):
-    plain = {"states": 0, "form": Form.PLAIN, "speaks_on_change": False, "resolution": 0.01}
-    limits = {"step": 1, "rest": np.nan, "varies": True, "low": 0, "turn": 0, "slope": 0, "pace": 0}
+    plain = {
+        "states": 0,
+        "transform": Transform.NONE,
+        "reports_on_change": False,
+        "resolution": 0.01,
+    }
+    limits = {
+        "step": 1,
+        "rest": np.nan,
+        "varies": True,
+        "low": 0,
+        "turn": 0,
+        "slope": 0,
+        "alpha": 0,
+    }
     return _core.ColumnRule(**plain | limits | given)
 
 
@@ -32,16 +45,16 @@ def run(
 
 def twin(values, times):
     """A measurement, a two-valued state and a counter, one row at a time."""
-    z, ages, age, total, pace = [], [], 0, None, 1
+    z, ages, age, total, usual = [], [], 0, None, 1
     intervals = np.diff(times, prepend=times[0]) / PERIOD
     at_once = intervals <= 0.05
     follows = np.append([False, False], at_once[1:-1]) & (intervals < 1)
     elapsed = np.cumsum(np.where(at_once | follows, 1, intervals))
     for row, (measured, state, count) in enumerate(np.where(np.isfinite(values), values, np.nan)):
-        if row and abs(times[row] - times[row - 1]) > GAP * max(pace / 2, 1):
+        if row and abs(times[row] - times[row - 1]) > GAP * max(usual / 2, 1):
             age, total = 0, None
-        if not at_once[row] and abs(change := np.log(intervals[row] / pace)) > np.log(1.1):
-            pace *= np.exp(0.3 * np.clip(change, -1, 1))
+        if not at_once[row] and abs(change := np.log(intervals[row] / usual)) > np.log(1.1):
+            usual *= np.exp(0.3 * np.clip(change, -1, 1))
         rate = np.nan
         if total is not None and count >= total[0]:
             rate = (count - total[0]) / max(elapsed[row] - total[1], 0.5)
@@ -66,7 +79,7 @@ def test_normaliser_agrees_with_its_twin(seed):
     values[random.random(values.shape) < 0.1] = np.nan
     values[random.integers(300, size=9), 0] = [np.inf, -np.inf, 1e300] * 3
     times = 1.7e9 + np.cumsum(random.choice([60, 20, 0.01, 900], 300, p=[0.6, 0.3, 0.07, 0.03]))
-    rules = [rule(), rule(states=2), rule(form=Form.COUNTER)]
+    rules = [rule(), rule(states=2), rule(transform=Transform.COUNTER)]
     batch = run(rules, values, times, centre=CENTRE, scale=SCALE)
     z, features, ages = twin(values, times)
     np.testing.assert_allclose(batch.z, z, rtol=1e-5, atol=1e-5)
@@ -84,7 +97,7 @@ def test_a_flat_line_is_a_run_but_a_known_rest_is_not():
 
 def test_a_sensor_that_speaks_on_change_is_not_missing_before_its_first_word():
     values = [np.nan, np.nan, 1.01, np.nan, np.nan]
-    assert run([rule(speaks_on_change=True)], values).runs.ravel().tolist() == [0, 0, 0, -1, -2]
+    assert run([rule(reports_on_change=True)], values).runs.ravel().tolist() == [0, 0, 0, -1, -2]
     assert run([rule()], values).runs.ravel().tolist() == [-1, -2, 0, -1, -2]
 
 
@@ -119,25 +132,25 @@ def test_a_batch_of_another_shape_is_refused(shape, rows):
     ],
 )
 def test_a_counter_s_fall_is_a_reset_only_if_it_starts_again(totals, rates):
-    np.testing.assert_array_equal(run([rule(form=Form.COUNTER)], totals).z[1:, 0], rates)
+    np.testing.assert_array_equal(run([rule(transform=Transform.COUNTER)], totals).z[1:, 0], rates)
 
 
 def test_a_trend_is_followed_through_a_gap_but_a_collapse_is_not():
     times = PERIOD * np.r_[:200, 700:900]
     values = 100 - 0.1 * times / PERIOD - 50 * (np.arange(400) >= 300)
-    z = run([rule(form=Form.TREND, slope=-0.1, pace=0.001)], values, times).z[:, 0]
+    z = run([rule(transform=Transform.TREND, slope=-0.1, alpha=0.001)], values, times).z[:, 0]
     assert np.abs(z[:300]).max() < 1e-6
     assert (z[300:] < -45).all()
 
 
 def test_an_angle_is_its_turn_from_where_it_pointed():
-    batch = run([rule(form=Form.ANGLE, turn=360, pace=0.1)], [350, 10, 0, 180.5])
+    batch = run([rule(transform=Transform.ANGLE, turn=360, alpha=0.1)], [350, 10, 0, 180.5])
     np.testing.assert_allclose(batch.z[:, 0], [0, 20, 0, -179.5])
     np.testing.assert_allclose(batch.origins[2:, 0], 0)
 
 
 def test_a_logarithm_takes_zero_as_far_down():
-    z = run([rule(form=Form.LOGARITHM, low=1e-3)], [10, 0, -5]).z[:, 0]
+    z = run([rule(transform=Transform.LOGARITHM, low=1e-3)], [10, 0, -5]).z[:, 0]
     np.testing.assert_allclose(z, np.log([10, 1e-3, 1e-3]), 1e-6)
 
 
@@ -153,7 +166,9 @@ def test_a_schedule_follows_the_wall_clock_and_is_lenient_between_its_times():
 @pytest.mark.parametrize("seed", range(3))
 def test_every_form_gives_finite_features_whatever_the_values(seed):
     random = np.random.default_rng(seed)
-    rules = [rule(form=form, turn=360, low=1e-3, slope=1, pace=0.1) for form in Form]
+    rules = [
+        rule(transform=transform, turn=360, low=1e-3, slope=1, alpha=0.1) for transform in Transform
+    ]
     values = random.choice([0, -1, 5.5, 1e300, -1e300, np.inf, np.nan], (200, len(rules)))
     times = random.choice([0, 60, 1e11, -1e9, np.nan], 200)
     batch = run(rules, values, times)

@@ -21,7 +21,7 @@ _TARGET_LIMIT = 10
 _OFFSET_SHARE, _MISSING_SHARE, _NO_CLOCK_SHARE = 0.4, 0.05, 0.15
 
 
-class Lessons:
+class TrainingWindows:
     """Draws windows from a log and scores the forecaster on them."""
 
     def __init__(self, log: TrainingLog, seen: Normalised, states: Mask, samples: int) -> None:
@@ -118,20 +118,20 @@ def learn(
     log: TrainingLog, seen: Normalised, states: Mask, shape: Shape, settings: StreamSettings
 ) -> tuple[bytes, Singles]:
     """The trained int8 graph and its table of relative positions."""
-    lessons = Lessons(log, seen, states, shape.window + _BEYOND_WINDOW)
-    rows_a_step = settings.batch_size * lessons.samples
+    windows = TrainingWindows(log, seen, states, shape.window + _BEYOND_WINDOW)
+    rows_a_step = settings.batch_size * windows.samples
     with seeded(settings.seed):
         model = ForecastNetwork(shape, seen.features.shape[1]).to(best_device())
         train(
             model,
-            lambda: lessons.training_loss(model, settings.batch_size),
-            lambda: lessons.validation_loss(model),
-            steps=min(settings.steps, 50 + _MOST_PASSES * len(lessons.learning) // rows_a_step),
+            lambda: windows.training_loss(model, settings.batch_size),
+            lambda: windows.validation_loss(model),
+            steps=min(settings.steps, 50 + _MOST_PASSES * len(windows.learning) // rows_a_step),
             learning_rate=settings.learning_rate,
             title="Forecaster",
         )
     with torch.no_grad():
-        example = model.from_start(lessons.example())
+        example = model.from_start(windows.example())
         positions = model.positions.cpu().numpy()
     axes = {
         "features": {0: "devices", 1: "samples"},

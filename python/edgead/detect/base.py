@@ -26,7 +26,7 @@ class Detector(ABC):
             if column.role is Role.STATE
         }
         """Each state column's values. An array holds an index into them."""
-        self.way_of: Callable[[str, str], int] | None = None
+        self.direction_of: Callable[[str, str], int] | None = None
         """Of a device and a column: 1 if only its rise matters, and -1 if only its fall does."""
 
     def score(self, table: object, **options: Any) -> Results:

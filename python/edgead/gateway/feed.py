@@ -62,7 +62,7 @@ class Feed:
     def lane_for(self, group: Group) -> Lane:
         options = ScoreOptions(top=self.config.top, false_alarms=self.config.false_alarms)
         detector = detector_for(group, options)
-        detector.way_of = self._rules.way_of if self._rules.sensors else None
+        detector.direction_of = self._rules.direction_of if self._rules.sensors else None
         return Lane(Aligner(group.schema), detector)
 
     def shelve(self) -> None:

@@ -114,7 +114,7 @@ class Track(msgspec.Struct):
     rows: int = 0
     outside_at: int | None = None
     """The last of those at which it was outside all that it had shown."""
-    lean: float = 0.0
+    mean_offset: float = 0.0
     furthest: float = 0.0
     """The moving average of its offsets, and the furthest that this has gone."""
 
@@ -148,7 +148,7 @@ class Track(msgspec.Struct):
         if self.rows <= _LEAST_LEARNING_ROWS or self.kind == "stuck":
             return True
         is_outside = self.outside_at is not None and self.rows - self.outside_at < CLEAR_AFTER - 1
-        has_stayed = not self.stuck and self.lean / (self.furthest or 1.0) >= _LASTING_SHARE
+        has_stayed = not self.stuck and self.mean_offset / (self.furthest or 1.0) >= _LASTING_SHARE
         return not (is_outside or has_stayed)
 
     def see(self, kind: str, cause: Cause, excess: float = 0.0) -> None:
@@ -161,8 +161,8 @@ class Track(msgspec.Struct):
             self.outside_at = self.rows
         self.span.add(cause, self.is_far)
         if (middle := offset(cause)) is not None:
-            self.lean += _OFFSET_PACE * (middle - self.lean)
-            self.furthest = max(self.furthest, self.lean, key=abs)
+            self.mean_offset += _OFFSET_PACE * (middle - self.mean_offset)
+            self.furthest = max(self.furthest, self.mean_offset, key=abs)
         if (away := departure(cause)) and self.start is None:
             self.start = sum(map(float, cause.expected)) / 2
         if (rank := (excess, abs(away), is_unexpected(cause))) > self.worst_by:

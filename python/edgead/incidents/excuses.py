@@ -227,7 +227,7 @@ class Excuses:
             self.changed.add(verdict.ids[0])
 
     def _is_harmless(self, device: Watched, track: Track) -> bool:
-        way = self._rules.way_of(device.name, track.cause.column)
+        way = self._rules.direction_of(device.name, track.cause.column)
         return bool(way) and not _has_moved(track, upward=way > 0)
 
 

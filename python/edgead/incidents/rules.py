@@ -85,7 +85,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     alarms: list[Limit] = msgspec.field(default=[], name="alarm")
     sensors: list[Direction] = msgspec.field(default=[], name="sensor")
 
-    def way_of(self, device: str, column: str) -> int:
+    def direction_of(self, device: str, column: str) -> int:
         """1 where only a rise matters, -1 where only a fall does, and otherwise 0."""
         ways = {each.direction for each in self.sensors if each.is_about(device, column)}
         return ("rising" in ways) - ("falling" in ways)

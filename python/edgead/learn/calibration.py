@@ -17,9 +17,9 @@ from edgead.learn.tails import fit_tail
 from edgead.learn.windows import moving_max
 
 _FEWEST_FOR_A_TAIL = 30
-_UNTAUGHT = 0.25
+_BURN_IN = 0.25
 """The first share of a device's rows, whose scores say more of the heads than of the device."""
-_DOUBTED_PEAKS = 0.002
+_TRIMMED_PEAKS = 0.002
 """For each row of a log, the highest incidents that may be unlabelled faults."""
 
 
@@ -34,13 +34,15 @@ def default_rate(timing: Timing | None, rows: float) -> str:
 
 def calibrate(model: StreamModel, log: TrainingLog, left_out: Mask) -> StreamModel:
     """`model` with each device's heads, and its tails. Rows `left_out` are not taken as normal."""
-    return rehearse(model, log, left_out)[0]
+    return calibrate_with_pipeline(model, log, left_out)[0]
 
 
-def rehearse(model: StreamModel, log: TrainingLog, left_out: Mask) -> tuple[StreamModel, Pipeline]:
+def calibrate_with_pipeline(
+    model: StreamModel, log: TrainingLog, left_out: Mask
+) -> tuple[StreamModel, Pipeline]:
     """As `calibrate`, and also the pipeline as the log's last rows have left it."""
-    untaught = {name: a for name, a in model.arrays.items() if not name.startswith("state.")}
-    model = replace(model, arrays=untaught)
+    arrays = {name: a for name, a in model.arrays.items() if not name.startswith("state.")}
+    model = replace(model, arrays=arrays)
     pipeline = Pipeline(model, model.open_session(), training=True)
     devices = len(model.arrays["centres"])
     for device in range(devices):
@@ -51,7 +53,7 @@ def rehearse(model: StreamModel, log: TrainingLog, left_out: Mask) -> tuple[Stre
         false_alarms = msgspec.structs.replace(
             model.settings.false_alarms,
             observed_rows=len(normal),
-            incidents=fit_tail(peaks, len(normal), int(_DOUBTED_PEAKS * len(normal))),
+            incidents=fit_tail(peaks, len(normal), int(_TRIMMED_PEAKS * len(normal))),
         )
         model = model.with_settings(false_alarms=false_alarms)
     if log.labels.any():
@@ -83,5 +85,5 @@ def _run(pipeline: Pipeline, log: TrainingLog) -> tuple[Floats, Floats, Mask]:
             )
     for device in range(len(pipeline.state.device)):
         own = np.flatnonzero(is_judged & (slots == device))
-        is_judged[own[: int(_UNTAUGHT * len(own))]] = False
+        is_judged[own[: int(_BURN_IN * len(own))]] = False
     return levels, logits, is_judged

@@ -16,7 +16,7 @@ from edgead.detect.stream.false_alarms import FalseAlarms
 from edgead.detect.stream.model import NO_ENCODER, Settings, StreamModel, channel_owners
 from edgead.detect.stream.scorer.parameters import MISSING, Parameters
 from edgead.detect.stream.scorer.state import SPAN
-from edgead.learn.calibration import calibrate, default_rate, rehearse
+from edgead.learn.calibration import calibrate, calibrate_with_pipeline, default_rate
 from edgead.learn.log import TrainingLog
 from edgead.learn.screening import screened
 from edgead.model.bundle import Group
@@ -68,9 +68,11 @@ def fit_heads(
     log, seen, left_out = screened(replace(TrainingLog.of(schema, device.series), context=context))
     false_alarms = FalseAlarms(default_rate(timing, math.inf), timing.period if timing else None)
     settings = Settings(NO_ENCODER, seen.reading, false_alarms, _YOUNG, span=log.span)
-    model, pipeline = rehearse(StreamModel(schema, b"", settings, seen.arrays), log, left_out)
+    model, pipeline = calibrate_with_pipeline(
+        StreamModel(schema, b"", settings, seen.arrays), log, left_out
+    )
     is_dead = np.isin(schema.names, list(dead))[channel_owners(schema)]
-    missing = pipeline.state.scales[0, :, MISSING]
+    missing = pipeline.state.baselines[0, :, MISSING]
     missing[:, is_dead], missing[SPAN, is_dead] = 0, _YOUNG.missing.least_span
     group = Group(device.name, schema, log.devices, model.encoder())
     return group, snapshots.save(model, pipeline, 0, ())

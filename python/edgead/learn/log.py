@@ -13,10 +13,16 @@ from numpy.typing import NDArray
 from edgead import _core
 from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask, Rows, Singles
 from edgead.data.schema import Role, Schema
-from edgead.detect.stream.model import Form, InputSettings, Span, channel_owners, normaliser_for
-from edgead.detect.stream.pipeline import BLOCK_ROWS, fill
+from edgead.detect.stream.model import (
+    InputSettings,
+    Span,
+    Transform,
+    channel_owners,
+    normaliser_for,
+)
+from edgead.detect.stream.pipeline import BATCH_ROWS, fill
 from edgead.detect.threshold import SECONDS
-from edgead.learn.habits import learn_habits
+from edgead.learn.profiles import profile_column
 from edgead.learn.schedules import learn_schedule
 
 HELD_BACK = 0.2
@@ -144,7 +150,9 @@ def normalise(log: TrainingLog, normal: Mask) -> Normalised:
     still = np.where(centres == 0, 0.01, 0.01 * np.abs(centres))
     # One step of a coarse sensor is never far.
     owners = channel_owners(log.schema)
-    steps = np.array([each.resolution * (each.form != Form.LOGARITHM) for each in reading.habits])
+    steps = np.array(
+        [each.resolution * (each.transform != Transform.LOGARITHM) for each in reading.profiles]
+    )
     scales = np.maximum(np.where(constant, still, spreads), _STEPS_IN_A_SCALE * steps[owners])
     return _scheduled(log, _run(log, reading, {"centres": centres, "scales": scales}), by_device)
 
@@ -198,10 +206,10 @@ def _first_guess(log: TrainingLog, reading: InputSettings) -> tuple[Floats, Floa
     """Near enough that z-scores lose no digits, whatever the units."""
     owners = channel_owners(log.schema)
     measured = np.array([c.role is Role.MEASUREMENT for c in log.schema.inputs])
-    forms = np.array([habits.form for habits in reading.habits])
+    transforms = np.array([profile.transform for profile in reading.profiles])
     centre = np.where(measured, median(log.values), 0)
-    scale = np.where(forms == Form.LOGARITHM, 1, spread(log.values - centre))
-    centre *= forms == Form.PLAIN
+    scale = np.where(transforms == Transform.LOGARITHM, 1, spread(log.values - centre))
+    centre *= transforms == Transform.NONE
     shape = (log.owners.max() + 1, 1)
     return np.tile(centre[owners], shape), np.tile(np.where(scale > 0, scale, 1)[owners], shape)
 
@@ -214,13 +222,13 @@ def _reading(log: TrainingLog, normal: Mask) -> InputSettings:
         for cycle in (SECONDS["day"], SECONDS["week"])
     )
     periods = log.times / timing.period if timing else np.arange(len(log), dtype=float)
-    habits = []
+    profiles = []
     for column, values in zip(log.schema.inputs, log.values.T, strict=True):
         rows = (values[normal], log.series[normal], periods[normal])
-        own = learn_habits(column, *rows, is_angle=column.name in log.angles)
-        habits.append(msgspec.structs.replace(own, is_context=column.name in log.context))
+        own = profile_column(column, *rows, is_angle=column.name in log.angles)
+        profiles.append(msgspec.structs.replace(own, is_context=column.name in log.context))
     calibration = np.clip(len(log) // (4 * len(log.owners)), *_CALIBRATION_ROWS)
-    return InputSettings(habits, daily, weekly, int(calibration))
+    return InputSettings(profiles, daily, weekly, int(calibration))
 
 
 def _run(log: TrainingLog, reading: InputSettings, arrays: dict[str, NDArray[Any]]) -> Normalised:
@@ -228,7 +236,7 @@ def _run(log: TrainingLog, reading: InputSettings, arrays: dict[str, NDArray[Any
     centres, scales = arrays["centres"], arrays["scales"]
     for slot, device in enumerate(log.owners):
         normaliser.start(slot, centres[device], scales[device], device, calibrate=False)
-    batch = _core.Batch(BLOCK_ROWS, log.values.shape[1], centres.shape[1])
+    batch = _core.Batch(BATCH_ROWS, log.values.shape[1], centres.shape[1])
     parts: tuple[NDArray[Any], ...] = (batch.features, batch.z, batch.ages, batch.wall_clocks)
     wholes: list[Any] = [np.empty((len(log), *part.shape[1:]), part.dtype) for part in parts]
     for span in fill(batch, log.values, log.series, log.times):

@@ -53,7 +53,7 @@ def suspects(z: Singles, measured: Mask, normal: Mask) -> Mask:
         for part in slabs(z):
             excess = np.maximum(_excess(z @ precision[:, part], normal), spiky[:, part])
             for channel in excess.T[measured[part]]:
-                worst = np.maximum(worst, _less_habitual(channel, switches) * normal)
+                worst = np.maximum(worst, _less_recurring(channel, switches) * normal)
         found = worst > max(1.0, float(np.quantile(worst, 1 - MAX_SHARE)))
     return found
 
@@ -82,7 +82,7 @@ def _excess(residuals: NDArray[np.floating], normal: Mask) -> Singles:
     return np.asarray(sizes / limits, np.float32)
 
 
-def _less_habitual(excess: Singles, switches: Indices) -> Singles:
+def _less_recurring(excess: Singles, switches: Indices) -> Singles:
     """One channel's excess, but for what it does again and again. `switches` numbers them."""
     far_out = excess > 1
     # A heavy tail thins out gradually. Faults stand apart, with little between them and the noise.

@@ -29,9 +29,10 @@ def _leave_the_tracker(manifest: Manifest) -> None:
             settings, arrays = stream["settings"], stream["arrays"]
             alarms, _ = settings.pop("alarms"), settings.pop("tracking")
             settings["false_alarms"] = {"rate": alarms["false_alarms"], "period": alarms["period"]}
-            for habits in settings["reading"]["habits"]:
-                habits["varies"] = habits.pop("flat_limit") is not None or habits["step"] != 1
-                del habits["missing_limit"]
+            settings["reading"]["profiles"] = profiles = settings["reading"].pop("habits")
+            for column in profiles:
+                column["varies"] = column.pop("flat_limit") is not None or column["step"] != 1
+                del column["missing_limit"]
             renamed = {"implied.matrix": "precision"}
             stream["arrays"] = {renamed.get(name, name): path for name, path in arrays.items()}
 

@@ -128,7 +128,7 @@ def backtest(
     bundle = model if isinstance(model, Bundle) else Bundle.read(model)
     detectors = detectors_for(bundle, group, scoring, labelling.label)
     for detector in detectors:
-        detector.way_of = rules.way_of if rules.sensors else None
+        detector.direction_of = rules.direction_of if rules.sensors else None
     labels = None if labelling.label is None else read_labels(table, labelling, parsing)
     log = replace(ScoredLog.score(detectors, table, parsing, bundle.id), rules=rules)
     alerts = _merged(log.alerts, limit_alerts(log, table, parsing)) if rules.alarms else log.alerts

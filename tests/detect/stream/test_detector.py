@@ -90,9 +90,9 @@ def test_calls_cover_each_row_once_and_keep_each_devices_order(rows):
 @pytest.mark.parametrize("wild", [1e9, 1e300, np.nan, np.inf, -np.inf])
 def test_a_wild_neighbour_moves_no_score(detector, wild):
     values, _ = as_arrays(detector, simulate(60, seed=3))
-    calm = detector.fresh()
+    quiet = detector.fresh()
     for row in values:
-        expected = calm.update_many([row, row], ["a", "b"]).scores[0]
+        expected = quiet.update_many([row, row], ["a", "b"]).scores[0]
         results = detector.update_many([row, np.full_like(row, wild)], ["a", "b"])
         np.testing.assert_array_equal(results.scores[0], expected)
     assert np.isfinite(results.scores).all()
@@ -142,8 +142,8 @@ def test_flow_through_a_closed_valve_names_the_pair(detector):
 
 
 def test_a_state_never_seen_is_named(detector):
-    *calm, last = simulate(50, seed=7).messages()
-    for message in calm:
+    *quiet, last = simulate(50, seed=7).messages()
+    for message in quiet:
         detector.update(message)
     result = detector.update(last | {"valve": "JAMMED"})
     assert result.anomaly

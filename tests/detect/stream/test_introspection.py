@@ -61,4 +61,4 @@ def test_wear_is_how_far_a_sensor_has_moved_since_training(detector):
     wear = scorer.wear("default")
     assert 1.5 < wear["temperature"].amount < 6
     assert max(wear, key=lambda name: abs(wear[name].deviations)) == "temperature"
-    assert (scorer.wear("stranger"), "valve" in wear) == ({}, False)
+    assert (scorer.wear("unseen"), "valve" in wear) == ({}, False)

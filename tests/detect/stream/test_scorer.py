@@ -27,7 +27,7 @@ def eventful(seed):
     return log.drop([*range(300, 340), *(row for row in range(2_500, 2_650) if row % 4)])
 
 
-@pytest.mark.parametrize(("device", "rate"), [("default", "1/day"), ("stranger", "1%")])
+@pytest.mark.parametrize(("device", "rate"), [("default", "1/day"), ("unseen", "1%")])
 def test_each_step_agrees_with_the_twin(stream_model, device, rate):
     """Step by step, since a rounding that crosses a bin's edge would part them for good."""
     bundle = edgead.model.bundle.Bundle.read(stream_model)
@@ -37,18 +37,18 @@ def test_each_step_agrees_with_the_twin(stream_model, device, rate):
         detector.model.with_settings(parameters=brief), detector._session
     )
     detector._pipeline, detector._slots[device] = pipeline, 0
-    pipeline.start(0, 0, calibrate=device == "stranger")
+    pipeline.start(0, 0, calibrate=device == "unseen")
     pipeline._setup = pipeline._setup._replace(context=np.array([3]))
     own, block, differing, kinds = pipeline.state.of(0), pipeline.block, [], set()
     rows = eventful(seed=len(device)).to_dict("records")
     for number, row in enumerate(rows):
         if number == 2_700:
-            pipeline.state.channel[0, at.EXCUSED, 3] = 20
+            pipeline.state.channel[0, at.ACCEPTED_ROWS, 3] = 20
         if number % 300 > 100:
             block.marks[0] = (
                 np.arange(block.marks[0].size).reshape(2, -1) // (1 + number // 900) % 3
             )
-            block.marks[0, work.WAY] -= 1
+            block.marks[0, work.DIRECTION] -= 1
         before, marks = own.each(np.copy), block.marks[0].copy()
         detector._encoder.encode(row, pipeline.batch.values[0])
         pipeline.batch.times[0], block.slots[0] = row["time"].timestamp(), 0
@@ -63,7 +63,7 @@ def test_each_step_agrees_with_the_twin(stream_model, device, rate):
             "levels": (found[work.LEVELS], twin.levels),
             "blame": (found[work.BLAME], twin.blame),
             "alarms": (found[work.ALARMS], twin.alarms),
-            "range": (found[[work.EXPECTED, work.REACH]], [twin.expected, twin.reach]),
+            "range": (found[[work.EXPECTED, work.HALF_WIDTH]], [twin.expected, twin.half_width]),
             "marks": (block.marks[0], marks),
             "excess": (found[work.EXCESS], twin.excess),
             **dict(zip(own._fields, zip(own, before, strict=True), strict=True)),
@@ -73,7 +73,7 @@ def test_each_step_agrees_with_the_twin(stream_model, device, rate):
         kinds |= set(twin.alarms - 1)
     assert len(differing) < len(rows) / 300, differing
     assert {names.FLAT, names.MISSING} < kinds
-    assert device == "stranger" or {names.CYCLING, names.DWELL} < kinds
+    assert device == "unseen" or {names.CYCLING, names.DWELL} < kinds
 
 
 def test_an_open_incident_does_not_hide_the_next_fault(stream_model):

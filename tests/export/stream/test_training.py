@@ -7,14 +7,14 @@ import edgead
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.data.schema import Column, Role
 from edgead.detect.stream.model import Shape
-from edgead.learn.habits import learn_habits
 from edgead.learn.log import TrainingLog, normalise
+from edgead.learn.profiles import profile_column
 from edgead.learn.screening import suspects
 from edgead.tables.training import read_streams
 from edgead_export import fit_stream
 from edgead_export.simulation import DAY, SENSORS, simulate, simulate_boiler
 from edgead_export.stream.forecaster import ForecastNetwork
-from edgead_export.stream.learning import Lessons
+from edgead_export.stream.learning import TrainingWindows
 
 
 def history_of(*tables):
@@ -93,8 +93,8 @@ def test_screening_leaves_honest_switching_alone():
 
 def test_no_window_spans_two_files_two_devices_or_the_held_back_rows():
     history, seen = history_of(simulate(150, devices=2).readings, simulate(400, devices=2).readings)
-    lessons = Lessons(history, seen, np.zeros(seen.z.shape[1], bool), samples=128)
-    numbers, _ = lessons.windows_around(lessons.learning, 64)
+    windows = TrainingWindows(history, seen, np.zeros(seen.z.shape[1], bool), samples=128)
+    numbers, _ = windows.windows_around(windows.learning, 64)
     numbers = numbers.cpu().numpy()
     assert (history.series[numbers] == history.series[numbers[:, :1]]).all()
     assert not history.held_back[numbers].any()
@@ -112,8 +112,8 @@ def test_attention_sees_exactly_the_window():
 def test_a_rest_at_zero_is_told_from_other_flat_lines():
     flow = simulate(DAY).table["flow"]
     rows = flow, np.zeros(DAY, np.int32), np.arange(DAY)
-    habits = learn_habits(Column("flow", Role.MEASUREMENT), *rows, is_angle=False)
-    assert habits.rest == 0
+    profile = profile_column(Column("flow", Role.MEASUREMENT), *rows, is_angle=False)
+    assert profile.rest == 0
 
 
 @pytest.mark.parametrize(

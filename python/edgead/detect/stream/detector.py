@@ -18,7 +18,7 @@ from edgead.data.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.detect.base import Detector
 from edgead.detect.session import Session
 from edgead.detect.stream import arguments, snapshots
-from edgead.detect.stream.explanation import Details, Witness
+from edgead.detect.stream.explanation import Details, Explainer
 from edgead.detect.stream.forecaster import Slots
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.pipeline import Pipeline
@@ -43,7 +43,7 @@ class StreamDetector(Detector):
         self.model = _model_of(group, options)
         self._session = session or self.model.open_session()
         self._pipeline = Pipeline(self.model, self._session)
-        self._witness = Witness(self.model, self._pipeline, options)
+        self._explainer = Explainer(self.model, self._pipeline, options)
         self._encoder = RowEncoder(self.schema)
         self._trained = {name: number for number, name in enumerate(group.devices)}
         self._slots: dict[str, int] = {}
@@ -80,9 +80,9 @@ class StreamDetector(Detector):
         score, status, flags = block.scores.item(0), block.statuses.item(0), block.flags.item(0)
         result = Result.unexplained(self._rows_seen, seconds, device, score, status)
         self._rows_seen += 1
-        if self._witness.has_details(score, flags):
+        if self._explainer.has_details(score, flags):
             details = self._details(1, {(0, column): text for column, text in unseen.items()})
-            self._witness.record(slice(0, 1), details)
+            self._explainer.record(slice(0, 1), details)
             details.explain(0, result)
         return result
 
@@ -113,7 +113,7 @@ class StreamDetector(Detector):
             size = span.stop - span.start
             scores[span], statuses[span] = block.scores[:size], block.statuses[:size]
             detailed[span] = block.flags[:size]
-            self._witness.record(span, details)
+            self._explainer.record(span, details)
         detailed[list(details.evidence)] = True
         numbers = np.arange(self._rows_seen, self._rows_seen + count)
         self._rows_seen += count
@@ -137,14 +137,14 @@ class StreamDetector(Detector):
         twin = self.fresh()
         bands = np.full((3, *rows.values.shape), np.nan)
         for span in twin._blocks(rows):
-            evidence = twin._witness.evidence(np.arange(span.stop - span.start))
+            evidence = twin._explainer.evidence(np.arange(span.stop - span.start))
             ready = ~np.isnan(twin._pipeline.block.scores[: span.stop - span.start, None])
             bands[:, span] = np.where(ready, evidence.forecast_band(self.schema), np.nan)
         return bands[0], bands[1], bands[2]
 
     def fresh(self) -> Self:
         twin = type(self)(self.group, self.options, self._session)
-        twin.way_of = self.way_of
+        twin.direction_of = self.direction_of
         return twin
 
     @property
@@ -178,8 +178,10 @@ class StreamDetector(Detector):
         if (slot := self._slots.get(device)) is not None:
             self._pipeline.accept(slot, index)
             ended = self.columns if index is None else [self.columns[index]]
-            alarms = self._witness.alarms.get(slot, ())
-            self._witness.alarms[slot] = tuple(each for each in alarms if each.column not in ended)
+            alarms = self._explainer.alarms.get(slot, ())
+            self._explainer.alarms[slot] = tuple(
+                each for each in alarms if each.column not in ended
+            )
 
     def keep_out(self, device: str, faulty: Collection[str], harmless: Collection[str]) -> None:
         if (slot := self._slots.get(device)) is not None:
@@ -199,18 +201,20 @@ class StreamDetector(Detector):
     def forget(self, device: str) -> None:
         """Drop a device's state. If it reports again, it warms up again."""
         if (slot := self._slots.pop(device, None)) is not None:
-            self._witness.alarms.pop(slot, None)
+            self._explainer.alarms.pop(slot, None)
             self._free_slots.append(slot)
 
     def snapshot(self, device: str) -> bytes:
         """All that a device has learned, for `restore` under a model of the same columns."""
         slot = self._slot(device)
-        return snapshots.save(self.model, self._pipeline, slot, self._witness.alarms.get(slot, ()))
+        return snapshots.save(
+            self.model, self._pipeline, slot, self._explainer.alarms.get(slot, ())
+        )
 
     def restore(self, device: str, snapshot: bytes) -> None:
         slot = self._slot(device)
         try:
-            self._witness.alarms[slot] = snapshots.restore(
+            self._explainer.alarms[slot] = snapshots.restore(
                 self.model, self._pipeline, slot, snapshot
             )
         except DataError:
@@ -252,8 +256,10 @@ class StreamDetector(Detector):
         presumed = not self._trained or (device == DEFAULT_DEVICE and len(self._trained) == 1)
         unseen = device not in self._trained and not presumed
         self._pipeline.start(slot, self._trained.get(device, 0), calibrate=unseen)
-        if self.way_of:
-            self._pipeline.mark(slot, work.WAY, [self.way_of(device, c) for c in self.columns])
+        if self.direction_of:
+            self._pipeline.mark(
+                slot, work.DIRECTION, [self.direction_of(device, c) for c in self.columns]
+            )
         self._slots[device] = slot
         return slot
 

@@ -11,7 +11,7 @@ from edgead.data.options import ScoreOptions
 from edgead.data.results import THRESHOLD, Alarm, Cause, Condition, Result, Sensor, Violation
 from edgead.data.rows import Floats, Indices, Rows, Singles, decode_cell
 from edgead.data.schema import Schema
-from edgead.detect.stream.model import Form, StreamModel, channel_owners, first_channels
+from edgead.detect.stream.model import StreamModel, Transform, channel_owners, first_channels
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import work
@@ -93,14 +93,14 @@ def _is_in_range(cause: Cause) -> bool:
     return cause.observed in cause.expected
 
 
-class Witness:
+class Explainer:
     """Reads a scored block before the next overwrites it, and knows each device's alarms."""
 
     def __init__(self, model: StreamModel, pipeline: Pipeline, options: ScoreOptions) -> None:
         self._schema, self._batch, self._block = model.schema, pipeline.batch, pipeline.block
         self._owners = channel_owners(model.schema)
         self._firsts = first_channels(model.schema)
-        self._logged = np.flatnonzero(model.by_channel("form") == Form.LOGARITHM)
+        self._logged = np.flatnonzero(model.by_channel("transform") == Transform.LOGARITHM)
         self._unsigned = ~model.by_channel("signed")
         self._least_score = _LEAST_EXPLAINED[options.explain]
         self.alarms: dict[int, tuple[Alarm, ...]] = {}
@@ -130,21 +130,21 @@ class Witness:
         blame, excesses = np.maximum.reduceat(
             found[[work.BLAME, work.EXCESS]], self._firsts, axis=2
         )
-        expected = self._band(rows, found[work.EXPECTED], found[work.REACH])
+        expected = self._band(rows, found[work.EXPECTED], found[work.HALF_WIDTH])
         return Evidence(
             batch.values[rows],
             blame / np.maximum(blame.sum(axis=1, keepdims=True, dtype=np.float64), 1e-30),
             expected[:, 1:],
-            np.abs(batch.z[rows] - found[work.EXPECTED]) > found[work.REACH],
+            np.abs(batch.z[rows] - found[work.EXPECTED]) > found[work.HALF_WIDTH],
             found[work.KINDS].astype(np.intp),
             excesses,
-            self._band(rows, found[work.FORECAST], found[work.FORECAST_REACH]),
+            self._band(rows, found[work.FORECAST], found[work.FORECAST_HALF_WIDTH]),
             self._firsts,
         )
 
-    def _band(self, rows: Indices, centres: Singles, reaches: Singles) -> Floats:
+    def _band(self, rows: Indices, centres: Singles, half_widths: Singles) -> Floats:
         """(rows, 3, channels): centre, low and high in the user's units."""
-        z = centres[:, None] + reaches[:, None] * _SIDES
+        z = centres[:, None] + half_widths[:, None] * _SIDES
         band: Floats = self._batch.origins[rows, None] + self._batch.units[rows, None] * z
         if self._logged.size:
             band[..., self._logged] = np.exp(band[..., self._logged].clip(max=700))

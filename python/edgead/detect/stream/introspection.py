@@ -86,6 +86,6 @@ class _Probe(StreamDetector):
         return found
 
     def _ranges(self, rows: NDArray[np.intp]) -> Floats:
-        evidence = self._witness.evidence(rows)
+        evidence = self._explainer.evidence(rows)
         warming = np.isnan(self._pipeline.block.scores[rows, None, None])
         return np.where(warming, np.nan, evidence.expected)[..., evidence.first_channels]

@@ -20,7 +20,7 @@ from edgead.detect.session import Session, open_session
 from edgead.detect.stream.false_alarms import FalseAlarms
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer.parameters import Parameters
-from edgead.detect.stream.scorer.state import State, seed, untaught
+from edgead.detect.stream.scorer.state import State, initial_state, seed
 from edgead.model.bundle import Encoder
 
 
@@ -47,10 +47,10 @@ class Span(msgspec.Struct, frozen=True):
     last: float
 
 
-class Form(IntEnum):
+class Transform(IntEnum):
     """What is scaled and scored in place of a column's value."""
 
-    PLAIN = 0
+    NONE = 0
     LOGARITHM = 1
     TREND = 2
     """Its distance from a steady line."""
@@ -60,7 +60,7 @@ class Form(IntEnum):
     """Its rate."""
 
 
-class Habits(msgspec.Struct, frozen=True):
+class ColumnProfile(msgspec.Struct, frozen=True):
     """How a column behaved in training. cpp/columns.hpp says what most of these mean."""
 
     resolution: float = 0.0
@@ -73,11 +73,11 @@ class Habits(msgspec.Struct, frozen=True):
     switches: bool = False
     """Whether it rests or runs, so that the time which it spends at either means something."""
     is_context: bool = False
-    form: Form = Form.PLAIN
+    transform: Transform = Transform.NONE
     low: float = 0.0
     turn: float = 0.0
     slope: float = 0.0
-    pace: float = 0.0
+    alpha: float = 0.0
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -90,7 +90,7 @@ class Schedule(msgspec.Struct, frozen=True):
 class InputSettings(msgspec.Struct, frozen=True):
     """What the normaliser needs, besides each device's centres and scales."""
 
-    habits: list[Habits]
+    profiles: list[ColumnProfile]
     daily: bool
     weekly: bool
     calibration_rows: int
@@ -138,10 +138,10 @@ class StreamModel:
 
     @cached_property
     def digests(self) -> tuple[int, int, int]:
-        """Of the columns that it reads, of the forms in which it scores them, and of its graph."""
+        """Of the columns that it reads, of their transforms, and of its graph."""
         columns = [(each.name, each.role, each.states) for each in self.schema.inputs]
-        forms = [habits.form for habits in self.settings.reading.habits]
-        parts = (msgspec.json.encode(columns), bytes(forms), self.graph)
+        transforms = [profile.transform for profile in self.settings.reading.profiles]
+        parts = (msgspec.json.encode(columns), bytes(transforms), self.graph)
         return tuple(map(zlib.crc32, parts))  # type: ignore[return-value]
 
     def describe_columns(self) -> list[str]:
@@ -153,12 +153,12 @@ class StreamModel:
         )
         if schema.timing and schema.timezone != "UTC":
             lines.append(f"Times without a zone are read in {schema.timezone}.")
-        forms = self.by_channel("form")
+        transforms = self.by_channel("transform")
         for words, channels in (
             ("On a schedule", self._ever_scheduled),
-            ("On a steady trend", forms == Form.TREND),
-            ("Read as angles", forms == Form.ANGLE),
-            ("Judged by ratios", forms == Form.LOGARITHM),
+            ("On a steady trend", transforms == Transform.TREND),
+            ("Read as angles", transforms == Transform.ANGLE),
+            ("Judged by ratios", transforms == Transform.LOGARITHM),
             ("Context", self.by_channel("is_context")),
         ):
             if columns := [schema.names[index] for index in np.unique(owners[channels])]:
@@ -170,8 +170,8 @@ class StreamModel:
         schedules = self.settings.reading.schedules
         return schedules[trained].channels if 0 <= trained < len(schedules) else []
 
-    def by_channel(self, habit: str) -> NDArray[Any]:
-        by_column = [getattr(habits, habit) for habits in self.settings.reading.habits]
+    def by_channel(self, field: str) -> NDArray[Any]:
+        by_column = [getattr(profile, field) for profile in self.settings.reading.profiles]
         return np.array(by_column)[channel_owners(self.schema)]
 
     @cached_property
@@ -182,7 +182,7 @@ class StreamModel:
     def least_spreads(self) -> NDArray[np.float32]:
         """Each channel's, in standard deviations. No error is judged more finely."""
         steps = self.by_channel("step") / self.arrays["scales"].mean(axis=0)
-        is_plain = self.by_channel("varies") & (self.by_channel("form") != Form.LOGARITHM)
+        is_plain = self.by_channel("varies") & (self.by_channel("transform") != Transform.LOGARITHM)
         is_plain[self._ever_scheduled] = False
         least = np.minimum(np.where(is_plain, steps, np.inf), self.settings.parameters.least_spread)
         return np.asarray(least, np.float32)
@@ -195,7 +195,7 @@ class StreamModel:
         weights[: names.CYCLING, is_state] *= parameters.state_weight
         weights[names.DWELL] *= self.by_channel("switches")
         weights[names.CYCLING : names.FLAT, self._ever_scheduled] = 0
-        is_trend = self.by_channel("form") == Form.TREND
+        is_trend = self.by_channel("transform") == Transform.TREND
         for kind in (names.SPIKE, names.RELATION, names.NOISE):
             weights[kind, is_trend] *= parameters.trend_weight
         weights[names.POOL, is_trend] = 0
@@ -213,7 +213,7 @@ class StreamModel:
         if f"state.{State._fields[0]}" in self.arrays:
             return State(*(self.arrays[f"state.{name}"] for name in State._fields))
         channels, parameters = len(channel_owners(self.schema)), self.settings.parameters
-        state = untaught(channels, len(self.shaped), parameters)
+        state = initial_state(channels, len(self.shaped), parameters)
         if (precision := self.arrays.get("precision")) is not None:
             seed(state.of(0), precision.astype(np.float64))
         return state
@@ -235,18 +235,18 @@ def normaliser_for(
     rules = [
         _core.ColumnRule(
             states=len(column.states),
-            form=Form.COUNTER if column.role is Role.COUNTER else habits.form,
-            speaks_on_change=column.hold > 0 or column.role is Role.STATE,
-            resolution=habits.resolution,
-            step=habits.step,
-            rest=math.nan if habits.rest is None else habits.rest,
-            varies=habits.varies,
-            low=habits.low,
-            turn=habits.turn,
-            slope=habits.slope,
-            pace=habits.pace,
+            transform=Transform.COUNTER if column.role is Role.COUNTER else profile.transform,
+            reports_on_change=column.hold > 0 or column.role is Role.STATE,
+            resolution=profile.resolution,
+            step=profile.step,
+            rest=math.nan if profile.rest is None else profile.rest,
+            varies=profile.varies,
+            low=profile.low,
+            turn=profile.turn,
+            slope=profile.slope,
+            alpha=profile.alpha,
         )
-        for column, habits in zip(schema.inputs, reading.habits, strict=True)
+        for column, profile in zip(schema.inputs, reading.profiles, strict=True)
     ]
     period, gap = (schema.timing.period, schema.timing.gap) if schema.timing else (1, math.inf)
     zone = _core.Zone(*zones.changes(schema.timezone))

@@ -17,7 +17,7 @@ from edgead.detect.stream.scorer import state as scorer_state
 from edgead.detect.stream.scorer.parameters import Parameters
 from edgead.explain import jit
 
-BLOCK_ROWS = 512
+BATCH_ROWS = 512
 UNREACHED = 1000.0
 _FEW_ROWS = 32
 """A gateway may hold a model without an encoder for each of its devices."""
@@ -32,7 +32,7 @@ class Pipeline:
     def __init__(self, model: StreamModel, session: Session | None, training: bool = False) -> None:
         schema, settings, owners = model.schema, model.settings, channel_owners(model.schema)
         self._model, self._owners = model, np.asarray(owners)
-        rows = BLOCK_ROWS if session or training else _FEW_ROWS
+        rows = BATCH_ROWS if session or training else _FEW_ROWS
         self.batch = batch = _core.Batch(rows, len(schema.inputs), len(owners))
         self.normaliser = normaliser_for(schema, settings.reading, model.arrays)
         self.forecaster = Forecaster(model, session, batch) if session else LastValue(batch)
@@ -53,13 +53,13 @@ class Pipeline:
             threshold=threshold,
             rate=false_alarms.per_row(),
             counts_rows=false_alarms.counts_rows,
-            trusts_all=training,
+            is_training=training,
         )
         self.block = work.block_for(batch, self.state)
         self._arguments: Any = None
 
     def start(self, slot: int, trained: int, *, calibrate: bool = False) -> None:
-        """Begin a device as the trained device of that number. A stranger must `calibrate`."""
+        """Begin a device as the trained device of that number. An unseen one must `calibrate`."""
         self.start_series(slot, trained, calibrate)
         if slot >= len(self.state.device):
             self.state = self.state.with_slots(2 * slot)
@@ -69,7 +69,7 @@ class Pipeline:
         known = min(trained, len(self._model.states.device) - 1)
         self.state.put(slot, self._model.states.of(known))
         if calibrate:
-            scorer_state.make_stranger(self.state.of(slot))
+            scorer_state.weaken_to_prior(self.state.of(slot))
 
     def start_series(self, slot: int, trained: int, calibrate: bool = False) -> None:
         """The next row follows no other, and has that trained device's centres and scales."""
@@ -118,7 +118,7 @@ def warm_up() -> None:
     """Compile every kernel now, or load it from numba's cache, so that no row waits for that."""
     explain.warm_up()
     parameters, indices = Parameters(), np.zeros(1, np.intp)
-    state = scorer_state.untaught(1, 1, parameters)
+    state = scorer_state.initial_state(1, 1, parameters)
     setup = work.Setup(
         parameters=parameters.as_array(),
         statistics=parameters.statistics(),
@@ -130,7 +130,7 @@ def warm_up() -> None:
         threshold=1.0,
         rate=1.0,
         counts_rows=False,
-        trusts_all=False,
+        is_training=False,
     )
     kernels.run(jit.bound((state, setup, work.block_for(_core.Batch(1, 1, 1), state))), 0)
 

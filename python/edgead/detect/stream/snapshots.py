@@ -16,7 +16,7 @@ from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
 
 _VERSION = 2
-_NUMBERS = ("elapsed", "age", "calibrated", "learns_scale", "came_at_once", "pace")
+_NUMBERS = ("elapsed", "age", "calibrated", "learns_scale", "came_at_once", "interval")
 _UNREADABLE = (msgspec.DecodeError, ValueError, IndexError, zlib.error)
 _STATISTICS = {"anomaly": names.SHIFT, "drift": names.DRIFT, "stuck": names.FLAT}
 
@@ -71,7 +71,7 @@ def unlearn(model: StreamModel, pipeline: Pipeline, slot: int, data: bytes) -> N
             model.scheduled(schedule),
         ):
             _read_scorer(then, zlib.decompress(snapshot.scorer), snapshot.shaped, model)
-            at.go_back(own, then)
+            at.roll_back(own, then)
             if snapshot.digests != model.digests:
                 at.relearn_forecasts(own)
 
@@ -80,13 +80,13 @@ def _restore(model: StreamModel, pipeline: Pipeline, slot: int, snapshot: _Snaps
     own = pipeline.state.of(slot)
     fresh, saved = (pipeline.normaliser.device(slot) for _ in range(2))
     cells = np.frombuffer(snapshot.normaliser)
-    same_columns, same_forms, same_encoder = np.equal(snapshot.digests, model.digests)
+    same_columns, same_transforms, same_encoder = np.equal(snapshot.digests, model.digests)
     if snapshot.version == 1:
         _read_normaliser(saved, _from_version_1(cells, saved.columns))
         _carry_alarms(model, own, snapshot.alarms)
     elif snapshot.version != _VERSION or not same_columns:
         raise ValueError("it is of other columns or of a later version")
-    elif not same_forms or snapshot.scheduled != model.scheduled(fresh.schedule):
+    elif not same_transforms or snapshot.scheduled != model.scheduled(fresh.schedule):
         # What it has learned is of other numbers than this model scores.
         _carry_alarms(model, own, snapshot.alarms)
         return

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from edgead.data.schema import Role
-from edgead.detect.stream.model import Form, StreamModel, first_channels
+from edgead.detect.stream.model import StreamModel, Transform, first_channels
 from edgead.detect.stream.pipeline import Pipeline
 from edgead.detect.stream.scorer import state as at
 
@@ -20,12 +20,12 @@ class Wear(NamedTuple):
 def wear_of(model: StreamModel, pipeline: Pipeline, slot: int) -> dict[str, Wear]:
     """Of the sensors that are numbers. Empty while a new device is finding its first relations."""
     own, device = pipeline.state.of(slot), pipeline.normaliser.device(slot)
-    if not own.device[at.IS_GROWN]:
+    if not own.device[at.HAS_REFERENCE]:
         return {}
     means = own.moments[-1] / max(own.moments[-1, -1], 1)
-    errors = means[: own.channel.shape[1]] - means @ own.first_weights
+    errors = means[: own.channel.shape[1]] - means @ own.reference_weights
     amounts = errors * device.scales / own.channel[at.GAIN]
-    is_plain = model.by_channel("form") == Form.PLAIN
+    is_plain = model.by_channel("transform") == Transform.NONE
     is_plain[model.scheduled(device.schedule)] = False
     return {
         column.name: Wear(errors.item(j), amounts.item(j) if is_plain[j] else None)

@@ -1,6 +1,6 @@
 """The two heads that predict each channel, and how they learn.
 
-The relation head reads the other channels. The own-past head reads that prediction, the channel's
+The relation head reads the other channels. The temporal head reads that prediction, the channel's
 own past and the encoder's forecast. Each also predicts the spread of its error.
 """
 
@@ -16,27 +16,27 @@ from edgead.detect.stream.scorer.state import State
 from edgead.detect.stream.scorer.work import (
     DAY,
     FORECAST,
-    FORECAST_REACH,
+    FORECAST_HALF_WIDTH,
+    HALF_WIDTH,
     INPUT_LIMIT,
     IS_NORMAL,
-    OWN_ERROR,
-    REACH,
     RELATION,
     RELATION_ERROR,
     SETTLING,
+    TEMPORAL_ERROR,
     VALUES,
     Block,
     Setup,
     beyond,
     change_of_context,
     clip,
-    unfamiliarity,
+    context_novelty,
     usual,
 )
 from edgead.explain.jit import allocating_step, seldom_step, step
 
 _FAST, _SLOW = f4(0.2), f4(0.03)
-"""The paces of the two moving averages that the heads read."""
+"""The intervals of the two moving averages that the heads read."""
 _GUESS_LIMIT = f4(6)
 _LARGEST_ERROR = f4(5)
 """In usual errors, the most that is learned from one."""
@@ -64,15 +64,15 @@ def read(own: State, block: Block, row: int) -> None:
         clock[-2] = (time // DAY + 3) % 7 >= 5  # the weekend
     z, values = block.z[row], block.work[VALUES]
     for j in range(len(z)):
-        is_usable = z[j] == z[j] and not channel[at.DISTRUSTED, j]
+        is_usable = z[j] == z[j] and not channel[at.ISOLATED, j]
         values[j] = clip(z[j], INPUT_LIMIT) if is_usable else channel[at.LAST, j]
-    for j in range(len(z) if own.device[at.UNBROKEN] == 1 else 0):
+    for j in range(len(z) if own.device[at.SINCE_GAP] == 1 else 0):
         channel[at.LAST : at.RESIDUAL, j], channel[at.RESIDUAL, j] = values[j], 0
 
 
 @step
 def predict_from_others(own: State, block: Block, row: int) -> None:
-    """A missing or distrusted value is replaced by its prediction, so that it blames no other."""
+    """A missing or isolated value is replaced by its prediction, so that it blames no other."""
     channel, x, weights, z = own.channel, block.inputs, own.relation_weights, block.z[row]
     values, predicted, n = block.work[VALUES], block.work[RELATION], len(z)
     kinds = (len(x) - at.CLOCK) // n
@@ -91,7 +91,7 @@ def predict_from_others(own: State, block: Block, row: int) -> None:
                 predicted[j] += value * weights[i, j]
         is_whole = True
         for j in range(n if sweep == 0 else 0):
-            if z[j] != z[j] or channel[at.DISTRUSTED, j]:
+            if z[j] != z[j] or channel[at.ISOLATED, j]:
                 centre = usual(own, j)
                 values[j], is_whole = centre + clip(predicted[j] - centre, _GUESS_LIMIT), False
         if is_whole:
@@ -99,24 +99,24 @@ def predict_from_others(own: State, block: Block, row: int) -> None:
 
 
 @step
-def predict_from_own_past(own: State, setup: Setup, block: Block, row: int) -> None:
+def predict_from_past(own: State, setup: Setup, block: Block, row: int) -> None:
     """Leaves both heads' errors over their spreads, and the small regressions' targets."""
     p, channel, u, work = setup.parameters, own.channel, block.small_inputs, block.work
     z, found, clock = block.z[row], block.findings[row], block.inputs[-at.CLOCK :]
-    n, past = len(z), at.OWN_PAST
+    n, past = len(z), at.TEMPORAL
     for j in range(n):
         u[0, past, j], u[1, past, j], u[2, past, j] = 1, work[RELATION, j], channel[at.RESIDUAL, j]
         u[3, past, j], u[4, past, j] = channel[at.LAST, j], channel[at.BEFORE, j]
         u[5, past, j], u[6, past, j] = channel[at.FAST, j], channel[at.SLOW, j]
         u[7, past, j], u[8, past, j] = abs(channel[at.LAST, j]), channel[at.FORECAST, j]
     _regress(own, block, past, found[FORECAST])
-    lost = lost_past(own)
-    extrapolation = f4(2 * _EXTRAPOLATION) * unfamiliarity(own, setup, z)
+    gap = gap_weight(own)
+    extrapolation = f4(2 * _EXTRAPOLATION) * context_novelty(own, setup, z)
     extrapolation += _LAG * change_of_context(own, setup, block)
-    for head in (at.RELATION_SPREAD, at.OWN_SPREAD):
-        is_own = head == at.OWN_SPREAD
-        centres = found[FORECAST] if is_own else work[RELATION]
-        spreads = found[FORECAST_REACH if is_own else REACH]
+    for head in (at.RELATION_SPREAD, at.TEMPORAL_SPREAD):
+        is_temporal = head == at.TEMPORAL_SPREAD
+        centres = found[FORECAST] if is_temporal else work[RELATION]
+        spreads = found[FORECAST_HALF_WIDTH if is_temporal else HALF_WIDTH]
         for j in range(n):
             place = clip(centres[j], f4(4))
             u[0, head, j], u[1, head, j], u[2, head, j] = 1, place, abs(place)
@@ -128,28 +128,30 @@ def predict_from_own_past(own: State, setup: Setup, block: Block, row: int) -> N
             )
             change = abs(work[RELATION, j] - channel[at.LAST, j] + channel[at.RESIDUAL, j])
             u[7, head, j] = np.sqrt(min(change, f4(1)))
-            u[8, head, j] = channel[at.LOG_SPREAD, j] if is_own else clock[-2]
+            u[8, head, j] = channel[at.LOG_SPREAD, j] if is_temporal else clock[-2]
         _regress(own, block, head, spreads)
-        doubt = p.lost_past * lost
-        widening = np.sqrt(max(block.paces[row], f4(1))) if is_own else f4(1)
-        errors = work[OWN_ERROR if is_own else RELATION_ERROR]
+        gap_spread = p.gap_spread * gap
+        widening = np.sqrt(max(block.intervals[row], f4(1))) if is_temporal else f4(1)
+        errors = work[TEMPORAL_ERROR if is_temporal else RELATION_ERROR]
         for j in range(n):
             # What is known only to within its scale, as on a schedule, is judged no finer.
             least = setup.least_spreads[j] if block.rounding[row, j] < 1 else f4(1)
             spreads[j] = widening * np.exp(min(spreads[j], f4(3))) + least / f4(2) + extrapolation
-            reliance = abs(own.small_weights[past, 6, j]) + lost / 3 if is_own else f4(0)
-            for i in range(n, len(block.inputs) - at.CLOCK if lost > 1e-4 and not is_own else 0):
+            reliance = abs(own.small_weights[past, 6, j]) + gap / 3 if is_temporal else f4(0)
+            for i in range(
+                n, len(block.inputs) - at.CLOCK if gap > 1e-4 and not is_temporal else 0
+            ):
                 reliance = min(reliance + abs(own.relation_weights[i, j]), f4(1))
             # A break must end no alarm.
-            spreads[j] += doubt * reliance * (channel[at.ALARM_ROWS, j] == 0)
+            spreads[j] += gap_spread * reliance * (channel[at.ALARM_ROWS, j] == 0)
             error = z[j] - centres[j] if z[j] == z[j] else f4(0)
             errors[j] = beyond(error, block.rounding[row, j]) / spreads[j]
             u[-1, head, j] = abs(error) / widening + least
     for j in range(n):
         error = z[j] - found[FORECAST, j] if z[j] == z[j] else f4(0)
-        u[-1, past, j] = found[FORECAST, j] + clip(error, f4(16) * found[FORECAST_REACH, j])
-    if own.device[at.UNBROKEN] <= SETTLING:
-        work[OWN_ERROR, :] = 0
+        u[-1, past, j] = found[FORECAST, j] + clip(error, f4(16) * found[FORECAST_HALF_WIDTH, j])
+    if own.device[at.SINCE_GAP] <= SETTLING:
+        work[TEMPORAL_ERROR, :] = 0
 
 
 @seldom_step
@@ -162,14 +164,14 @@ def learn(own: State, setup: Setup, block: Block, row: int, has_usable_inputs: b
             value = x[i]
             for k in range(min(i | 7, len(x) - 1) + 1):  # whole vectors are the faster
                 own.moments[i, k] += value * x[k]
-    pace = f4(max(1 / capacity(setup), 2 / (own.device[at.ROWS] + 1)))
+    alpha = f4(max(1 / capacity(setup), 2 / (own.device[at.ROWS] + 1)))
     for j in range(len(z)):
-        if is_normal[j] and z[j] == z[j] and not channel[at.DISTRUSTED, j]:
-            for head in (at.RELATION_SPREAD, at.OWN_SPREAD):
+        if is_normal[j] and z[j] == z[j] and not channel[at.ISOLATED, j]:
+            for head in (at.RELATION_SPREAD, at.TEMPORAL_SPREAD):
                 u[-1, head, j] = np.log(u[-1, head, j])
             size, error = channel[at.ERROR_SIZE, j], z[j] - channel[at.FORECAST, j]
             square = min(error * error, _LARGEST_ERROR**2 * (size + f4(4e-4)))
-            channel[at.ERROR_SIZE, j] += pace * (square - size)
+            channel[at.ERROR_SIZE, j] += alpha * (square - size)
             own.value_counts[j, bin_of(z[j])] += 1
         else:
             u[:, :, j] = 0
@@ -181,13 +183,13 @@ def learn(own: State, setup: Setup, block: Block, row: int, has_usable_inputs: b
                 sums.flat[i] += first.flat[i] * second.flat[i]
             pair += 1
     own.device[at.DUE] -= 1
-    own.device[at.HURRY] = max(own.device[at.HURRY] - 1, 0)
+    own.device[at.RELEARNING] = max(own.device[at.RELEARNING] - 1, 0)
 
 
 @step
 def remember(own: State, block: Block, row: int) -> None:
     channel, values, n = own.channel, block.work[VALUES], block.z.shape[1]
-    first = f4(1 / own.device[at.UNBROKEN])
+    first = f4(1 / own.device[at.SINCE_GAP])
     fast, slow = max(_FAST, first), max(_SLOW, first)
     for j in range(n):
         channel[at.BEFORE, j], channel[at.LAST, j] = channel[at.LAST, j], values[j]
@@ -195,14 +197,14 @@ def remember(own: State, block: Block, row: int) -> None:
         channel[at.SLOW, j] += slow * (values[j] - channel[at.SLOW, j])
         channel[at.RESIDUAL, j] = values[j] - block.work[RELATION, j]
         forecast = block.forecasts[row, j]
-        channel[at.FORECAST, j] = values[j] if channel[at.DISTRUSTED, j] else forecast
+        channel[at.FORECAST, j] = values[j] if channel[at.ISOLATED, j] else forecast
         channel[at.LOG_SPREAD, j] = min(max(block.forecasts[row, n + j], f4(-5)), f4(2))
 
 
 @step
-def lost_past(own: State) -> Any:
+def gap_weight(own: State) -> Any:
     """From 1 to 0. After a break the moving averages are guesses, like all that rests on them."""
-    return f4(np.exp(-_SLOW * min(own.device[at.UNBROKEN], 1000)))
+    return f4(np.exp(-_SLOW * min(own.device[at.SINCE_GAP], 1000)))
 
 
 @step
@@ -248,7 +250,7 @@ def fit_small_regressions(own: State, p: Any) -> None:
     for j in range(own.channel.shape[1]):
         for head in range(3):
             if own.small_moments[0, head, j] >= _FEWEST:
-                ridge = p.ridge if head == at.OWN_PAST else p.spread_ridge
+                ridge = p.ridge if head == at.TEMPORAL else p.spread_ridge
                 for a in range(at.INPUTS + 1):
                     for b in range(a + 1):
                         small[a, b] = own.small_moments[a * (a + 1) // 2 + b, head, j]
@@ -260,10 +262,10 @@ def fit_small_regressions(own: State, p: Any) -> None:
 @seldom_step
 def measure_wear(own: State, setup: Setup) -> None:
     """Wear is the mean error that a device's first relations make on what it has learned since."""
-    baseline, count = own.first_weights, max(own.moments[-1, -1], 1)
-    if not own.device[at.IS_GROWN]:
-        own.device[at.IS_GROWN] = count >= capacity(setup) / 2 and not setup.trusts_all
-        for i in range(baseline.size * int(own.device[at.IS_GROWN])):
+    baseline, count = own.reference_weights, max(own.moments[-1, -1], 1)
+    if not own.device[at.HAS_REFERENCE]:
+        own.device[at.HAS_REFERENCE] = count >= capacity(setup) / 2 and not setup.is_training
+        for i in range(baseline.size * int(own.device[at.HAS_REFERENCE])):
             baseline.flat[i] = own.relation_weights.flat[i]
         return
     for j in range(baseline.shape[1]):

@@ -38,12 +38,12 @@ def _run(state: State, setup: Setup, block: Block, rows: int) -> None:
             state.channel[slot],
             state.relation_weights[slot],
             state.small_weights[slot],
-            state.scales[slot],
+            state.baselines[slot],
             state.phases[slot],
             state.value_counts[slot],
             state.moments[slot],
             state.small_moments[slot],
-            state.first_weights[slot],
+            state.reference_weights[slot],
             state.recent[slot],
             state.shapes[slot],
             state.last_matched[slot],
@@ -53,23 +53,23 @@ def _run(state: State, setup: Setup, block: Block, rows: int) -> None:
         heads.read(own, block, row)
         for attempt in range(2):
             heads.predict_from_others(own, block, row)
-            heads.predict_from_own_past(own, setup, block, row)
-            if attempt or not alarms.finds_culprit(own, setup, block, row, threshold):
+            heads.predict_from_past(own, setup, block, row)
+            if attempt or not alarms.isolates_fault(own, setup, block, row, threshold):
                 break
         statistics.measure_errors(own, setup, block, row, threshold)
         statistics.measure_values(own, setup, block, row, threshold)
         statistics.measure_phases(own, setup, block, row)
         if own.device[at.ROWS] % at.STRIDE == 0:
             statistics.match_shapes(own, setup, block, row)
-        statistics.excuse(own, block, row)
+        statistics.widen_for_accepted(own, block, row)
         pool = alarms.judge(own, setup, block, row, threshold)
         alarms.score(own, setup, block, row, max(pool, block.labelled[row]))
-        if own.device[at.UNBROKEN] > SETTLING:
+        if own.device[at.SINCE_GAP] > SETTLING:
             are_all_normal, is_held = alarms.mark_normal(own, setup, block, row)
             statistics.record(own, setup, block, row)
-            if _is_sample(own, setup, block.paces[row]) and not is_held:
-                # The inputs hold a stand-in for each missing or distrusted value.
-                stand_in = total(own.channel[at.DISTRUSTED]) > 0 or np.isnan(total(block.z[row]))
+            if _is_sample(own, setup, block.intervals[row]) and not is_held:
+                # The inputs hold a stand-in for each missing or isolated value.
+                stand_in = total(own.channel[at.ISOLATED]) > 0 or np.isnan(total(block.z[row]))
                 heads.learn(own, setup, block, row, are_all_normal or stand_in)
                 if own.device[at.DUE] <= 0:
                     heads.fit_relations(own, setup.parameters)
@@ -84,12 +84,12 @@ def _begin(own: State, setup: Setup, block: Block, row: int) -> None:
     """Counts the row, and converts it to the scales in which the device has learned."""
     device, time = own.device, block.wall_clocks[row]
     # After a restart, TIME is negative: rows may have been lost since the checkpoint.
-    is_next = abs(time + device[at.TIME]) < 1.5 * setup.period * block.paces[row]
+    is_next = abs(time + device[at.TIME]) < 1.5 * setup.period * block.intervals[row]
     if block.ages[row] == 0 or (device[at.TIME] < 0 and not is_next):
-        device[at.UNBROKEN] = 0
+        device[at.SINCE_GAP] = 0
     device[at.TIME] = abs(time)
     device[at.ROWS] += 1
-    device[at.UNBROKEN] += 1
+    device[at.SINCE_GAP] += 1
     for j in range(block.z.shape[1]):
         gain, offset = own.channel[at.GAIN, j], own.channel[at.OFFSET, j]
         if gain != 1 or offset != 0:
@@ -101,7 +101,7 @@ def _begin(own: State, setup: Setup, block: Block, row: int) -> None:
 
 
 @step
-def _is_sample(own: State, setup: Setup, pace: float) -> bool:
+def _is_sample(own: State, setup: Setup, interval: float) -> bool:
     p, rows = setup.parameters, own.device[at.ROWS]
-    share = p.samples / min(rows, p.memory / (setup.period * pace))
-    return bool(own.device[at.HURRY] or rows * _GOLDEN % 1 < share)
+    share = p.samples / min(rows, p.memory / (setup.period * interval))
+    return bool(own.device[at.RELEARNING] or rows * _GOLDEN % 1 < share)

@@ -23,20 +23,20 @@ class Statistic(msgspec.Struct, frozen=True):
     weight: float
     least_span: float
     """Between the two, so that a history of one value makes no infinite level."""
-    pace: float = 1.0
+    alpha: float = 1.0
     """Of its moving average, if it is one."""
 
 
 class Parameters(msgspec.Struct, frozen=True):
     spike: Statistic = Statistic(1.0, 1.0)
     relation: Statistic = Statistic(1.1, 1.0)
-    shift: Statistic = Statistic(1.2, 0.3, pace=0.2)
+    shift: Statistic = Statistic(1.2, 0.3, alpha=0.2)
     range: Statistic = Statistic(0.6, 0.08)
-    drift: Statistic = Statistic(1.2, 0.3, pace=0.05)
-    noise: Statistic = Statistic(1.3, 0.15, pace=0.07)
-    rarity: Statistic = Statistic(1.0, 0.1, pace=0.1)
+    drift: Statistic = Statistic(1.2, 0.3, alpha=0.05)
+    noise: Statistic = Statistic(1.3, 0.15, alpha=0.07)
+    rarity: Statistic = Statistic(1.0, 0.1, alpha=0.1)
     shape: Statistic = Statistic(1.0, 0.5)
-    cycling: Statistic = Statistic(1.0, 0.7, pace=0.2)
+    cycling: Statistic = Statistic(1.0, 0.7, alpha=0.2)
     dwell: Statistic = Statistic(1.0, 0.13)
     flat: Statistic = Statistic(1.6, 6.0)
     missing: Statistic = Statistic(1.0, 0.8)
@@ -55,7 +55,7 @@ class Parameters(msgspec.Struct, frozen=True):
     """More ridge, for each input that a sample has to pay for."""
     least_spread: float = 0.1
     """In standard deviations. A channel that usually moves by less has that step instead."""
-    lost_past: float = 3
+    gap_spread: float = 3
     """Added to the relation head's spread after a break, fading as the slow average fills."""
 
     memory: float = 56 * 86_400
@@ -73,23 +73,23 @@ class Parameters(msgspec.Struct, frozen=True):
     """Nothing is learned from the beginning of an alarm, for the longer of the two."""
     gross: float = 2.0
     """The level, in thresholds, from which a channel is kept out of learning."""
-    distrust_seconds: float = 86_400
+    isolation_seconds: float = 86_400
     """For this long the others do without an alarmed channel, and after it only if it is gross."""
-    misled_weight: float = 0.4
-    """Of the own-past head meanwhile, because the encoder still reads that channel."""
+    contaminated_weight: float = 0.4
+    """Of the temporal head meanwhile, because the encoder still reads that channel."""
     wear: float = 1.0
     """The standard deviations that a learned change must reach to be reported."""
 
     release: float = 0.9
     """An alarm ends after CLEAR_AFTER rows under this level, or more if it has lasted."""
-    news_rows: float = 3
+    onset_rows: float = 3
     lasting_rows: float = 400
     """An alarm flags rows for the first by any statistic, and for the second by the present row."""
     lasting_level: float = 1.25
     """That the present row must then reach."""
-    linger_rise: float = 0.4
-    linger_fall: float = 0.01
-    """Below the threshold, the score follows the evidence at these paces."""
+    smoothing_rise: float = 0.4
+    smoothing_fall: float = 0.01
+    """Below the threshold, the score follows the evidence at these intervals."""
 
     threshold: float = 6.0
     """The level at which a device raises about one false incident a week."""
@@ -101,9 +101,9 @@ class Parameters(msgspec.Struct, frozen=True):
     flagged row, and sinks at the rate that is allowed."""
     lowest: float = 0.7
     highest: float = 1.75
-    doubt_rows: float = 100
+    margin_rows: float = 100
     """After n rows, the threshold is higher by this over n."""
-    stranger: float = 1.7
+    calibration_margin: float = 1.7
     """It is so many times as high while a device learns its scales, which each new mode moves."""
 
     def as_array(self) -> NDArray[np.void]:

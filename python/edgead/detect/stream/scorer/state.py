@@ -10,11 +10,11 @@ from edgead.data.results import JOIN_WITHIN
 from edgead.data.rows import Floats, Indices, Singles
 from edgead.detect.stream.scorer.parameters import POOL, Parameters
 
-# The inputs of the relation head: up to KINDS for each channel, then the clock and a constant.
-KINDS, CLOCK = 6, 8
+# The inputs of the relation head: up to TERMS for each channel, then the clock and a constant.
+TERMS, CLOCK = 6, 8
 _MOST_INPUTS = 80
 # The small regressions of each channel, with INPUTS each and then their target.
-OWN_PAST, RELATION_SPREAD, OWN_SPREAD = range(3)
+TEMPORAL, RELATION_SPREAD, TEMPORAL_SPREAD = range(3)
 INPUTS = 9
 REFIT_EVERY = 64
 # A shape is the means of SEGMENTS stretches of STRIDE rows, kept in steps of 1 / SHAPE_STEPS.
@@ -23,12 +23,14 @@ _SHAPES, _SHAPES_FOR_ONE = 1024, (32, 512)
 # Values are counted in BINS that wrap round, with BINS_PER_UNIT to a standard deviation.
 BINS, BINS_PER_UNIT = 64, 6
 
-(ROWS, UNBROKEN, TIME, DUE, THRESHOLD, SINCE_ALARM, LINGERING, IS_GROWN, HURRY) = range(9)
+(ROWS, SINCE_GAP, TIME, DUE, THRESHOLD, SINCE_ALARM, SMOOTHED_SCORE, HAS_REFERENCE, RELEARNING) = (
+    range(9)
+)
 """A device's rows; those since a gap or a restart; the last one's time; the samples until the next
-refit; the logarithm of its threshold's factor; the rows since it raised an incident; its fading
-evidence; whether it has its `first_weights`; and the rows that are all samples."""
+refit; the logarithm of its threshold's factor; the rows since it raised an incident; its smoothed
+score; whether it has its `reference_weights`; and the rows that are all samples."""
 BLOCK_ROWS, BLOCKS = range(9, _DEVICE := 11)
-"""The rows of the present block, which for a grown device is a day, and the blocks before it."""
+"""The rows of the present block, which for an older device is a day, and the blocks before it."""
 
 (LAST, BEFORE, FAST, SLOW, FORECAST, RESIDUAL, LOG_SPREAD, ERROR_SIZE) = range(8)
 """A channel's inputs to the heads, and the mean square of the encoder's error."""
@@ -40,10 +42,10 @@ PHASE, DWELL_TIME, TROUGH = range(17, 20)
 """0 while it is low and 1 while it is high; for how many periods; and a block's usual lowest."""
 LOWEST, HIGHEST, BLOCK_LOWEST, BLOCK_HIGHEST, COUNTED = range(20, 25)
 """The values that it has shown, and the rows of the present block that were taken as normal."""
-ALARM_ROWS, ALARM_KIND, CALM_ROWS, PATIENCE, RISING_ROWS = range(25, 30)
-"""How long its alarm has lasted, if it has one, and why; the calm rows so far, and those that a
+ALARM_ROWS, ALARM_KIND, QUIET_ROWS, OFF_DELAY, RISING_ROWS = range(25, 30)
+"""How long its alarm has lasted, if it has one, and why; the quiet rows so far, and those that a
 recurring alarm waits for; and the rows for which its level has been raised."""
-DISTRUSTED, EXCUSED, WEAR_LIMIT, WORN = range(30, 34)
+ISOLATED, ACCEPTED_ROWS, WEAR_LIMIT, WORN = range(30, 34)
 """Whether others do without its value; the rows that a person has vouched for; the wear at which it
 is next reported, and whether that is now."""
 GAIN, OFFSET = range(34, _CHANNEL := 36)
@@ -57,11 +59,11 @@ COUNT, LOG_MEAN, LOG_VARIANCE, LONGEST = range(4)
 _FIRST_SPANS = 4
 """In least spans, until a device has shown its own."""
 _FIRST_RANGE = 3
-_STRANGER_ROWS = 20
+_PRIOR_ROWS = 20
 """What a trained device's heads are worth to one that training did not see."""
 _SEED_ROWS = 1000
 """What the relations in a model of format 1 are worth."""
-RELEARNING_ROWS, _EXCUSED_ROWS = 600, 100
+RELEARNING_ROWS, _ACCEPTED_ROWS = 600, 100
 
 
 class State(NamedTuple):
@@ -72,7 +74,7 @@ class State(NamedTuple):
     relation_weights: Singles
     """(inputs, channels): a channel's own inputs have none."""
     small_weights: Singles
-    scales: Singles
+    baselines: Singles
     """(4, statistics and the pool, channels)"""
     phases: Singles
     """(channels, 2, 4)"""
@@ -81,7 +83,7 @@ class State(NamedTuple):
     """The sums of the products of the relation head's inputs, up to the diagonal."""
     small_moments: Singles
     """The same of each small regression, as (pairs of inputs, regressions, channels)."""
-    first_weights: Singles
+    reference_weights: Singles
     """The relation weights that wear is measured from."""
     recent: Singles
     """The latest shape of each channel that varies."""
@@ -105,13 +107,13 @@ class State(NamedTuple):
         return grown
 
 
-def untaught(channels: int, varying: int, parameters: Parameters) -> State:
+def initial_state(channels: int, varying: int, parameters: Parameters) -> State:
     """One device that has seen no row, and so goes by the encoder's forecast alone."""
 
     def zeros(*shape: int, kind: Any = np.float32) -> Any:
         return np.zeros((1, *shape), kind)
 
-    inputs = int(np.clip(_MOST_INPUTS // channels, 1, KINDS)) * channels + CLOCK
+    inputs = int(np.clip(_MOST_INPUTS // channels, 1, TERMS)) * channels + CLOCK
     shapes = int(np.clip(_SHAPES // max(varying, 1), *_SHAPES_FOR_ONE))
     state = State(
         zeros(_DEVICE, kind=np.float64),
@@ -130,14 +132,14 @@ def untaught(channels: int, varying: int, parameters: Parameters) -> State:
     )
     own = state.of(0)
     own.device[DUE], own.channel[WEAR_LIMIT] = REFIT_EVERY / 4, parameters.wear
-    own.small_weights[[OWN_PAST, OWN_SPREAD], -1] = own.channel[[ERROR_SIZE, GAIN]] = 1
-    own.scales[SPAN] = _FIRST_SPANS * parameters.statistics()["least_span"][:, None]
+    own.small_weights[[TEMPORAL, TEMPORAL_SPREAD], -1] = own.channel[[ERROR_SIZE, GAIN]] = 1
+    own.baselines[SPAN] = _FIRST_SPANS * parameters.statistics()["least_span"][:, None]
     own.channel[[LOWEST, HIGHEST, TROUGH]] = np.nan
     return state
 
 
 def seed(own: State, precision: Floats) -> None:
-    """Teach an untaught device the relations in a precision matrix."""
+    """Teach a new device the relations in a precision matrix."""
     channels, moments = len(precision), np.eye(len(own.moments))
     moments[:channels, :channels] = np.linalg.inv(precision)
     own.moments[:] = _SEED_ROWS * moments
@@ -147,53 +149,55 @@ def seed(own: State, precision: Floats) -> None:
     own.channel[LOWEST], own.channel[HIGHEST] = -_FIRST_RANGE, _FIRST_RANGE
 
 
-def make_stranger(own: State) -> None:
+def weaken_to_prior(own: State) -> None:
     """Keep what another device has learned as a first guess, worth only a few rows."""
-    count = max(own.moments[-1, -1], _STRANGER_ROWS)
+    count = max(own.moments[-1, -1], _PRIOR_ROWS)
     for sums in (own.moments, own.small_moments, own.value_counts):
-        sums *= _STRANGER_ROWS / count
+        sums *= _PRIOR_ROWS / count
     own.phases[:] = 0
-    own.device[[ROWS, DUE, BLOCKS, IS_GROWN]] = _STRANGER_ROWS, _STRANGER_ROWS, 1, 0
+    own.device[[ROWS, DUE, BLOCKS, HAS_REFERENCE]] = _PRIOR_ROWS, _PRIOR_ROWS, 1, 0
 
 
 def finish_training(devices: State) -> None:
-    calm_down(devices)
-    devices.first_weights[:] = devices.relation_weights
-    devices.device[:, [SINCE_ALARM, IS_GROWN]] = JOIN_WITHIN, 1
+    reset_evidence(devices)
+    devices.reference_weights[:] = devices.relation_weights
+    devices.device[:, [SINCE_ALARM, HAS_REFERENCE]] = JOIN_WITHIN, 1
 
 
-def calm_down(own: State, channels: Indices | slice = slice(None)) -> None:
+def reset_evidence(own: State, channels: Indices | slice = slice(None)) -> None:
     """Forget all evidence of a fault. `own` may be of one device or of many."""
     averages = [SHIFT_MEAN, DRIFT_MEAN, DRIFT_BASE, RARITY_MEAN, SHORTNESS, BIAS]
-    alarm = [ALARM_ROWS, CALM_ROWS, PATIENCE, DISTRUSTED, WORN]
+    alarm = [ALARM_ROWS, QUIET_ROWS, OFF_DELAY, ISOLATED, WORN]
     for field in (*averages, DISTANCE, DWELL_TIME, *alarm):
         own.channel[..., field, channels] = 0
-    own.device[..., [LINGERING, UNBROKEN]] = 0
+    own.device[..., [SMOOTHED_SCORE, SINCE_GAP]] = 0
 
 
 def relearn_forecasts(own: State) -> None:
     """What rests on the encoder's forecasts is learned anew. The rest goes on."""
-    own.small_moments[:, [OWN_PAST, OWN_SPREAD]] *= _STRANGER_ROWS / max(
-        own.moments[-1, -1], _STRANGER_ROWS
+    own.small_moments[:, [TEMPORAL, TEMPORAL_SPREAD]] *= _PRIOR_ROWS / max(
+        own.moments[-1, -1], _PRIOR_ROWS
     )
-    own.device[[DUE, HURRY]] = REFIT_EVERY, RELEARNING_ROWS
+    own.device[[DUE, RELEARNING]] = REFIT_EVERY, RELEARNING_ROWS
 
 
 def end_alarms(own: State, channels: Indices) -> None:
     """Each alarmed one's present offset is taken away, and what it does next is normal."""
     alarmed = channels[own.channel[ALARM_ROWS, channels] > 0]
     own.channel[OFFSET, alarmed] -= own.channel[BIAS, alarmed]
-    own.channel[EXCUSED, alarmed] = _EXCUSED_ROWS
+    own.channel[ACCEPTED_ROWS, alarmed] = _ACCEPTED_ROWS
     own.small_moments[..., alarmed] = own.phases[alarmed] = 0
-    calm_down(own, channels)
+    reset_evidence(own, channels)
     relearn_forecasts(own)  # the encoder may be reading what it has never seen
 
 
-def go_back(own: State, then: State) -> None:
+def roll_back(own: State, then: State) -> None:
     """To what it had learned then. All that follows the latest rows stays as it is."""
     for name in set(own._fields) - {"device", "channel", "recent"}:
         getattr(own, name)[:] = getattr(then, name)
     learned = [ERROR_SIZE, DRIFT_BASE, TROUGH, *range(LOWEST, COUNTED + 1), WEAR_LIMIT]
     own.channel[learned] = then.channel[learned]
-    own.device[[IS_GROWN, BLOCK_ROWS, BLOCKS]] = then.device[[IS_GROWN, BLOCK_ROWS, BLOCKS]]
+    own.device[[HAS_REFERENCE, BLOCK_ROWS, BLOCKS]] = then.device[
+        [HAS_REFERENCE, BLOCK_ROWS, BLOCKS]
+    ]
     own.device[THRESHOLD] = min(own.device[THRESHOLD], then.device[THRESHOLD])

@@ -15,11 +15,11 @@ from edgead.detect.stream.scorer.work import (
     EXCESS,
     INPUT_LIMIT,
     IS_NORMAL,
-    OWN_ERROR,
     POOLED,
     RELATION,
     RELATION_ERROR,
     SETTLING,
+    TEMPORAL_ERROR,
     VALUES,
     Block,
     Setup,
@@ -27,18 +27,18 @@ from edgead.detect.stream.scorer.work import (
     beyond,
     change_of_context,
     clip,
+    context_novelty,
     outside,
     total,
-    unfamiliarity,
     usual,
     verdict_on,
 )
 from edgead.explain.jit import seldom_step, step
 
-_BASE_PACE = f4(0.004)
+_BASE_ALPHA = f4(0.004)
 """Of the average that a drift is measured from."""
-_BORNE_OUT = f4(0.8)
-_LARGEST_NEWS = f4(2)
+_DRIFT_CAP = f4(0.8)
+_LARGEST_INPUT = f4(2)
 """In thresholds. Unbounded, one wild value would take hundreds of rows to fade from an average."""
 _RARE = f4(0.004)
 """The share of the samples in a bin at which its values count as half rare."""
@@ -61,50 +61,52 @@ _SHORTEST_BLOCK, _LONGEST_BLOCK = 24, 240
 def is_gross(own: State, setup: Setup, block: Block, j: int, threshold: Any) -> bool:
     """Whether a value is, all by itself, far from what the others imply."""
     size = abs(block.work[RELATION_ERROR, j]) * setup.weights[names.RELATION, j]
-    return bool(size >= own.scales[at.SPAN, names.RELATION, j] * setup.parameters.gross * threshold)
+    return bool(
+        size >= own.baselines[at.SPAN, names.RELATION, j] * setup.parameters.gross * threshold
+    )
 
 
 @step
 def _is_kept_out(own: State, block: Block, row: int, j: int) -> bool:
-    return bool(own.channel[at.DISTRUSTED, j] + verdict_on(block, row, j))
+    return bool(own.channel[at.ISOLATED, j] + verdict_on(block, row, j))
 
 
 @step
 def measure_errors(own: State, setup: Setup, block: Block, row: int, threshold: Any) -> None:
     p, channel, statistics, work = setup.parameters, own.channel, block.statistics, block.work
-    reach = _LARGEST_NEWS * (p.threshold if setup.trusts_all else threshold)
-    z, is_settled = block.z[row], own.device[at.UNBROKEN] > SETTLING
-    # A distrusted channel has stand-ins for a past, whose errors would keep its alarm up for ever.
-    for j in range(len(z) if total(channel[at.DISTRUSTED]) else 0):
-        peak = own.scales[at.MEAN, names.RELATION, j] + own.scales[at.SPAN, names.RELATION, j]
-        if channel[at.DISTRUSTED, j]:
-            work[OWN_ERROR, j] = clip(
-                work[OWN_ERROR, j], abs(beyond(work[RELATION_ERROR, j], peak))
+    half_width = _LARGEST_INPUT * (p.threshold if setup.is_training else threshold)
+    z, is_settled = block.z[row], own.device[at.SINCE_GAP] > SETTLING
+    # A isolated channel has stand-ins for a past, whose errors would keep its alarm up for ever.
+    for j in range(len(z) if total(channel[at.ISOLATED]) else 0):
+        peak = own.baselines[at.MEAN, names.RELATION, j] + own.baselines[at.SPAN, names.RELATION, j]
+        if channel[at.ISOLATED, j]:
+            work[TEMPORAL_ERROR, j] = clip(
+                work[TEMPORAL_ERROR, j], abs(beyond(work[RELATION_ERROR, j], peak))
             )
     for kind, field in (
         (names.SHIFT, at.SHIFT_MEAN),
         (names.DRIFT, at.DRIFT_MEAN),
         (names.NOISE, at.NOISE_MEAN),
     ):
-        pace, is_size = setup.statistics[kind].pace, kind == names.NOISE
+        alpha, is_size = setup.statistics[kind].alpha, kind == names.NOISE
         for j in range(len(z)):
-            bound = own.scales[at.MEAN, kind, j] + reach * own.scales[at.SPAN, kind, j]
-            news = abs(work[OWN_ERROR, j]) if is_size else work[RELATION_ERROR, j]
-            news -= channel[at.DRIFT_BASE, j] * f4(kind == names.DRIFT)
+            bound = own.baselines[at.MEAN, kind, j] + half_width * own.baselines[at.SPAN, kind, j]
+            sample = abs(work[TEMPORAL_ERROR, j]) if is_size else work[RELATION_ERROR, j]
+            sample -= channel[at.DRIFT_BASE, j] * f4(kind == names.DRIFT)
             known = f4(z[j] == z[j])
-            channel[field, j] += known * pace * (clip(news, bound) - channel[field, j])
+            channel[field, j] += known * alpha * (clip(sample, bound) - channel[field, j])
             statistics[kind, j] = known * abs(channel[field, j])
-    is_familiar, change = not unfamiliarity(own, setup, z), change_of_context(own, setup, block)
+    is_familiar, change = not context_novelty(own, setup, z), change_of_context(own, setup, block)
     for j in range(len(z)):
         known = f4(z[j] == z[j])
         bias = z[j] - work[RELATION, j] if known else channel[at.BIAS, j]
-        channel[at.BIAS, j] += setup.statistics[names.SHIFT].pace * (bias - channel[at.BIAS, j])
+        channel[at.BIAS, j] += setup.statistics[names.SHIFT].alpha * (bias - channel[at.BIAS, j])
         is_trusted = known * f4(not _is_kept_out(own, block, row, j))
-        channel[at.DRIFT_BASE, j] += is_trusted * _BASE_PACE * channel[at.DRIFT_MEAN, j]
+        channel[at.DRIFT_BASE, j] += is_trusted * _BASE_ALPHA * channel[at.DRIFT_MEAN, j]
         # A slow average that the fast one no longer bears out is of a fault that is over.
-        lately = _BORNE_OUT * abs(channel[at.SHIFT_MEAN, j] - channel[at.DRIFT_BASE, j])
+        lately = _DRIFT_CAP * abs(channel[at.SHIFT_MEAN, j] - channel[at.DRIFT_BASE, j])
         statistics[names.DRIFT, j] = min(statistics[names.DRIFT, j], lately)
-        statistics[names.SPIKE, j] = abs(work[OWN_ERROR, j])
+        statistics[names.SPIKE, j] = abs(work[TEMPORAL_ERROR, j])
         statistics[names.RELATION, j] = abs(work[RELATION_ERROR, j])
         error = z[j] - channel[at.FORECAST, j] if known and is_settled else f4(0)
         square = beyond(error, block.rounding[row, j]) ** 2
@@ -119,12 +121,12 @@ def measure_errors(own: State, setup: Setup, block: Block, row: int, threshold: 
 @step
 def measure_values(own: State, setup: Setup, block: Block, row: int, threshold: Any) -> None:
     channel, statistics, z, runs = own.channel, block.statistics, block.z[row], block.runs[row]
-    excess, pace = block.findings[row, EXCESS], setup.statistics[names.RARITY].pace
+    excess, alpha = block.findings[row, EXCESS], setup.statistics[names.RARITY].alpha
     for j in range(len(z)):
         width = channel[at.HIGHEST, j] - channel[at.LOWEST, j]
         distance = max(outside(own, j, z[j]) - block.rounding[row, j], f4(0))
         excess[j] = distance / (width if width > 2 else f4(2))
-    explained = unfamiliarity(own, setup, z)
+    explained = context_novelty(own, setup, z)
     rare = _RARE * own.moments[-1, -1]
     for j in range(len(z)):
         known = f4(z[j] == z[j])
@@ -134,9 +136,9 @@ def measure_values(own: State, setup: Setup, block: Block, row: int, threshold: 
         statistics[names.MISSING, j] = max(-runs[j], f4(0))
     for j in setup.shaped:
         value = block.work[VALUES, j]
-        # A gross error is told at once, and must not linger in the shapes when it is over.
+        # A gross error is told at once, and must not stay in the shapes when it is over.
         if z[j] == z[j] and not (
-            channel[at.DISTRUSTED, j] and is_gross(own, setup, block, j, threshold)
+            channel[at.ISOLATED, j] and is_gross(own, setup, block, j, threshold)
         ):
             value = clip(z[j], INPUT_LIMIT)
         channel[at.STRETCH, j] += value
@@ -145,25 +147,25 @@ def measure_values(own: State, setup: Setup, block: Block, row: int, threshold: 
             for neighbour in (value - rounding, value + rounding):
                 count = max(count, own.value_counts[j, bin_of(neighbour)])
         rarity = rare / (rare + count + f4(1e-9)) * f4(not explained and rounding < 1)
-        channel[at.RARITY_MEAN, j] += pace * (rarity - channel[at.RARITY_MEAN, j])
+        channel[at.RARITY_MEAN, j] += alpha * (rarity - channel[at.RARITY_MEAN, j])
         statistics[names.RARITY, j] = channel[at.RARITY_MEAN, j]
 
 
 @step
 def measure_phases(own: State, setup: Setup, block: Block, row: int) -> None:
     """How long a channel has been low or high, beside the times that it has been so before."""
-    channel, z, unbroken = own.channel, block.z[row], own.device[at.UNBROKEN]
+    channel, z, unbroken = own.channel, block.z[row], own.device[at.SINCE_GAP]
     for j in range(len(z)):
         lowest, is_high = channel[at.TROUGH, j], channel[at.PHASE, j] > 0
         edge = lowest + (_LOW if is_high else _HIGH) * (usual(own, j) - lowest)
         past, time = own.phases[j, int(is_high)], channel[at.DWELL_TIME, j]
         if z[j] < edge if is_high else z[j] > edge:
-            if 0 < time < (unbroken - 1) * block.paces[row]:  # else its beginning was not seen
+            if 0 < time < (unbroken - 1) * block.intervals[row]:  # else its beginning was not seen
                 _end_phase(own, setup, j, past, time, verdict_on(block, row, j) > 0)
             channel[at.PHASE, j], time = not is_high, f4(0)
         elif unbroken == 1 and not channel[at.ALARM_ROWS, j]:
             time = f4(0)
-        channel[at.DWELL_TIME, j] = time + block.paces[row] * f4(z[j] == z[j])
+        channel[at.DWELL_TIME, j] = time + block.intervals[row] * f4(z[j] == z[j])
         block.statistics[names.CYCLING, j] = channel[at.SHORTNESS, j]
         is_overdue = time > past[at.LONGEST] and _is_foreseeable(own.phases[j], int(is_high))
         block.statistics[names.DWELL, j] = _lateness(past, time) if is_overdue else 0
@@ -176,8 +178,8 @@ def _end_phase(own: State, setup: Setup, j: int, past: Any, time: Any, is_kept_o
     deviation, spread = np.log(time) - past[at.LOG_MEAN], np.sqrt(past[at.LOG_VARIANCE])
     is_regular = past[at.COUNT] >= _FEWEST_PHASES and spread < _REGULAR
     shortness = max(-deviation / (spread + f4(0.15)), 0) if is_regular else 0
-    news = min(shortness, 8) - own.channel[at.SHORTNESS, j]
-    own.channel[at.SHORTNESS, j] += setup.statistics[names.CYCLING].pace * news
+    sample = min(shortness, 8) - own.channel[at.SHORTNESS, j]
+    own.channel[at.SHORTNESS, j] += setup.statistics[names.CYCLING].alpha * sample
     if is_kept_out:
         return
     if own.channel[at.ALARM_ROWS, j]:
@@ -216,7 +218,7 @@ def match_shapes(own: State, setup: Setup, block: Block, row: int) -> None:
         for k in range(at.SEGMENTS - 1):
             recent[k] = recent[k + 1]
         recent[-1] = clip(channel[at.STRETCH, j] * f4(at.SHAPE_STEPS / at.STRIDE), f4(127))
-        if own.device[at.UNBROKEN] < at.SEGMENTS * at.STRIDE:
+        if own.device[at.SINCE_GAP] < at.SEGMENTS * at.STRIDE:
             continue
         for m in range(len(distances)):
             squares = f4(0)
@@ -232,7 +234,7 @@ def match_shapes(own: State, setup: Setup, block: Block, row: int) -> None:
         unit = f4(at.SHAPE_STEPS * np.sqrt(at.SEGMENTS))
         if nearest >= 0:
             channel[at.DISTANCE, j], matched[nearest] = np.sqrt(least) / unit, now
-        alike = _NOVELTY * own.scales[at.MEAN, names.SHAPE, j] * unit + at.SEGMENTS**0.5
+        alike = _NOVELTY * own.baselines[at.MEAN, names.SHAPE, j] * unit + at.SEGMENTS**0.5
         if np.sqrt(any_least) > alike and not _is_kept_out(own, block, row, j):
             oldest = argmax(matched, -1)
             for k in range(at.SEGMENTS):
@@ -251,15 +253,20 @@ def block_length(own: State, setup: Setup) -> Any:
 @step
 def record(own: State, setup: Setup, block: Block, row: int) -> None:
     """Add the row's normal channels to the present block, which may end with it."""
-    channel, scales, z, is_normal = own.channel, own.scales, block.z[row], block.work[IS_NORMAL]
-    is_trusted = setup.trusts_all or block.statuses[row] == CALIBRATING
+    channel, baselines, z, is_normal = (
+        own.channel,
+        own.baselines,
+        block.z[row],
+        block.work[IS_NORMAL],
+    )
+    is_trusted = setup.is_training or block.statuses[row] == CALIBRATING
     for kind in range(names.POOL + 1):
         bound = f4(1e6) if is_trusted else setup.parameters.bound
         for j in range(len(z)):
-            most = scales[at.MEAN, kind, j] + bound * scales[at.SPAN, kind, j]
+            most = baselines[at.MEAN, kind, j] + bound * baselines[at.SPAN, kind, j]
             value = min(block.statistics[kind, j], most) * is_normal[j]
-            scales[at.SUM, kind, j] += value
-            scales[at.PEAK, kind, j] = max(scales[at.PEAK, kind, j], value)
+            baselines[at.SUM, kind, j] += value
+            baselines[at.PEAK, kind, j] = max(baselines[at.PEAK, kind, j], value)
     for j in range(len(z)):
         if is_normal[j]:
             if not channel[at.COUNTED, j]:
@@ -272,7 +279,7 @@ def record(own: State, setup: Setup, block: Block, row: int) -> None:
     if own.device[at.BLOCK_ROWS] >= block_length(own, setup):
         # A flat line counts once it has ended. Short blocks would learn it as fast as it grows.
         for j in range(0 if is_trusted else len(z)):
-            flat = scales[:, names.FLAT, j]
+            flat = baselines[:, names.FLAT, j]
             if block.statistics[names.FLAT, j] >= flat[at.PEAK] > 0:
                 flat[at.PEAK] = flat[at.MEAN] + flat[at.SPAN]
                 flat[at.SUM] = flat[at.MEAN] * channel[at.COUNTED, j]
@@ -280,27 +287,32 @@ def record(own: State, setup: Setup, block: Block, row: int) -> None:
 
 
 @step
-def excuse(own: State, block: Block, row: int) -> None:
+def widen_for_accepted(own: State, block: Block, row: int) -> None:
     """Whatever a channel does just after `accept` becomes its usual peak."""
-    channel, scales, z = own.channel, own.scales, block.z[row]
+    channel, baselines, z = own.channel, own.baselines, block.z[row]
     for j in range(len(z)):
-        if channel[at.EXCUSED, j]:
-            channel[at.EXCUSED, j] -= 1
+        if channel[at.ACCEPTED_ROWS, j]:
+            channel[at.ACCEPTED_ROWS, j] -= 1
             channel[at.LOWEST, j] = np.fmin(channel[at.LOWEST, j], z[j])
             channel[at.HIGHEST, j] = np.fmax(channel[at.HIGHEST, j], z[j])
             block.statistics[names.RANGE, j] = 0
             for kind in range(names.POOL):
-                rise = block.statistics[kind, j] - scales[at.MEAN, kind, j]
-                scales[at.SPAN, kind, j] = max(scales[at.SPAN, kind, j], rise)
+                rise = block.statistics[kind, j] - baselines[at.MEAN, kind, j]
+                baselines[at.SPAN, kind, j] = max(baselines[at.SPAN, kind, j], rise)
 
 
 @seldom_step
 def _end_block(own: State, setup: Setup, is_rescaling: bool) -> None:
-    p, channel, scales, rows = setup.parameters, own.channel, own.scales, own.device[at.BLOCK_ROWS]
+    p, channel, baselines, rows = (
+        setup.parameters,
+        own.channel,
+        own.baselines,
+        own.device[at.BLOCK_ROWS],
+    )
     own.device[at.BLOCKS] += 1
     own.device[at.BLOCK_ROWS] = 0
-    pace = max(1 / p.blocks, 2 / (own.device[at.BLOCKS] + 2))
-    fading = pace / 2 if is_rescaling else rows * setup.period / p.memory / 2
+    alpha = max(1 / p.blocks, 2 / (own.device[at.BLOCKS] + 2))
+    fading = alpha / 2 if is_rescaling else rows * setup.period / p.memory / 2
     for j in range(channel.shape[1]):
         counted, low, high = (
             channel[at.COUNTED, j],
@@ -309,19 +321,19 @@ def _end_block(own: State, setup: Setup, is_rescaling: bool) -> None:
         )
         if counted == 0:
             continue
-        share = pace * counted / rows
+        share = alpha * counted / rows
         for kind in range(names.POOL + 1):
-            mean, span = scales[at.MEAN, kind, j], scales[at.SPAN, kind, j]
-            peak = mean + span + share * (scales[at.PEAK, kind, j] - mean - span)
+            mean, span = baselines[at.MEAN, kind, j], baselines[at.SPAN, kind, j]
+            peak = mean + span + share * (baselines[at.PEAK, kind, j] - mean - span)
             if kind == names.FLAT:  # a long flat line may come only once a week
-                peak = max(peak, scales[at.PEAK, kind, j])
-            scales[at.MEAN, kind, j] += share * (scales[at.SUM, kind, j] / counted - mean)
+                peak = max(peak, baselines[at.PEAK, kind, j])
+            baselines[at.MEAN, kind, j] += share * (baselines[at.SUM, kind, j] / counted - mean)
             least = setup.statistics[kind].least_span
-            scales[at.SPAN, kind, j] = max(peak - scales[at.MEAN, kind, j], least)
+            baselines[at.SPAN, kind, j] = max(peak - baselines[at.MEAN, kind, j], least)
         if not np.isnan(low):
             trough = channel[at.TROUGH, j] if channel[at.TROUGH, j] <= usual(own, j) else low
             channel[at.TROUGH, j] = trough + share * clip(low - trough, usual(own, j) - trough)
             lowest, highest = channel[at.LOWEST, j], channel[at.HIGHEST, j]
             channel[at.LOWEST, j] = np.fmin(lowest + min(fading, 1) * (low - lowest), low)
             channel[at.HIGHEST, j] = np.fmax(highest + min(fading, 1) * (high - highest), high)
-    scales[at.SUM :], channel[at.COUNTED, :] = 0, 0
+    baselines[at.SUM :], channel[at.COUNTED, :] = 0, 0

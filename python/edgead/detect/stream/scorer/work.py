@@ -16,15 +16,24 @@ INPUT_LIMIT = f4(30)
 SETTLING = 8
 """Rows after a gap or a restart in which a channel's own past is not to be trusted."""
 
-(LEVELS, KINDS, BLAME, ALARMS, EXPECTED, REACH, FORECAST, FORECAST_REACH, EXCESS, ROWS_BEFORE) = (
-    range(_FINDINGS := 10)
-)
+(
+    LEVELS,
+    KINDS,
+    BLAME,
+    ALARMS,
+    EXPECTED,
+    HALF_WIDTH,
+    FORECAST,
+    FORECAST_HALF_WIDTH,
+    EXCESS,
+    ROWS_BEFORE,
+) = range(_FINDINGS := 10)
 """What is found for each channel of a row. ALARMS is 1 + the statistic that raised it, or 0."""
 ALARMED, CHANGED = 1, 2
 """A row's flags: any channel has an alarm; one has begun, ended or changed its kind."""
-VALUES, RELATION, RELATION_ERROR, OWN_ERROR, PRESENT, POOLED, IS_NORMAL = range(_WORK := 7)
+VALUES, RELATION, RELATION_ERROR, TEMPORAL_ERROR, PRESENT, POOLED, IS_NORMAL = range(_WORK := 7)
 """What is worked out for each channel on the way."""
-WAY, VERDICT = range(_MARKS := 2)
+DIRECTION, VERDICT = range(_MARKS := 2)
 """What a person has said of a channel: 1 or -1 if only its rise or its fall matters; and of its
 present alarm, that it is FAULTY or HARMLESS. Neither of those is learned from or counted."""
 FAULTY, HARMLESS = 1, 2
@@ -49,7 +58,7 @@ class Setup(NamedTuple):
     """Allowed for each row."""
     counts_rows: bool
     """Whether that rate is of flagged rows, and not of incidents."""
-    trusts_all: bool
+    is_training: bool
     """In training, which has left out the faults already."""
 
 
@@ -58,7 +67,7 @@ class Block(NamedTuple):
 
     slots: Any
     wall_clocks: Floats
-    paces: Singles
+    intervals: Singles
     ages: Any
     statuses: Any
     is_scaled: Any
@@ -119,8 +128,8 @@ def outside(own: at.State, j: int, value: Any) -> Any:
 
 
 @step
-def unfamiliarity(own: at.State, setup: Setup, z: Singles) -> Any:
-    """How far the context is from all that it has been. Unheard-of weather excuses much."""
+def context_novelty(own: at.State, setup: Setup, z: Singles) -> Any:
+    """How far the context is from all that it has been. Unheard-of weather explains much."""
     found = f4(0)
     for j in setup.context:
         found = max(found, outside(own, j, z[j]))

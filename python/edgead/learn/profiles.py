@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edgead.data.rows import Floats
 from edgead.data.schema import Column, Role
-from edgead.detect.stream.model import Form, Habits
+from edgead.detect.stream.model import ColumnProfile, Transform
 from edgead.tables.infer import names
 
 _REST_MARGIN = 3
@@ -21,45 +21,47 @@ _STRAIGHT, _PARTS = 0.85, 6
 """A trend has that much of its variance along a line, and moves one way through all its parts."""
 _TREND_MEMORY = 1 / 8
 """Of the training log, that a trend's level is averaged over."""
-_ANGLE_PACE = 1 / 30
+_ANGLE_ALPHA = 1 / 30
 _LEAST_STEP = 0.002
 """Of a constant, such as 3,000 mV, whose last digits say nothing of its steps."""
 _RARE_ZEROS = 0.05
 
 
-def learn_habits(
+def profile_column(
     column: Column, values: Floats, series: NDArray[np.int32], periods: Floats, is_angle: bool
-) -> Habits:
+) -> ColumnProfile:
     """`periods` is each row's time, in periods."""
     if column.role is Role.STATE:
-        return Habits(switches=True)
-    habits = _plain_habits(column, values, series)
+        return ColumnProfile(switches=True)
+    profile = _plain_profile(column, values, series)
     known = np.isfinite(values)
     values, series, periods = values[known], series[known], periods[known]
-    if is_angle or (habits.varies and _is_angle(column, values)):
+    if is_angle or (profile.varies and _is_angle(column, values)):
         turn = 2 * math.pi if 1 < np.abs(values).max(initial=0) < 6.3 else 360.0
-        low = -turn / 2 * habits.signed
-        return replace(habits, form=Form.ANGLE, low=low, turn=turn, pace=_ANGLE_PACE)
-    if column.role is Role.COUNTER or not habits.varies or len(values) < _FEWEST:
-        return habits
+        low = -turn / 2 * profile.signed
+        return replace(profile, transform=Transform.ANGLE, low=low, turn=turn, alpha=_ANGLE_ALPHA)
+    if column.role is Role.COUNTER or not profile.varies or len(values) < _FEWEST:
+        return profile
     bounds = [0, *np.flatnonzero(np.diff(series)) + 1, len(values)]
     parts = [slice(*pair) for pair in pairwise(bounds) if pair[1] - pair[0] >= _FEWEST]
     slopes = [_slope(values[part], periods[part]) for part in parts]
     if 2 * np.count_nonzero(slopes) > len(slopes):
-        pace = 1 / (_TREND_MEMORY * np.median([part.stop - part.start for part in parts]))
-        return replace(habits, form=Form.TREND, slope=float(np.median(slopes)), pace=float(pace))
+        alpha = 1 / (_TREND_MEMORY * np.median([part.stop - part.start for part in parts]))
+        return replace(
+            profile, transform=Transform.TREND, slope=float(np.median(slopes)), alpha=float(alpha)
+        )
     if _switches(values):
-        return replace(habits, switches=True)
+        return replace(profile, switches=True)
     zeros = np.mean(values == 0)
     if zeros <= _RARE_ZEROS and _is_heavy_tailed(others := values[values != 0]):
         # Where zeros are usual, one counts as the least of the other values.
         return replace(
-            habits, form=Form.LOGARITHM, low=float(others.min()) / (1 if zeros else 1000)
+            profile, transform=Transform.LOGARITHM, low=float(others.min()) / (1 if zeros else 1000)
         )
-    return habits
+    return profile
 
 
-def _plain_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> Habits:
+def _plain_profile(column: Column, values: Floats, series: NDArray[np.int32]) -> ColumnProfile:
     """How finely a column moves and where it rests."""
     values = np.where(np.isfinite(values), values, np.inf)  # unlike NaN, this equals itself
     begins = np.ones(len(values), bool)
@@ -69,10 +71,10 @@ def _plain_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> 
     missing = np.isinf(levels)
     levels, lengths = levels[~missing], lengths[~missing]
     if not len(levels):
-        return Habits()
+        return ColumnProfile()
     distinct, signed = np.unique(levels), bool(levels.min() < 0)
     if len(distinct) == 1:
-        return Habits(resolution=_unit_of(column, distinct.item(0)), signed=signed)
+        return ColumnProfile(resolution=_unit_of(column, distinct.item(0)), signed=signed)
 
     # A pump's zero: the one value on which the column rests far longer than on any other.
     longest = levels[lengths.argmax()]
@@ -82,7 +84,7 @@ def _plain_habits(column: Column, values: Floats, series: NDArray[np.int32]) -> 
     steps, finest = np.abs(np.diff(levels)), float(np.diff(distinct).min())
     # A few values far apart are levels, such as off and on, and not the steps of a scale.
     is_scale = len(distinct) > 4 or finest <= np.abs(distinct).max() / 20
-    return Habits(
+    return ColumnProfile(
         resolution=finest if is_scale else min(finest / 10, 1),
         step=float(np.median(steps[steps > 0])),
         rest=float(longest) if rests else None,
