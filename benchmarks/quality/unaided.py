@@ -14,9 +14,9 @@ from benchmarks.quality.harness import Run, markdown
 from benchmarks.quality.site_peers import Raised
 from benchmarks.quality.streams import PARTS, QUICK_STEPS, Stream
 from edgead.gateway.config import Config
+from edgead.gateway.model_swap import follow_models
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
-from edgead.gateway.succession import follow_models
 from edgead.incidents.alerts import Alert
 from edgead.model.bundle import Bundle
 from edgead.model.shelf import Shelf

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from edgead.align.routing import heir_among
+from edgead.align.routing import group_to_take_over
 from edgead.data.cells import listing
 from edgead.data.errors import DataError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
@@ -88,7 +88,7 @@ def _kinds(feed: FeedState) -> list[tuple[Group, list[str]]]:
     """The devices that are to share an encoder, and the group that scores the first of them."""
     found: dict[object, tuple[Group, list[str]]] = {}
     for device in feed.devices:
-        if (index := heir_among(feed.groups, device.name, device.inputs)) is not None:
+        if (index := group_to_take_over(feed.groups, device.name, device.inputs)) is not None:
             own = feed.learned.get(device.name) if device.model_group is None else None
             group = own[0] if own else feed.groups[index]
             key = _likeness(group.schema) if group.stream and not group.stream.graph else index

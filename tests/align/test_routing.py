@@ -47,7 +47,7 @@ def test_a_device_that_reports_piecemeal_waits_until_its_kind_is_clear(third, in
     assert not router.unrouted
 
 
-def test_strangers_are_listed_within_bounds():
+def test_unscored_are_listed_within_bounds():
     router = Router(GROUPS)
     for number in range(MAX_UNROUTED + 50):
         router.route(reading(f"d{number}", "contact"))

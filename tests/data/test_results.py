@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.incidents.test_book import results
+from tests.incidents.test_tracker import results
 
 
 def test_a_row_that_stands_for_many_lines_is_explained_once():

@@ -8,7 +8,7 @@ import pytest
 
 import edgead
 from edgead.detect.stream.scorer.state import THRESHOLD
-from edgead.gateway import hindsight
+from edgead.gateway import unlearning
 from edgead.gateway.feedback import judge, undo
 from edgead.incidents.rules import Direction
 from edgead.storage.tables import StoredOnset
@@ -94,7 +94,7 @@ def test_a_fault_that_was_learned_is_raised_again_if_confirmed_in_time(watch, da
     gateway.play(table[15 * DAY : day * DAY])
     judge(gateway.site, "confirm", raised.id)
     assert [each.reason for each in gateway.play(table[day * DAY : 43 * DAY])] == reasons
-    (verdict,) = gateway.site.book.excuses.verdicts.values()
+    (verdict,) = gateway.site.tracker.suppression.verdicts.values()
     assert (verdict.until is None) == bool(reasons)
     scene = Scene.of(gateway.plant.view)
     assert len(scene.open) == len(reasons)
@@ -176,18 +176,18 @@ def test_accepting_one_sensor_leaves_anothers_fault_open(watch):
     assert (gateway.told[-1].reason, gateway.told[-1].columns) == ("accepted", ["room"])
     gateway.restart()
     assert gateway.play(table[DAY + 100 :]) == []
-    (incident,) = gateway.site.book.open["f"]
+    (incident,) = gateway.site.tracker.open["f"]
     assert (incident.columns[0], incident.raised.severity) == ("temperature", "critical")
 
 
 def test_the_copies_to_go_back_to_are_bounded(watch, monkeypatch):
-    monkeypatch.setattr(hindsight, "MOST_FOR_A_DEVICE", 8)
+    monkeypatch.setattr(unlearning, "MOST_FOR_A_DEVICE", 8)
     gateway, table = watch(), freezer(13 * DAY)
     for day in range(1, 13):
         add(table, "room", day * DAY, [9] * 3)
     store, ids = gateway.plant.gateway._store, [a.id for a in gateway.play(table[: 12 * DAY])[::2]]
     kept = list(store.read(StoredOnset))
     assert {each.id for each in kept} == set(ids[-8:])
-    monkeypatch.setattr(hindsight, "MOST_BYTES", 2.5 * len(kept[0].detector))
+    monkeypatch.setattr(unlearning, "MOST_BYTES", 2.5 * len(kept[0].detector))
     gateway.play(table[12 * DAY :])
     assert len(list(store.read(StoredOnset))) == 2

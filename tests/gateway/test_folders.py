@@ -6,7 +6,7 @@ import pytest
 
 from edgead.gateway.config import Config
 from edgead.gateway.mqtt import BrokerOptions
-from edgead.storage.store import default_home
+from edgead.storage.store import default_root
 from tests.support.gateways import TOPIC, on_topic, plant_rows
 from tests.support.plant import Plant
 
@@ -36,11 +36,11 @@ def test_an_open_incident_is_cleared_after_the_filters_change(run, filters):
         site.send(*on_topic("a", FAULTY[70:]))
         cleared = site.view.past_incidents()[-1].cleared
     assert (cleared.id, cleared.gateway) == (incident.raised.id, incident.raised.gateway)
-    assert len(list(default_home().iterdir())) == 1
+    assert len(list(default_root().iterdir())) == 1
 
 
 def test_a_folder_of_the_first_release_is_found_when_a_topic_is_added(run):
-    (note,) = default_home().glob("*/listens.json")
+    (note,) = default_root().glob("*/listens.json")
     note.unlink()
     with run(TOPIC, "yard/#", "shed/#") as site:
         assert site.view.open_incidents()

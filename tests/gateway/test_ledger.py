@@ -3,11 +3,11 @@ from contextlib import closing
 from types import SimpleNamespace
 
 from edgead.gateway.ledger import Ledger
-from edgead.incidents.book import CLEAR_AFTER
 from edgead.incidents.register import Watched
+from edgead.incidents.tracker import CLEAR_AFTER
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
-from tests.incidents.test_book import results
+from tests.incidents.test_tracker import results
 
 
 def test_a_muted_incident_stays_out_of_the_state_when_another_clears_in_its_batch(tmp_path):
@@ -19,11 +19,11 @@ def test_a_muted_incident_stays_out_of_the_state_when_another_clears_in_its_batc
     with closing(Store(tmp_path)) as store:
         outbox = Outbox(store, SimpleNamespace(connected=True, backlog=0, publish=publish))
         ledger = Ledger(store, outbox, "hall", "edgead", {"a": Watched("a")})
-        ledger.book.take(results([2]))
-        ledger.record(ledger.book.drain())
+        ledger.tracker.take(results([2]))
+        ledger.record(ledger.tracker.drain())
         ledger.mute("a", until=2e9)
-        ledger.book.take(results([*[0] * CLEAR_AFTER, 2]))
-        ledger.record(ledger.book.drain())
+        ledger.tracker.take(results([*[0] * CLEAR_AFTER, 2]))
+        ledger.record(ledger.tracker.drain())
         outbox.deliver()
     assert sent["edgead/alerts/a"]["event"] == "cleared"
     assert sent["edgead/state/a"]["incidents"] == []

@@ -151,7 +151,7 @@ def test_a_records_model_scores_each_message_alone(plant, records_model, tmp_pat
     assert site.view.status().false_alarms_per_day > 0
 
 
-def test_each_device_goes_to_its_group_and_strangers_are_listed(plant, stream_model, tmp_path):
+def test_each_device_goes_to_its_group_and_unscored_are_listed(plant, stream_model, tmp_path):
     (pumps,) = Bundle.read(stream_model).groups
     renamed = tuple(type(c)(f"fan_{c.name}", c.role, states=c.states) for c in pumps.schema.columns)
     fans = replace(pumps, name="fans", schema=type(pumps.schema)(renamed))

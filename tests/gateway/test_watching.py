@@ -175,7 +175,7 @@ def test_a_name_that_two_feeds_bring_is_told_of(plant):
     assert "a is not scored: the feed" in warned(site)
 
 
-def test_made_up_strangers_bring_a_bounded_number_of_notices(plant):
+def test_made_up_unscored_bring_a_bounded_number_of_notices(plant):
     site = plant(BY_NAME)
     for number in range(3 * MOST_SUBJECTS):
         site.send(*[(f"plant/d{number}/data", {"x": 1})] * 2)

@@ -1,4 +1,4 @@
-"""How grave a fault is, how it ends, and what excuses it, on results that are made by hand."""
+"""How severe a fault is, how it ends, and what suppresses it, on made-up results."""
 
 from dataclasses import replace
 
@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 from edgead.data.results import Alarm, Cause
 from edgead.data.schema import Timing
 from edgead.incidents.alerts import SEVERITIES
-from edgead.incidents.book import Book
-from edgead.incidents.excuses import Verdict, patterns_of
 from edgead.incidents.register import Watched
 from edgead.incidents.rules import Direction, Rules
-from tests.incidents.test_book import results
+from edgead.incidents.suppression import Verdict, patterns_of
+from edgead.incidents.tracker import Tracker
+from tests.incidents.test_tracker import results
 
 
 class Sensor:
     """It has shown `shown`, reports each minute, and has an alarm whenever it is given a value."""
 
-    def __init__(self, shown=(-20, -16), expected=(-19, -17), kind="anomaly", **book):
+    def __init__(self, shown=(-20, -16), expected=(-19, -17), kind="anomaly", **tracker):
         self.device = Watched("a", timing=Timing(60, 300))
-        self.book = Book("hall", {"a": self.device}, **book)
+        self.tracker = Tracker("hall", {"a": self.device}, **tracker)
         self.shown, self.expected, self.kind = shown, list(expected), kind
 
     def play(self, values, **others):
@@ -42,18 +42,18 @@ class Sensor:
             ]
 
         times = 60.0 * (self.device.rows + np.arange(len(values)))
-        self.book.take(replace(batch, times=times, alarmed=alarmed))
-        self.events = self.book.drain()
+        self.tracker.take(replace(batch, times=times, alarmed=alarmed))
+        self.events = self.tracker.drain()
         return [event.alert for event in self.events]
 
     def raised(self, values):
         return [(a.row, a.severity) for a in self.play(values) if a.event == "raised"]
 
     def dismiss(self):
-        course, incident = self.events[-1].course, next(iter(self.book.open.get("a", ())), None)
-        verdict = Verdict("dismiss", "a", [course.origin], 0, None, patterns_of(course))
-        self.book.dismiss(verdict, incident)
-        self.book.drain()
+        fault, incident = self.events[-1].fault, next(iter(self.tracker.open.get("a", ())), None)
+        verdict = Verdict("dismiss", "a", [fault.origin], 0, None, patterns_of(fault))
+        self.tracker.dismiss(verdict, incident)
+        self.tracker.drain()
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_dismissed_pattern_covers_only_what_is_like_it(values, first):
 def test_a_pattern_that_comes_so_often_that_its_alarm_never_ends_stays_dismissed():
     again = [*DEFROST[:-1], *[-18] * 40]
     (sensor := Sensor()).play(again * 3 + again[:3])
-    sensor.events = [sensor.book.open["a"][0]]
+    sensor.events = [sensor.tracker.open["a"][0]]
     sensor.dismiss()
     assert sensor.play(again[3:] + again * 20) == []
     (thaw, *_) = sensor.play([-9] * 30)

@@ -2,8 +2,8 @@
 
 import json
 
+from edgead.gateway.model_swap import follow_models
 from edgead.gateway.service import Gateway
-from edgead.gateway.succession import follow_models
 from edgead.mqtt.client import Message
 from tests.support.gateways import plant_rows
 

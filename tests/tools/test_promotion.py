@@ -199,7 +199,7 @@ def test_retrain_leaves_faults_out_and_incidents_carry_over_both_ways(lived, com
         assert in_use(site) != before
         assert [each.raised for each in site.view.open_incidents()] == [fault]
         assert site.site.ledger.mutes.of("f").sensors == {"room": 2e9}
-        assert len(site.site.book.excuses.verdicts) == 1
+        assert len(site.site.tracker.suppression.verdicts) == 1
         trained = site.site.devices["f"].lane.detector.group.stream.arrays["scales"]
         assert trained[0, 0] < 1  # the temperature's, which a thaw would make ten times that
         start(False)

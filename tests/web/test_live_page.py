@@ -301,7 +301,7 @@ def test_every_kind_of_incident_has_a_page_whatever_the_history(running, peer, h
             (view.state_folder / "history").write_text("no folder")
         send(peer, gateway, "pump1", rows)
         peer.publish_all(on_topic("fridge", [{"temperature": 500}] * 2))
-        wait_until(lambda: "fridge" in view.site.book.open)
+        wait_until(lambda: "fridge" in view.site.tracker.open)
         view.site.silence.clock += 60
         wait_until(lambda: view.devices()[-1].state == "silent")
         incidents = [each.raised for each in (*view.open_incidents(), *view.past_incidents())]

@@ -44,7 +44,7 @@ class Episode:
         return self.first.status != STATUSES[READY]
 
     @property
-    def gravity(self) -> tuple[bool, int, float]:
+    def rank(self) -> tuple[bool, int, float]:
         """Within a severity, the rows that it lasted count, and how far it went."""
         card, rows = self.card, self.card.end - self.card.start
         excess = max((track.worst_by[0] for track in card.tracks.values()), default=0.0)
@@ -67,7 +67,7 @@ class Outcome:
         """`labels` are of the table's lines."""
         chains: dict[str, list[Event]] = defaultdict(list)
         for event in log.events:
-            chains[event.course.origin].append(event)
+            chains[event.fault.origin].append(event)
         labels = None if labels is None else log.row_labels(labels)
         false = set() if labels is None else {alert.id for alert in log.false_alerts(labels)}
         latest = float(np.fmax.reduce(log.results.times))
@@ -104,15 +104,15 @@ class Outcome:
 
 def _card(chain: list[Event], series: Series | None, latest: float) -> Card:
     first, final = chain[0].alert, chain[-1]
-    cleared, course = final.alert if final.alert.event == "cleared" else None, final.course
+    cleared, fault = final.alert if final.alert.event == "cleared" else None, final.fault
     if series is None:
         last = final.at if cleared else latest
-        return Card(final.raised, cleared, course, course.since or last, last)
+        return Card(final.raised, cleared, fault, fault.since or last, last)
     last = series.places.item(cleared.row if cleared else -1)
     start = series.places.item(first.row)
-    if series.has_clock and course.since is not None:
-        start = course.since
-    return Card(final.raised, cleared, course, start, last, series.has_clock)
+    if series.has_clock and fault.since is not None:
+        start = fault.since
+    return Card(final.raised, cleared, fault, start, last, series.has_clock)
 
 
 def _times_of(event: LabelledEvent) -> Iterator[float]:

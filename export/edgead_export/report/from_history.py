@@ -30,14 +30,14 @@ def history_table(state: Path, choice: Choice) -> Iterator[Path]:
 def around_incident(state: Path, start: str, choice: Choice) -> Choice:
     """The device and the time of the gateway's incident whose id begins so."""
     stored = peek(state, StoredIncident)
-    origins = {each.course.origin for each in stored if each.id.startswith(start)}
+    origins = {each.fault.origin for each in stored if each.id.startswith(start)}
     if len(origins) != 1:
         many = "several incidents whose ids begin" if origins else "no incident whose id begins"
         raise ConfigError(f"the gateway has {many} {start}")
-    own = (each for each in stored if each.course.origin in origins)
+    own = (each for each in stored if each.fault.origin in origins)
     latest = max(own, key=lambda each: each.cleared_at or math.inf)
-    began = latest.course.since or latest.raised_at
-    ended = latest.cleared_at if latest.kind == "silent" else latest.course.time
+    began = latest.fault.since or latest.raised_at
+    ended = latest.cleared_at if latest.kind == "silent" else latest.fault.time
     until = (ended or began) + _AROUND if latest.cleared else choice.until
     devices = latest.covers or latest.raised.devices or [latest.device]
     return replace(choice, devices=devices, since=began - _AROUND, until=until)

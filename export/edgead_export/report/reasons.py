@@ -8,7 +8,7 @@ import numpy as np
 from edgead.data.results import Cause, Result
 from edgead.data.rows import Floats
 from edgead.explain.words import LIKE_LABELLED, expected_text, summarise, value_text
-from edgead.incidents.course import departure, is_unexpected
+from edgead.incidents.fault import departure, is_unexpected
 from edgead.web.templating import leading
 
 _ORDINARY = 0.75

@@ -30,7 +30,7 @@ def content(held: HeldLog, choice: Choice) -> dict[str, Any]:
     everyone = held.series(log)
     series = _chosen(everyone, choice)
     outcome = Outcome.of(log, everyone, held.labels, choice)
-    ranked = sorted(outcome.faults, key=lambda episode: episode.gravity, reverse=True)
+    ranked = sorted(outcome.faults, key=lambda episode: episode.rank, reverse=True)
     for number, episode in enumerate(ranked, 1):
         episode.number = number
     shared = {"is_named": list(everyone) != [DEFAULT_DEVICE], "ranked": ranked, "map": None}

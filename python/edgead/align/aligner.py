@@ -173,7 +173,7 @@ class Aligner:
         self._devices.pop(device, None)
         self._waiting.pop(device, None)
 
-    def doubt_clock(self, device: str) -> None:
+    def distrust_clock(self, device: str) -> None:
         """Judge the device's next stamp as if it were its first."""
         if state := self._devices.get(device):
             state.clock = DeviceClock.of(self._timing)

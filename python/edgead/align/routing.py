@@ -19,7 +19,7 @@ _NAME_SHOWN = 80
 def match_group(groups: Sequence[Group], device: str, columns: Iterable[str]) -> int | None:
     """The group trained on that device, or else the one whose columns are most like these.
 
-    A stranger must bring over half of a group's inputs: a shared `battery` makes no kinship.
+    Any other device must send over half of a group's inputs: a shared `battery` is not enough.
     """
     names = set(map(fold, columns))
     best, best_likeness = None, 0.0
@@ -33,7 +33,7 @@ def match_group(groups: Sequence[Group], device: str, columns: Iterable[str]) ->
     return best
 
 
-def heir_among(
+def group_to_take_over(
     groups: Sequence[Group], device: str, inputs: Collection[str], fields: Iterable[str] = ()
 ) -> int | None:
     """The group that can take over a device which is scored on `inputs`, and has sent `fields`."""

@@ -3,7 +3,7 @@
 Each device votes with the lead of its stamps over their arrival. Stamps from the past may be a
 backlog, so they count once their lead has held steady. Where most devices agree on a lead, it is
 the gateway that is wrong. A lone device is believed only if it is ahead, as no backlog can be, and
-nothing has vouched for the gateway: one without a battery for its clock starts in the past.
+no device has agreed with the gateway: one without a battery for its clock starts in the past.
 """
 
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Skew:
         self.is_stale = False
         """Whether a vote has changed since the last `review`."""
         self._voters: dict[str, _Voter] = {}
-        self.is_vouched_for = False
+        self.is_confirmed = False
         """Whether some device has agreed with the gateway's clock."""
 
     @property
@@ -55,7 +55,7 @@ class Skew:
         elif voter.is_settled or now - voter.since < max(_STEADY_FOR, 5 * abs(lead - voter.lead)):
             return False
         vote = lead if abs(lead) > MOST_SKEW else 0.0
-        self.is_vouched_for |= not vote
+        self.is_confirmed |= not vote
         self.is_stale |= vote != voter.vote
         voter.is_settled, voter.vote = True, vote
         return self.is_stale and len(self._voters) <= _FEW
@@ -67,7 +67,7 @@ class Skew:
         middle = votes[len(votes) // 2] if votes else 0.0
         agreeing = sum(abs(vote - middle) <= MOST_SKEW for vote in votes)
         is_credible = 0 < middle < _FURTHEST_ALONE or now < EARLIEST
-        is_enough = agreeing > 1 or (is_credible and not self.is_vouched_for)
+        is_enough = agreeing > 1 or (is_credible and not self.is_confirmed)
         before, self.is_stale = self.correction, False
         self.behind = middle if is_enough and 2 * agreeing > len(votes) else 0.0
         leads = {name: vote - self.behind for name, (vote, _) in voters.items()}
@@ -84,4 +84,4 @@ class Skew:
     def begin_again(self) -> None:
         """The gateway's clock has been set, so the votes were about another."""
         self._voters.clear()
-        self.is_vouched_for, self.is_stale = False, True
+        self.is_confirmed, self.is_stale = False, True

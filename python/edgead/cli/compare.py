@@ -29,7 +29,7 @@ def compare(
     """Say which of two stream models does better on a log."""
     import msgspec
 
-    from edgead.storage.homes import find_state
+    from edgead.storage.locate import find_state
     from edgead.tools import compare as comparing
     from edgead.tools.promotion import read_feedback
 

@@ -91,7 +91,7 @@ def confirm(
 @app.command()
 def page(state: StateOption = None, config: ConfigOption = None) -> None:
     """Print the link with which the live page can mute, accept, dismiss and confirm."""
-    from edgead.storage.homes import find_state
+    from edgead.storage.locate import find_state
     from edgead.storage.page_link import read_page_link
 
     print(read_page_link(find_state(state_folder(state, config))))

@@ -30,7 +30,7 @@ def history(
     config: ConfigOption = None,
 ) -> None:
     """Write the readings that a gateway has kept, as a table for train and report."""
-    from edgead.storage.homes import find_state
+    from edgead.storage.locate import find_state
     from edgead.tools.history import export_history
 
     span = time_span(since, until)

@@ -77,7 +77,7 @@ def models(state: StateOption = None, config: ConfigOption = None) -> None:
 
 
 def _folder(state: Path | None, config: Path | None) -> Path:
-    from edgead.storage.homes import find_state
+    from edgead.storage.locate import find_state
 
     return find_state(state_folder(state, config))
 

@@ -52,7 +52,7 @@ def report(
         raise ConfigError("give either DATA or, for a gateway's history, its --state or --config")
     check_output(out, filter(None, (model, data, config)))
 
-    from edgead.storage.homes import find_state
+    from edgead.storage.locate import find_state
     from edgead_export.report import render_report
     from edgead_export.report.choice import Choice
     from edgead_export.report.from_history import around_incident, history_table

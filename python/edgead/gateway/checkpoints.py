@@ -44,10 +44,10 @@ class Checkpoints:
         for saved in self._store.read(StoredDevice):
             feeds = self._site.feeds
             named = [feed for feed in feeds if any(overlap(saved.feed, f) for f in feed.decoders)]
-            if homes := named or [
+            if candidates := named or [
                 feed for feed in feeds if saved.model and feed.model.id == saved.model
             ]:
-                self._site.registry.add(_restored(saved, homes[0]))
+                self._site.registry.add(_restored(saved, candidates[0]))
             else:
                 self._store.delete(StoredDevice, saved.name)
         self._site.learning.restore(self._site.devices)
@@ -56,8 +56,8 @@ class Checkpoints:
             for topic_filter in feed.decoders.keys() & births.keys():
                 with suppress(DataError):  # the nodes' next births put it right
                     feed.decoders[topic_filter].restore(births[topic_filter])
-        self._site.book.set_time(time.time())
-        self._site.book.resume()
+        self._site.tracker.set_time(time.time())
+        self._site.tracker.resume()
         self._site.expect_trained()
         self._site.record_events()
 
@@ -108,12 +108,16 @@ class Checkpoints:
         """The checkpoints go with a damaged file, and are then all due."""
         if self._renewals != self._store.renewals:
             self._renewals, self._next_round, self._due = self._store.renewals, 0.0, []
-            self._site.changed.update(self._site.book.open)
+            self._site.changed.update(self._site.tracker.open)
             for device in self._site.devices.values():
                 device.saved_readings = 0
 
     def _save(self, device: Device) -> None:
-        feed, name, lane = device.feed, device.name, None if device.is_self_taught else device.lane
+        feed, name, lane = (
+            device.feed,
+            device.name,
+            None if device.is_learned_locally else device.lane,
+        )
         saved = StoredDevice(
             name,
             feed.name,

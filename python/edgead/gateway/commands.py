@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from edgead.data.errors import ConfigError
 from edgead.data.text import one_line
-from edgead.storage.homes import find_states
+from edgead.storage.locate import find_states
 from edgead.storage.migrations import FORMAT_VERSION, version_of
 from edgead.storage.store import FILE_NAME, Store, connect, in_use, sql_row, write
 from edgead.storage.tables import Action, StoredCommand
@@ -26,7 +26,7 @@ Answer = Literal["done", "unknown", "queued"]
 """`unknown`: no gateway has heard of its subject. `queued`: none has taken the command yet."""
 
 
-def obey(store: Store, site: "Site") -> None:
+def apply_commands(store: Store, site: "Site") -> None:
     """The gateway's side: carry out new commands, and leave their answers for the next commit."""
     if store.has_pending(StoredCommand):  # or one whose answer is not on disk would be done twice
         return
@@ -47,7 +47,7 @@ def obey(store: Store, site: "Site") -> None:
 
 def _carry_out(command: StoredCommand, site: "Site") -> bool:
     from edgead.gateway.feedback import judge, undo
-    from edgead.gateway.succession import follow_models
+    from edgead.gateway.model_swap import follow_models
 
     name, sensor = command.subject, command.sensor
     match command.action:

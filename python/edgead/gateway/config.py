@@ -26,7 +26,7 @@ from edgead.payloads.options import FeedOptions, Limits
 from edgead.payloads.preset import Preset
 from edgead.payloads.topics import check_filter, levels_of
 from edgead.storage.history import HistoryConfig
-from edgead.storage.store import default_home
+from edgead.storage.store import default_root
 
 Publish = Callable[[str, bytes], None]
 Seconds = Annotated[float, Meta(gt=0)]
@@ -122,7 +122,7 @@ class Config(Rules, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if self.state:
             return Path(self.state)
         if self.name:
-            return default_home() / level(self.name)
+            return default_root() / level(self.name)
         return find_folder(self.broker, self.filters)
 
     def decoders(

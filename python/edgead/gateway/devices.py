@@ -10,7 +10,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from itertools import count, islice
 
-from edgead.align.routing import heir_among
+from edgead.align.routing import group_to_take_over
 from edgead.data.cells import listing
 from edgead.data.errors import PayloadError
 from edgead.data.readings import Reading
@@ -58,12 +58,12 @@ class Device(Watched):
         return self.lane.detector.schema.names if self.lane else ()
 
     @property
-    def is_self_taught(self) -> bool:
+    def is_learned_locally(self) -> bool:
         return bool(self.learners) and self.learners[0].number == 0
 
     @property
     def is_young(self) -> bool:
-        """Whether it is self-taught, and not yet watched for anomalies."""
+        """Whether it is learned locally, and not yet watched for anomalies."""
         return any(each.number == 0 and each.watch < Watch.ANOMALIES for each in self.learners[:1])
 
     @property
@@ -83,7 +83,7 @@ class Device(Watched):
 
     def group_in(self, model: Model) -> int | None:
         """The group of another model that can score what this device sends."""
-        return heir_among(model.groups, self.name, self.inputs, self.fields)
+        return group_to_take_over(model.groups, self.name, self.inputs, self.fields)
 
     def assign(self, group: int | None) -> None:
         """Give it its group in the feed's present model."""
@@ -91,13 +91,13 @@ class Device(Watched):
         self.lane = None if group is None else self.feed.model.lanes[group]
         own = self.lane.detector.group if self.lane else self.feed.model.trained.get(self.name)
         self.use(own.schema if own else None)
-        self.silent_after, self.least_patience = self.feed.config.silent_after, 0.0
+        self.silent_after, self.least_timeout = self.feed.config.silent_after, 0.0
         self.follow_learners()
 
     def follow_learners(self) -> None:
-        if self.is_self_taught and (first := self.learners[0]).model and first.lane:
+        if self.is_learned_locally and (first := self.learners[0]).model and first.lane:
             self.lane, self.model = first.lane, first.model.id
-            self.least_patience = first.least_patience
+            self.least_timeout = first.least_timeout
             self.use(first.lane.detector.schema)
         later = [each.watched for each in self.learners if each.number]
         names = frozenset(column.name for column in self.columns) if later else frozenset()
@@ -117,7 +117,7 @@ class Registry:
         self.devices: dict[str, Device] = {}
         self._limit = limit
         self.drops = Drops()
-        self._on_trial: OrderedDict[str, Device] = OrderedDict()
+        self._provisional: OrderedDict[str, Device] = OrderedDict()
         self._waiting: OrderedDict[str, tuple[Reading, float, int]] = OrderedDict()
         self._waiting_bytes = 0
         self._evictions = count()
@@ -131,10 +131,10 @@ class Registry:
         if first := self._waiting.pop(device.name, None):
             self._waiting_bytes -= first[2]
             readings.insert(0, first[:2])
-        elif is_costly and not device.established and len(self._on_trial) >= _CROWD:
+        elif is_costly and not device.established and len(self._provisional) >= _CROWD:
             self._wait(reading, now, size)
             return []
-        no_room = len(self.devices) - min(len(self._on_trial), _CROWD) >= self._limit
+        no_room = len(self.devices) - min(len(self._provisional), _CROWD) >= self._limit
         if no_room and not device.established:
             raise PayloadError(
                 "too_many_devices", f"{self._limit} devices are known; raise limits.devices"
@@ -145,22 +145,22 @@ class Registry:
     def add(self, device: Device) -> None:
         self.devices[device.name] = device
         if not device.established:
-            self._on_trial[device.name] = device
+            self._provisional[device.name] = device
 
-    def vouch(self, device: Device) -> None:
-        """A device on trial has reported again."""
+    def note_reading(self, device: Device) -> None:
+        """A provisional device has reported again."""
         if device.established:
-            del self._on_trial[device.name]
+            del self._provisional[device.name]
         else:
-            self._on_trial.move_to_end(device.name)
+            self._provisional.move_to_end(device.name)
 
     def surplus(self) -> list[Device]:
-        """The devices on trial, longest unheard first, that must go to keep within the limit."""
-        return list(islice(self._on_trial.values(), max(0, len(self.devices) - self._limit)))
+        """The provisional devices, longest unheard first, that must go to keep within the limit."""
+        return list(islice(self._provisional.values(), max(0, len(self.devices) - self._limit)))
 
     def remove(self, device: Device) -> None:
         del self.devices[device.name]
-        self._on_trial.pop(device.name, None)
+        self._provisional.pop(device.name, None)
 
     def _wait(self, reading: Reading, now: float, size: int) -> None:
         self._waiting[reading.device] = (reading, now, size)

@@ -16,8 +16,8 @@ class Drops:
         self.counts: Counter[str] = Counter()
         self._quiet_until: dict[str, float] = {}
 
-    def count(self, reason: str, source: str, detail: object, fault: bool = False) -> None:
-        """`fault` marks an error of our own, which is logged with its traceback."""
+    def count(self, reason: str, source: str, detail: object, is_bug: bool = False) -> None:
+        """`is_bug` marks an error of our own, which is logged with its traceback."""
         self.counts[reason] += 1
         if (now := time.monotonic()) >= self._quiet_until.get(reason, 0.0):
             self._quiet_until[reason] = now + _LOG_EVERY
@@ -26,5 +26,5 @@ class Drops:
                 one_line(source),
                 one_line(str(detail)),
                 reason,
-                exc_info=fault,
+                exc_info=is_bug,
             )

@@ -27,7 +27,7 @@ class Feed:
         self.name = config.filters[0]
         self.refusal: str | None = None
         """Why the model file as it now stands is not the one in use."""
-        self.successor: Model | None = None
+        self.new_model: Model | None = None
         """The model in that file, if it loads."""
         self.former_lanes: dict[str, Lane] = {}
         """By device, for those that have stayed with a former model."""
@@ -56,7 +56,7 @@ class Feed:
         return self._may_learn and self.model.kind == "stream"
 
     @property
-    def is_successor_promoted(self) -> bool:
+    def is_new_model_promoted(self) -> bool:
         return self._choice.entry is not None
 
     def lane_for(self, group: Group) -> Lane:
@@ -80,34 +80,34 @@ class Feed:
             if len(rows := aligner.drain(now)):
                 yield detector, rows
 
-    def look_for_successor(self, asked: bool) -> None:
+    def look_for_new_model(self, asked: bool) -> None:
         """Choose anew, if asked to or if the model file or the shelf has changed and settled."""
         previous, self._last_seen = self._last_seen, self._chooser.stamps()
         if not asked and (self._last_seen == self._tried or self._last_seen != previous):
             return
-        self._tried, self.successor, self.refusal = self._last_seen, None, None
+        self._tried, self.new_model, self.refusal = self._last_seen, None, None
         try:
             self._choice = self._chooser.choose()
             model = Model(self._choice.bundle, self.lane_for)
         except Exception as error:  # noqa: BLE001  (whatever is wrong, the old one must go on)
-            self.refuse(error, fault=not isinstance(error, EdgeadError))
+            self.refuse(error, is_bug=not isinstance(error, EdgeadError))
         else:
-            self.successor = model if model.identity != self.model.identity else None
-            if self.successor is None:
+            self.new_model = model if model.identity != self.model.identity else None
+            if self.new_model is None:
                 self.shelve()
 
-    def refuse(self, why: object, fault: bool = False) -> None:
+    def refuse(self, why: object, is_bug: bool = False) -> None:
         is_news = self.refusal is None
         self.refusal = one_line(
             f"the new model is refused and {self.model.id or 'learning'} goes on: {why}"
         )
         if is_news:
-            log.error("%s", self.refusal, exc_info=fault)
+            log.error("%s", self.refusal, exc_info=is_bug)
 
     def adopt(self, model: Model) -> None:
         new, old = (each.id or "none" for each in (model, self.model))
         log.info("%s: model %s takes over from %s", self.name, new, old)
-        self.successor = self.refusal = None
+        self.new_model = self.refusal = None
         dropped = (lane.aligner.dropped for lane in self.model.lanes)
         self._retired_drops = sum(dropped, self._retired_drops)
         self.model = model

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Literal
 
 from edgead.data.errors import ConfigError
-from edgead.gateway.hindsight import UNLEARN_WITHIN
 from edgead.gateway.site import Site
+from edgead.gateway.unlearning import UNLEARN_WITHIN
 from edgead.incidents.alerts import ROW_KINDS, Alert
-from edgead.incidents.course import Course
-from edgead.incidents.excuses import Verdict, patterns_of
+from edgead.incidents.fault import Fault
+from edgead.incidents.suppression import Verdict, patterns_of
 
 _INSTEAD = {
     "silent": "a silence has no pattern; mute the device, or retire it with accept",
@@ -19,37 +19,37 @@ _INSTEAD = {
 def judge(site: Site, word: Literal["dismiss", "confirm"], start: str) -> bool:
     """Returns whether an incident's id begins with `start`. ConfigError says why it is refused."""
     known = _known(site)
-    origin = _origin_of(start, [(course.origin, raised.id) for raised, course in known])
+    origin = _origin_of(start, [(fault.origin, raised.id) for raised, fault in known])
     if origin is None:
         return False
-    chain = [(raised, course) for raised, course in known if course.origin == origin]
-    (raised, course), book = chain[-1], site.book
+    chain = [(raised, fault) for raised, fault in known if fault.origin == origin]
+    (raised, fault), tracker = chain[-1], site.tracker
     name, ids = str(raised.device), list(dict.fromkeys([origin, *(a.id for a, _ in chain)]))
-    incident = next((each for each in book.open.get(name, ()) if each.raised is raised), None)
-    before = book.excuses.verdicts.get(origin)
+    incident = next((each for each in tracker.open.get(name, ()) if each.raised is raised), None)
+    before = tracker.suppression.verdicts.get(origin)
     if before and before.word == word:
         return True
-    verdict = Verdict(word, name, ids, chain[0][1].since, None if incident else course.time)
+    verdict = Verdict(word, name, ids, chain[0][1].since, None if incident else fault.time)
     if word == "confirm":
-        book.excuses.add(verdict)
+        tracker.suppression.add(verdict)
         _unlearn(site, verdict, raised)
-    elif raised.kind in _INSTEAD or not course.tracks:
+    elif raised.kind in _INSTEAD or not fault.tracks:
         why = _INSTEAD.get(raised.kind, "no sensor's readings are kept with it")
         raise ConfigError(f"incident {raised.id} cannot be dismissed: {why}")
     else:
         _take_back(site, origin)
-        verdict.patterns = patterns_of(course)
-        book.dismiss(verdict, incident)
+        verdict.patterns = patterns_of(fault)
+        tracker.dismiss(verdict, incident)
     site.record_events()
     return True
 
 
 def undo(site: Site, word: Literal["dismiss", "confirm"], start: str) -> bool:
     """Returns whether there was such a word on that incident."""
-    excuses = site.book.excuses
-    said = {origin: each.ids for origin, each in excuses.verdicts.items() if each.word == word}
+    suppression = site.tracker.suppression
+    said = {origin: each.ids for origin, each in suppression.verdicts.items() if each.word == word}
     ids = [(origin, each) for origin, own in said.items() for each in own]
-    ids += [(course.origin, raised.id) for raised, course in _known(site) if course.origin in said]
+    ids += [(fault.origin, raised.id) for raised, fault in _known(site) if fault.origin in said]
     if origin := _origin_of(start, ids):
         _take_back(site, origin)
         site.record_events()
@@ -63,24 +63,24 @@ def _unlearn(site: Site, verdict: Verdict, raised: Alert) -> None:
     ):
         return
     was_learned = ended and ended.cleared and ended.cleared.reason == "learned"
-    site.hindsight.unlearn(verdict, raised.columns if was_learned else [])
-    site.hindsight.discount(verdict.device, 1)
+    site.unlearning.unlearn(verdict, raised.columns if was_learned else [])
+    site.unlearning.discount(verdict.device, 1)
     verdict.is_discounted = True
     site.changed.add(verdict.device)
 
 
 def _take_back(site: Site, origin: str) -> None:
-    if verdict := site.book.excuses.verdicts.get(origin):
-        site.book.excuses.remove(origin)
-        site.hindsight.discount(verdict.device, -verdict.is_discounted)
+    if verdict := site.tracker.suppression.verdicts.get(origin):
+        site.tracker.suppression.remove(origin)
+        site.unlearning.discount(verdict.device, -verdict.is_discounted)
         site.changed.add(verdict.device)
 
 
-def _known(site: Site) -> list[tuple[Alert, Course]]:
+def _known(site: Site) -> list[tuple[Alert, Fault]]:
     """An incident comes after those that it has superseded."""
-    still_open = (each for incidents in site.book.open.values() for each in incidents)
-    past = [(each.raised, each.course) for each in site.ledger.past]
-    return [*past, *((each.raised, each.course) for each in still_open)]
+    still_open = (each for incidents in site.tracker.open.values() for each in incidents)
+    past = [(each.raised, each.fault) for each in site.ledger.past]
+    return [*past, *((each.raised, each.fault) for each in still_open)]
 
 
 def _origin_of(start: str, ids: Iterable[tuple[str, str]]) -> str | None:

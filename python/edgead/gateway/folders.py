@@ -15,7 +15,7 @@ from edgead.data.atomic import replacing
 from edgead.data.errors import EdgeadError
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.mqtt.topics import digest, overlap
-from edgead.storage.store import default_home, in_use
+from edgead.storage.store import default_root, in_use
 
 _NOTE = "listens.json"
 _MOST_GUESSES = 1024
@@ -31,15 +31,15 @@ def label_of(broker: BrokerOptions, filters: Sequence[str]) -> str:
 
 
 def find_folder(broker: BrokerOptions, filters: Sequence[str]) -> Path:
-    home, label = default_home(), label_of(broker, filters)
-    notes = dict(_notes(home))
+    root, label = default_root(), label_of(broker, filters)
+    notes = dict(_notes(root))
     own = {folder: note.filters for folder, note in notes.items() if note.broker == broker.address}
     same = [folder for folder, noted in own.items() if {*noted} == {*filters}]
-    if same or (home / label not in notes and _is_folder(home / label)):
-        return same[0] if same else home / label
+    if same or (root / label not in notes and _is_folder(root / label)):
+        return same[0] if same else root / label
     # The folders of 0.1.0 have no note, but their names tell of the filters that they had.
     fewer = (each for n in range(len(filters) - 1, 0, -1) for each in combinations(filters, n))
-    guesses = (home / label_of(broker, each) for each in islice(fewer, _MOST_GUESSES))
+    guesses = (root / label_of(broker, each) for each in islice(fewer, _MOST_GUESSES))
     for folder in chain(
         (f for f, noted in own.items() if any(overlap(*pair) for pair in product(noted, filters))),
         (f for f in guesses if f not in notes and _is_folder(f)),
@@ -48,7 +48,7 @@ def find_folder(broker: BrokerOptions, filters: Sequence[str]) -> Path:
             if not in_use(folder):
                 return folder
     names = chain([label], (f"{label}-{number}" for number in count(2)))
-    return next(home / name for name in names if home / name not in notes)
+    return next(root / name for name in names if root / name not in notes)
 
 
 def leave_note(folder: Path, broker: BrokerOptions, filters: Sequence[str]) -> None:
@@ -57,9 +57,9 @@ def leave_note(folder: Path, broker: BrokerOptions, filters: Sequence[str]) -> N
         scratch.write_bytes(msgspec.json.encode(_Note(broker.address, list(filters))))
 
 
-def _notes(home: Path) -> Iterator[tuple[Path, _Note]]:
+def _notes(root: Path) -> Iterator[tuple[Path, _Note]]:
     with suppress(OSError):
-        for path in sorted(home.glob(f"*/{_NOTE}")):
+        for path in sorted(root.glob(f"*/{_NOTE}")):
             with suppress(OSError, ValueError):
                 yield path.parent, msgspec.json.decode(path.read_bytes(), type=_Note)
 

@@ -50,7 +50,7 @@ class Learner:
         self.model: Bundle | None = None
         self.lane: Lane | None = None
         self.watched = Watched(name)
-        """What the incident book knows of its rows, where another detector has the device."""
+        """What the incident tracker knows of its rows, where another detector has the device."""
         self.saved_model: Bundle | None = None
         self.saved_pieces: set[int] = set()
         self._following = self.notes.stage.following
@@ -64,7 +64,7 @@ class Learner:
         return is_due(self.notes.sample, self._following)
 
     @property
-    def least_patience(self) -> float:
+    def least_timeout(self) -> float:
         """A door that was busy for its first morning has not yet shown a night or a weekend."""
         timing = self.lane.detector.schema.timing if self.lane else None
         is_uneven = timing and timing.gap > max(_UNEVEN * timing.period, 10)

@@ -32,7 +32,7 @@ MOST_LEARNERS, MOST_FIELDS = 8, 512
 LARGEST_SAMPLE = 3e6
 _WORK_IN_A_BATCH, _LEAST_WORK = 1e6, 2e5
 """In bytes of samples to learn from, so that a fleet which is all due at once holds up no alert."""
-_A_HABIT = 3
+_RECURRING = 3
 _LANE_BYTES = 100_000
 """Besides its arrays."""
 
@@ -56,7 +56,9 @@ class Learning:
     def see_fields(self, device: Device, names: Iterable[str]) -> list[str]:
         """Give each field that nothing watches to a learner. Returns those that find no room."""
         owners = {fold(name): each for each in device.learners for name in each.notes.fields}
-        trained = device.lane.detector.schema if device.lane and not device.is_self_taught else None
+        trained = (
+            device.lane.detector.schema if device.lane and not device.is_learned_locally else None
+        )
         columns = trained.columns if trained else ()
         known, left = {fold(each.name) for each in columns if each.reason != NO_VALUES}, []
         for name in (each for each in names if fold(each) not in known):
@@ -87,7 +89,7 @@ class Learning:
         everyone = sorted([*device.learners, *device.resting], key=lambda each: each.number)
         device.resting = [each for each in everyone if model and each.is_replaced_by(model)]
         device.learners = [each for each in everyone if each not in device.resting]
-        if model is None and not device.is_self_taught:  # later fields make no sense alone
+        if model is None and not device.is_learned_locally:  # later fields make no sense alone
             self.drop(device, device.learners)
         self.drop(device, [each for each in device.resting if each.watch < Watch.ANOMALIES])
         for learner in device.resting:
@@ -124,7 +126,7 @@ class Learning:
         for device in [each for each in devices.values() if each.learners]:
             self.arrange(device, device.lane.detector.schema if device.lane else None)
             device.follow_learners()
-            if device.is_self_taught and device.group_in(device.feed.model) is not None:
+            if device.is_learned_locally and device.group_in(device.feed.model) is not None:
                 self.leaving.add(device.name)
 
     def _learner_with_room(self, device: Device) -> Learner | None:
@@ -184,11 +186,11 @@ class Learning:
             return lane
 
         incidents = self._open(device, learner)
-        tracks = (track for each in incidents for track in each.course.tracks.values())
+        tracks = (track for each in incidents for track in each.fault.tracks.values())
         dead = [track.cause.column for track in tracks if track.cause.observed is None]
         if learner.learn(self._faults(device, learner), dead, lane_for):
             for incident in (each for each in incidents if not {*dead} & {*each.columns}):
-                self._ledger.book.close_as_learned(incident)
+                self._ledger.tracker.close_as_learned(incident)
         self._modelled += _size_of(learner.lane) - before
         self.see_fields(device, learner.release_blank_fields())
         device.follow_learners()
@@ -201,7 +203,9 @@ class Learning:
         """Names that have stopped or hardly begun give way to a device that keeps reporting."""
         for device in [*self._learners.values()] if self._modelled + size > self._budget else ():
             is_idle = (
-                device.is_self_taught and device.lane and (device.silence or not device.established)
+                device.is_learned_locally
+                and device.lane
+                and (device.silence or not device.established)
             )
             if is_idle and not any(self._open(device, each) for each in device.learners):
                 self.drop(device, device.learners)
@@ -213,7 +217,7 @@ class Learning:
     def _open(self, device: Device, learner: Learner) -> list[Incident]:
         return [
             each
-            for each in self._ledger.book.open.get(device.name, ())
+            for each in self._ledger.tracker.open.get(device.name, ())
             if each.raised.kind in ROW_KINDS and not learner.notes.fields.isdisjoint(each.columns)
         ]
 
@@ -223,8 +227,8 @@ class Learning:
         But what began in a device's first two days is more likely a mode that it had yet to show.
         It is learned once it has lasted a day, or sooner if anomalies would else have to wait.
         """
-        sample, since = learner.notes.sample, incident.course.since or 0
-        is_confirmed = incident.course.origin in self._ledger.book.excuses.verdicts
+        sample, since = learner.notes.sample, incident.fault.since or 0
+        is_confirmed = incident.fault.origin in self._ledger.tracker.suppression.verdicts
         if is_confirmed or not _is_early(since, learner):
             return True
         return sample.age < ENOUGH_AGE or (
@@ -232,8 +236,8 @@ class Learning:
         )
 
     def _faults(self, device: Device, learner: Learner) -> list[Period]:
-        """Confirmed ones, and critical ones that are neither early nor a habit of their sensor."""
-        verdicts = self._ledger.book.excuses.verdicts
+        """Confirmed ones, and critical ones that are neither early nor recurring."""
+        verdicts = self._ledger.tracker.suppression.verdicts
         faults = [
             (each.since or each.until, each.until)
             for each in verdicts.values()
@@ -241,13 +245,13 @@ class Learning:
         ]
         gross: dict[str, list[Period]] = defaultdict(list)
         for past in self._ledger.past:
-            ended, course = past.cleared, past.course
+            ended, fault = past.cleared, past.fault
             is_own = past.device == device.name and past.kind in ROW_KINDS and past.raised.columns
             is_gross = ended and (ended.severity, ended.reason) == ("critical", "recovered")
-            is_judged = course.origin in verdicts or _is_early(course.since or 0, learner)
+            is_judged = fault.origin in verdicts or _is_early(fault.since or 0, learner)
             if is_own and is_gross and not is_judged:
-                gross[past.raised.columns[0]].append((course.since or 0, course.time or 0))
-        return [*faults, *(each for own in gross.values() if len(own) < _A_HABIT for each in own)]
+                gross[past.raised.columns[0]].append((fault.since or 0, fault.time or 0))
+        return [*faults, *(each for own in gross.values() if len(own) < _RECURRING for each in own)]
 
 
 def _is_early(time: float, learner: Learner) -> bool:

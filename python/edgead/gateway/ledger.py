@@ -1,4 +1,4 @@
-"""What becomes of the book's events: each goes to the store and to the outbox together."""
+"""What becomes of the tracker's events: each goes to the store and to the outbox together."""
 
 import logging
 import math
@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from edgead.data.text import one_line, utc
 from edgead.gateway.mutes import Mutes
 from edgead.incidents.alerts import Alert, Change, DeviceState, Kind
-from edgead.incidents.book import Book
-from edgead.incidents.course import Course
+from edgead.incidents.fault import Fault
 from edgead.incidents.register import Event, Incident, Watched
 from edgead.incidents.rules import Rules
+from edgead.incidents.tracker import Tracker
 from edgead.mqtt.topics import alerts_topic, state_topic
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
@@ -31,7 +31,7 @@ _LOST = "the gateway lost its record of this incident; a fault that lasts is rai
 
 
 class Ledger:
-    """Opens the book where the last run left it, and keeps its past and what people have said."""
+    """Restores the open incidents of the last run, and keeps past ones and what people said."""
 
     def __init__(
         self,
@@ -46,16 +46,16 @@ class Ledger:
         stored = sorted(store.read(StoredIncident), key=lambda e: (e.cleared_at or 0, e.raised_at))
         still_open = [each for each in stored if not each.cleared]
         incidents = (
-            Incident(e.raised, e.raised_at, e.columns, e.covers, e.rows, e.calm, e.course)
+            Incident(e.raised, e.raised_at, e.columns, e.covers, e.rows, e.calm, e.fault)
             for e in still_open
         )
-        self.book = Book(gateway, devices, incidents, rules, most_devices)
+        self.tracker = Tracker(gateway, devices, incidents, rules, most_devices)
         for row in store.read(StoredVerdict):
-            self.book.excuses.add(row.verdict)
-        self.book.excuses.changed.clear()
+            self.tracker.suppression.add(row.verdict)
+        self.tracker.suppression.changed.clear()
         self.past = deque(each for each in stored if each.cleared)
         self.mutes = Mutes(store)
-        self.book.is_muted = self.mutes.hold
+        self.tracker.is_muted = self.mutes.hold
         self.held = {each.id for each in still_open if not each.announced}
         """The ids of the incidents whose alerts a mute holds back."""
         self.retired = {each.device for each in store.read(StoredRetirement)}
@@ -75,7 +75,7 @@ class Ledger:
 
     def record(self, events: Sequence[Event]) -> None:
         """An incident that stays open reaches the store with the next `save` of its device."""
-        # All first: a state shows the book as it is now, with what later events have raised.
+        # All first: a state shows the tracker as it is now, with what later events have raised.
         raised = [event.alert for event in events if event.alert.event == "raised"]
         self.held.update(a.id for a in raised if self.mutes.hold(str(a.device), a.columns))
         told = {str(event.alert.device): event.at for event in events if self._record(event)}
@@ -83,9 +83,9 @@ class Ledger:
         fresh = {alert.id for alert in raised}
         for device in told:
             self.publish_state(device, as_raised=fresh)
-        excuses = self.book.excuses
-        while excuses.changed:
-            if verdict := excuses.verdicts.get(origin := excuses.changed.pop()):
+        suppression = self.tracker.suppression
+        while suppression.changed:
+            if verdict := suppression.verdicts.get(origin := suppression.changed.pop()):
                 self._store.put(StoredVerdict(origin, verdict))
             else:
                 self._store.delete(StoredVerdict, origin)
@@ -109,8 +109,8 @@ class Ledger:
         self.on_alert(alert)
 
     def save(self, device: str) -> None:
-        for incident in self.book.open.get(device, ()):
-            row = self._row(incident.raised, incident.raised_at, incident.course)
+        for incident in self.tracker.open.get(device, ()):
+            row = self._row(incident.raised, incident.raised_at, incident.fault)
             row.columns, row.covers = incident.columns, incident.covers
             row.rows, row.calm = incident.rows, incident.calm
             self._store.put(row)
@@ -126,7 +126,7 @@ class Ledger:
 
     def _release(self, device: str) -> None:
         """Announce, as it now is, what was raised under a mute that is over."""
-        for incident in self.book.open.get(device, ()):
+        for incident in self.tracker.open.get(device, ()):
             if incident.raised.id in self.held and not self.mutes.hold(device, incident.columns):
                 self.held.remove(incident.raised.id)
                 self._announce(incident.current())
@@ -135,9 +135,11 @@ class Ledger:
 
     def refresh(self, now: float) -> None:
         """Keep the states of open incidents current. Nothing is written for that."""
-        moved, book = self.book.moved, self.book
-        moved.intersection_update(book.open)
-        self._refreshed = last = {name: self._refreshed.get(name, -math.inf) for name in book.open}
+        moved, tracker = self.tracker.moved, self.tracker
+        moved.intersection_update(tracker.open)
+        self._refreshed = last = {
+            name: self._refreshed.get(name, -math.inf) for name in tracker.open
+        }
         due = [name for name in moved if abs(now - last[name]) >= REFRESH_EVERY]
         for device in sorted(due, key=last.__getitem__)[:_REFRESHED_AT_ONCE]:
             moved.remove(device)
@@ -156,7 +158,7 @@ class Ledger:
     def stated(self) -> set[str]:
         """The names that have a state. A device that has left may be another gateway's by now."""
         past = (e.device for e in self.past if e.device in self._devices or not e.raised.model)
-        return {*self._shown, *past, *self.book.open, *self.mutes.by_device}
+        return {*self._shown, *past, *self.tracker.open, *self.mutes.by_device}
 
     def audit(self, retained: bytes, now: float) -> None:
         """Put right a state that the broker retains, if it shows an incident of ours that is over.
@@ -165,7 +167,7 @@ class Ledger:
         """
         for raised in _incidents_in(retained):
             device = str(raised.device)
-            is_open = any(each.raised.id == raised.id for each in self.book.open.get(device, ()))
+            is_open = any(each.raised.id == raised.id for each in self.tracker.open.get(device, ()))
             if raised.gateway != self._gateway or is_open:
                 continue
             if any(each.id == raised.id for each in self.past):
@@ -175,14 +177,14 @@ class Ledger:
             cleared = replace(raised, event="cleared", reason="retired", summary=_LOST)
             cleared = replace(cleared, time=moment, score=None, anomaly=False, updated=None)
             raised_at = min(now, (raised.time or moment).timestamp())
-            self.record([Event(cleared, now, raised, raised_at, Course(origin=raised.id))])
+            self.record([Event(cleared, now, raised, raised_at, Fault(origin=raised.id))])
 
     def publish_state(
         self, device: str, saved: bool = True, as_raised: Container[str] = ()
     ) -> None:
         """`as_raised` has the ids of alerts that go out along with it, and that it is to match."""
         self._shown.add(device)
-        mute, incidents = self.mutes.of(device), self.book.open.get(device, ())
+        mute, incidents = self.mutes.of(device), self.tracker.open.get(device, ())
         state = DeviceState(
             device=device,
             incidents=[
@@ -201,18 +203,18 @@ class Ledger:
             self.withdrawn.append(device)
         self._outbox.add(state_topic(device, self._prefix), b"", retain=True)
 
-    def _row(self, raised: Alert, at: float, course: Course) -> StoredIncident:
+    def _row(self, raised: Alert, at: float, fault: Fault) -> StoredIncident:
         facts = (raised.id, str(raised.device), raised.kind, raised, at)
-        return StoredIncident(*facts, announced=raised.id not in self.held, course=course)
+        return StoredIncident(*facts, announced=raised.id not in self.held, fault=fault)
 
     def _close(self, event: Event) -> None:
-        row = self._row(event.raised, event.raised_at, event.course)
+        row = self._row(event.raised, event.raised_at, event.fault)
         row.cleared, row.cleared_at = event.alert, event.at
         self.held.discard(row.id)
-        excuses, origin = self.book.excuses, event.course.origin
-        if event.alert.reason != "superseded" and (verdict := excuses.verdicts.get(origin)):
-            verdict.until = event.course.time
-            excuses.changed.add(origin)
+        suppression, origin = self.tracker.suppression, event.fault.origin
+        if event.alert.reason != "superseded" and (verdict := suppression.verdicts.get(origin)):
+            verdict.until = event.fault.time
+            suppression.changed.add(origin)
         self._store.put(row)
         self.past.append(row)
         while len(self.past) > HISTORY:

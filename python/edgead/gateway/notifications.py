@@ -22,7 +22,7 @@ from edgead.data.errors import ConfigError
 from edgead.data.text import counted, moment, one_line
 from edgead.incidents.alerts import SEVERITIES, Alert, Notice, Severity
 from edgead.incidents.rules import Text
-from edgead.incidents.severity import is_graver
+from edgead.incidents.severity import is_more_severe
 from edgead.storage.store import Store
 from edgead.storage.tables import StoredNotification
 
@@ -153,7 +153,7 @@ class Notifier:
 
     def _add(self, device: str, severity: Severity, line: str, is_open: bool = True) -> None:
         for key, queue in self._queues.items():
-            if not is_graver(queue.destination.config.severity, severity):
+            if not is_more_severe(queue.destination.config.severity, severity):
                 shown = severity if is_open else None
                 entry = StoredNotification(next(self._numbers), key, device, shown, line)
                 queue.waiting[entry.number] = entry
@@ -230,7 +230,7 @@ def _line(alert: Alert) -> str:
 
 
 def _folded(gateway: str, entries: list[StoredNotification], room: int) -> Note:
-    """The gravest are listed, in the order in which they came, and the rest are counted."""
+    """The most severe are listed, in the order in which they came, and the rest are counted."""
     ranked = sorted(entries, key=lambda e: -SEVERITIES.index(e.severity) if e.severity else 1)
     counts = Counter(entry.severity or "cleared" for entry in ranked)
     words = ", ".join(f"{number:,} {state}" for state, number in counts.items())

@@ -16,21 +16,21 @@ from edgead.align.clock import MOST_SKEW
 from edgead.data.errors import EdgeadError
 from edgead.gateway import systemd
 from edgead.gateway.checkpoints import Checkpoints
-from edgead.gateway.commands import obey
+from edgead.gateway.commands import apply_commands
 from edgead.gateway.config import Config, LearningConfig, Publish
 from edgead.gateway.devices import Registry
+from edgead.gateway.diagnostics import Diagnostics
 from edgead.gateway.feed import Feed
 from edgead.gateway.folders import label_of, leave_note
-from edgead.gateway.hindsight import Hindsight
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.learner_store import LearnerStore
 from edgead.gateway.learning import Learning
 from edgead.gateway.ledger import Ledger
-from edgead.gateway.lookout import Lookout
+from edgead.gateway.model_swap import follow_models
 from edgead.gateway.notices import Notices
 from edgead.gateway.notifications import Notifier, load_destinations
 from edgead.gateway.site import Site
-from edgead.gateway.succession import follow_models
+from edgead.gateway.unlearning import Unlearning
 from edgead.gateway.view import GatewayView, Progress
 from edgead.incidents.alerts import VERSION
 from edgead.incidents.silence import SWEEP_EVERY
@@ -41,7 +41,7 @@ from edgead.mqtt.pace import Pacer
 from edgead.mqtt.receipts import Receipts
 from edgead.mqtt.topics import status_topic
 from edgead.storage.history import History, HistoryConfig
-from edgead.storage.homes import leave_link
+from edgead.storage.locate import leave_link
 from edgead.storage.outbox import Outbox
 from edgead.storage.page_link import leave_page_link
 from edgead.storage.store import Store
@@ -53,7 +53,7 @@ log = logging.getLogger(__name__)
 IDLE_WAIT = 0.2
 STATUS_EVERY = 10.0
 SAVE_WITHIN = 2.0
-FAREWELL_WITHIN = 0.6
+FLUSH_WITHIN = 0.6
 """Each for the last alerts, the status and notifications. A stop takes under 5 s in all."""
 _START_WITHIN = 30.0
 _LONGEST_TURN = 1.0
@@ -104,7 +104,7 @@ class Gateway:
                 config.broker.endpoint(),
                 self._filters,
                 unsubscribe=sorted({*(identity.filters if identity else ())} - {*self._filters}),
-                glance=f"{config.prefix}/state/",
+                retained_from=f"{config.prefix}/state/",
                 client_id=f"edgead-{name}",
                 persistent=True,
                 will=Will(self._status_topic, msgspec.json.encode(will)),
@@ -120,16 +120,18 @@ class Gateway:
             discovery = None
             if config.home_assistant:
                 discovery = Discovery(outbox, ledger, name, config.prefix, config.home_assistant)
-            lookout = Lookout(Notices(store, outbox, name, config.prefix))
-            lookout.notices.on_notice = self._notifier.add_notice
+            diagnostics = Diagnostics(Notices(store, outbox, name, config.prefix))
+            diagnostics.notices.on_notice = self._notifier.add_notice
             history = None
             if config.history:
                 bounds = HistoryConfig() if config.history is True else config.history
                 history = History(store.path.parent, bounds)
-            hindsight = Hindsight(store, ledger.book, registry.devices)
+            unlearning = Unlearning(store, ledger.tracker, registry.devices)
             room = LearningConfig() if isinstance(config.learning, bool) else config.learning
             learning = Learning(LearnerStore(store), ledger, room.megabytes)
-            site = Site(feeds, registry, ledger, lookout, discovery, history, hindsight, learning)
+            site = Site(
+                feeds, registry, ledger, diagnostics, discovery, history, unlearning, learning
+            )
             self._site = site
             self._receipts = Receipts(store.path.parent)
             resources.callback(self._receipts.close)
@@ -153,9 +155,9 @@ class Gateway:
         self._listening = threading.Event()
         self._stopping = self._reloading = self._status_pending = False
         self._link: Link | None = None
-        self._greeted = self._absences = 0
+        self._connections_seen = self._absences = 0
         self._epoch = time.time() - time.monotonic()
-        self._next_chores = self._next_status = 0.0
+        self._next_housekeeping = self._next_status = 0.0
         self._was_healthy = self._may_be_stale = True
 
     def stop(self) -> None:
@@ -172,7 +174,7 @@ class Gateway:
             while not self._stopping:
                 self._turn()
             systemd.notify("STOPPING=1")
-            self._wind_down()
+            self._shut_down()
 
     @contextmanager
     def running(self) -> Iterator[Self]:
@@ -199,9 +201,9 @@ class Gateway:
         self._follow_broker()
         self._site.take(self._new(messages, now), self._wall_time())
         progress.messages += len(messages)
-        if now >= self._next_chores:
-            self._next_chores = now + SWEEP_EVERY
-            self._do_chores(now)
+        if now >= self._next_housekeeping:
+            self._next_housekeeping = now + SWEEP_EVERY
+            self._do_housekeeping(now)
         self._settle()
         version = connection.link.version if connection.link else "5"
         heavy = connection.batch_bytes > BATCH_BYTES
@@ -227,10 +229,10 @@ class Gateway:
             self._absences, self._may_be_stale = connection.absences, True
             self._outbox.take_back()
             self._status_pending = False  # it may have been recalled with the rest
-        if link and connection.connections != self._greeted:
-            self._greet(link)
-        glanced, connection.glanced = connection.glanced, []
-        for message in glanced:
+        if link and connection.connections != self._connections_seen:
+            self._on_connected(link)
+        retained, connection.retained = connection.retained, []
+        for message in retained:
             self._site.ledger.audit(message.payload, time.time())
 
     def _new(self, messages: list[Message], now: float) -> list[Message]:
@@ -242,8 +244,8 @@ class Gateway:
             self._site.drops.counts["redelivered"] += len(messages) - len(new)
         return new
 
-    def _greet(self, link: Link) -> None:
-        is_first, self._greeted = not self._greeted, self._connection.connections
+    def _on_connected(self, link: Link) -> None:
+        is_first, self._connections_seen = not self._connections_seen, self._connection.connections
         if is_first:
             filters, broker = ", ".join(self._filters), self._connection.endpoint.name
             log.info("%s listens to %s on %s (MQTT %s)", self.name, filters, broker, link.version)
@@ -259,7 +261,7 @@ class Gateway:
         if self._may_be_stale:
             self._may_be_stale = False
             self._site.republish()
-        self._next_status = self._next_chores = 0.0
+        self._next_status = self._next_housekeeping = 0.0
         self._listening.set()
 
     def _settle(self) -> None:
@@ -274,11 +276,11 @@ class Gateway:
         self._notifier.deliver(time.monotonic())
         self._connection.acknowledge()
 
-    def _do_chores(self, now: float) -> None:
+    def _do_housekeeping(self, now: float) -> None:
         site = self._site
         asked, self._reloading = self._reloading, False
         follow_models(site, asked)
-        obey(self._store, site)
+        apply_commands(self._store, site)
         site.sweep()
         if site.history:
             site.history.write_if_due(site.now)
@@ -309,14 +311,14 @@ class Gateway:
             self._status_topic, encode(status), True, settled, encode(status.brief())
         )
 
-    def _wind_down(self) -> None:
+    def _shut_down(self) -> None:
         for feed in self._site.feeds:
             self._site.score(feed)
         if self._site.history:
             self._site.history.write(self._site.now)
         self._checkpoints.save_all(time.monotonic() + SAVE_WITHIN)
         self._store.commit(insist=True)
-        connection, deadline = self._connection, time.monotonic() + FAREWELL_WITHIN
+        connection, deadline = self._connection, time.monotonic() + FLUSH_WITHIN
         while connection.connected and time.monotonic() < deadline:
             self._outbox.deliver()
             if not connection.backlog:
@@ -324,7 +326,7 @@ class Gateway:
             connection.flush(0.1)
         if connection.connected:
             self._publish_status(online=False)
-            connection.flush(FAREWELL_WITHIN)
-        self._notifier.finish(FAREWELL_WITHIN)
+            connection.flush(FLUSH_WITHIN)
+        self._notifier.finish(FLUSH_WITHIN)
         self._store.commit(insist=True)
         log.info("stopped after %d messages", self._progress.messages)

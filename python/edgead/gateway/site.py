@@ -13,13 +13,13 @@ from edgead.data.rows import Rows
 from edgead.data.schema import Schema
 from edgead.detect.base import Detector
 from edgead.gateway.devices import Device, Registry
+from edgead.gateway.diagnostics import Diagnostics
 from edgead.gateway.feed import Feed
-from edgead.gateway.hindsight import Hindsight
 from edgead.gateway.homeassistant import Discovery
 from edgead.gateway.learner import Learner
 from edgead.gateway.learning import Learning
 from edgead.gateway.ledger import Ledger
-from edgead.gateway.lookout import Lookout
+from edgead.gateway.unlearning import Unlearning
 from edgead.incidents.register import Watched
 from edgead.mqtt.client import Message
 from edgead.mqtt.topics import overlap
@@ -39,24 +39,24 @@ class Site:
         feeds: Sequence[Feed],
         registry: Registry,
         ledger: Ledger,
-        lookout: Lookout,
+        diagnostics: Diagnostics,
         discovery: Discovery | None,
         history: History | None,
-        hindsight: Hindsight,
+        unlearning: Unlearning,
         learning: Learning,
     ) -> None:
         self.feeds = feeds
-        self.ledger, self.book, self.silence = ledger, ledger.book, ledger.book.silence
+        self.ledger, self.tracker, self.silence = ledger, ledger.tracker, ledger.tracker.silence
         self.registry, self.devices, self.drops = registry, registry.devices, registry.drops
-        self.lookout, self.skew = lookout, lookout.skew
-        self.history, self.hindsight = history, hindsight
+        self.diagnostics, self.skew = diagnostics, diagnostics.skew
+        self.history, self.unlearning = history, unlearning
         self.learning = learning
         learning.before_stage, learning.after_stage = self._score_learned, self._has_learned
         self.rows = 0
         self.changed: set[str] = set()
         """Devices whose incidents have changed, or that are gone: to be checkpointed at once."""
         self.now = 0.0
-        self.limits = self.book.limits
+        self.limits = self.tracker.limits
         self.limits.catch_up = self._catch_up
         self._discovery = discovery
         self._reader_of = lru_cache(_TOPICS_CACHED)(self._find_reader)
@@ -64,7 +64,7 @@ class Site:
     def take(self, messages: Sequence[Message], now: float) -> None:
         """Decode a batch, then score the rows that are due."""
         self.now = now
-        self.book.set_time(now)
+        self.tracker.set_time(now)
         self.learning.begin_batch()
         for message in messages:
             try:
@@ -78,7 +78,7 @@ class Site:
             except PayloadError as error:
                 self.drops.count(error.reason, message.topic, error)
             except Exception as error:  # noqa: BLE001  (or the broker would resend it for ever)
-                self.drops.count("internal_error", message.topic, error, fault=True)
+                self.drops.count("internal_error", message.topic, error, is_bug=True)
         for feed in self.feeds:
             self.score(feed, now)
         for device in self.registry.surplus():
@@ -94,7 +94,7 @@ class Site:
         self.record_events()
 
     def record_events(self) -> None:
-        self.hindsight.follow(events := self.book.drain())
+        self.unlearning.follow(events := self.tracker.drain())
         self.ledger.record(events)
         for event in events:
             name = str(event.alert.device)
@@ -103,7 +103,7 @@ class Site:
             if event.alert.kind == "limit":
                 self._introduce_unscored(name)
             # A restart can only go on missing the devices that it knows.
-            covers = (each for i in self.book.open.get(name, ()) for each in i.covers)
+            covers = (each for i in self.tracker.open.get(name, ()) for each in i.covers)
             covered = filter(None, map(self.devices.get, covers))
             self.changed.update([name, *(d.name for d in covered if not d.saved_readings)])
 
@@ -138,9 +138,9 @@ class Site:
             self._introduce(device)
 
     def review_clocks(self) -> None:
-        for name in self.lookout.review_clocks(self.now):
+        for name in self.diagnostics.review_clocks(self.now):
             for lane in self.devices[name].lanes:
-                lane.aligner.doubt_clock(name)
+                lane.aligner.distrust_clock(name)
         for feed in self.feeds:
             for lane in feed.lanes:
                 lane.aligner.correction = self.skew.correction
@@ -148,7 +148,7 @@ class Site:
     def knows(self, name: str, sensor: str | None = None) -> bool:
         device, columns = self.devices.get(name), self.limits.columns_of(name)
         if sensor is None:
-            return device is not None or name in self.book.open or bool(columns)
+            return device is not None or name in self.tracker.open or bool(columns)
         return fold(sensor) in map(
             fold, [*columns, *(c.name for c in (device.columns if device else ()))]
         )
@@ -158,22 +158,22 @@ class Site:
         if not self.knows(name, sensor):
             return False
         if sensor is not None:
-            self.book.accept_sensor(name, sensor)
-        for retired in self.book.accept(name) if sensor is None else ():
+            self.tracker.accept_sensor(name, sensor)
+        for retired in self.tracker.accept(name) if sensor is None else ():
             self.forget(self.devices[retired], "accepted: the device is retired")
         if device := self.devices.get(name):
             for _, detector in device.lanes:
                 if sensor is None or fold(sensor) in map(fold, detector.columns):
                     detector.accept(name, sensor)
             self.learning.accept(device, sensor)
-            self.hindsight.forget(name)
+            self.unlearning.forget(name)
             self.changed.add(name)
         self.record_events()
         return True
 
     def forget(self, device: Device, why: str) -> None:
         name = device.name
-        self.book.forget(device, why)
+        self.tracker.forget(device, why)
         self.record_events()
         if device.lane:
             device.lane.forget(name)
@@ -182,7 +182,7 @@ class Site:
         self.learning.leaving.discard(name)
         self.registry.remove(device)
         if device.rows:
-            self.hindsight.forget(name)
+            self.unlearning.forget(name)
         self.skew.forget(name)
         if name in device.feed.model.trained:
             self.ledger.retire(name)
@@ -198,7 +198,7 @@ class Site:
             self._withdraw(name)
         for device in self.devices.values():
             self._introduce(device)
-        for name, incidents in self.book.open.items():
+        for name, incidents in self.tracker.open.items():
             if any(each.raised.kind == "limit" for each in incidents):
                 self._introduce_unscored(name)
 
@@ -223,10 +223,10 @@ class Site:
             self._push(device, reading, self.now)
             return
         try:
-            is_taken = self._take_stranger(feed, device, reading, size)
+            is_taken = self._take_unassigned(feed, device, reading, size)
         except PayloadError as error:  # other devices in the same message carry on
             self.drops.count(error.reason, reading.device, error)
-            self.lookout.turned_away(reading, f"is not scored: {error}")
+            self.diagnostics.note_unscored(reading, f"is not scored: {error}")
             is_taken = False
         if self.limits and not is_taken and not (device and device.lane):
             self._check_limits(feed, None, reading)
@@ -241,7 +241,7 @@ class Site:
         if device := self.devices.get(name):
             self.score(device.feed, self.now)
 
-    def _take_stranger(
+    def _take_unassigned(
         self, feed: Feed, device: Device | None, reading: Reading, size: int
     ) -> bool:
         """A device that is new, or new to the feed's model. False if its reading must wait."""
@@ -275,24 +275,26 @@ class Site:
         for each, arrival in arrivals:
             self._push(device, each, arrival)
         if group is None and feed.model.groups:
-            self.lookout.turned_away(reading, "fits no model, so the gateway learns it by itself")
+            self.diagnostics.note_unscored(
+                reading, "fits no model, so the gateway learns it by itself"
+            )
         return bool(arrivals)
 
     def _hand_over(self, device: Device, group: int) -> None:
-        """One that sends in pieces may have been taken for a stranger until now."""
+        """One that sends in pieces may have fitted no group until now."""
         self.learning.arrange(device, device.feed.model.schemas[group])
         device.assign(group)
         device.fields = frozenset()
-        self.lookout.admitted(device.name)
+        self.diagnostics.note_scored(device.name)
 
     def _push(self, device: Device, reading: Reading, arrival: float) -> None:
         feed, stamp, lane = device.feed, reading.time, device.lane
         if not device.fields.issuperset(reading.values):
-            self.lookout.see_fields(device, reading.values)
+            self.diagnostics.see_fields(device, reading.values)
             if feed.learns and (left := self.learning.see_fields(device, reading.values)):
-                self.lookout.passed_over(device.name, left)
+                self.diagnostics.note_too_many_fields(device.name, left)
         if stamp is not None and not reading.retained:
-            self.lookout.see_moment(device, reading)
+            self.diagnostics.see_moment(device, reading)
         is_vote = stamp is not None and not (reading.local or reading.retained)
         if is_vote and self.skew.hear(device.name, stamp or 0.0, arrival):
             self.review_clocks()
@@ -301,14 +303,14 @@ class Site:
         is_taken = False
         if device.learners:
             is_taken = self.learning.push(device, reading, arrival, self.skew.correction)
-            is_theirs = device.is_self_taught or self.learning.has_all(device, reading)
+            is_theirs = device.is_learned_locally or self.learning.has_all(device, reading)
             lane = None if is_theirs else lane
         if (lane and lane.aligner.push(reading, arrival)) or is_taken:
-            device.seen_at, is_on_trial = arrival, not device.established
+            device.seen_at, is_provisional = arrival, not device.established
             self.silence.hear(device, stamp)
             feed.heard = device.heard
-            if is_on_trial:
-                self.registry.vouch(device)
+            if is_provisional:
+                self.registry.note_reading(device)
                 self._introduce(device)
 
     def _withdraw(self, name: str) -> None:
@@ -337,26 +339,26 @@ class Site:
 
     def _has_learned(self, device: Device) -> None:
         self.record_events()
-        self.hindsight.forget(device.name)
+        self.unlearning.forget(device.name)
         self.changed.add(device.name)
         if device.lane is None and device.established:
-            self.lookout.turned_down(device.name, device.describe_watch())
+            self.diagnostics.note_unlearnable(device.name, device.describe_watch())
         elif not device.feed.model.groups:
-            self.lookout.admitted(device.name)
-        if device.is_self_taught and device.group_in(device.feed.model) is not None:
+            self.diagnostics.note_scored(device.name)
+        if device.is_learned_locally and device.group_in(device.feed.model) is not None:
             self.learning.leaving.add(device.name)
 
     def _score_rows(
         self, feed: Feed, detector: Detector, rows: Rows, part: Watched | None = None
     ) -> None:
-        self.hindsight.brief()
+        self.unlearning.mark_sensors()
         if self.history:
             self.history.add(detector.schema, rows)
         try:
             results = detector.score_rows(rows)
-            self.book.take(results, part)
+            self.tracker.take(results, part)
         except Exception as error:  # noqa: BLE001  (other groups and feeds go on)
-            self.drops.count("internal_error", feed.name, error, fault=True)
+            self.drops.count("internal_error", feed.name, error, is_bug=True)
             return
         self.rows += len(results)
         scored = zip(rows.devices, results.scores.tolist(), results.times.tolist(), strict=True)

@@ -29,9 +29,9 @@ from edgead.gateway.feed import Feed
 from edgead.gateway.notifications import Notifier
 from edgead.gateway.site import Site
 from edgead.incidents.alerts import Change, Kind
-from edgead.incidents.course import Course
+from edgead.incidents.fault import Fault
 from edgead.incidents.register import Incident
-from edgead.incidents.silence import MISSED_PAUSES, SHORTEST, patience
+from edgead.incidents.silence import MISSED_PAUSES, SHORTEST, timeout_of
 from edgead.mqtt.connection import Connection
 from edgead.mqtt.pace import Pacer
 from edgead.storage.outbox import Outbox
@@ -125,7 +125,7 @@ class GatewayView:
         return [
             IncidentView(
                 *(i.raised, _moment(i.raised_at), None, None, i.raised.id in held),
-                *(i.course, self._verdict(i.course), i.current()),
+                *(i.fault, self._verdict(i.fault), i.current()),
             )
             for i in sorted(self._open(), key=lambda incident: -incident.raised_at)
         ]
@@ -135,7 +135,7 @@ class GatewayView:
         return [
             IncidentView(
                 *(e.raised, _moment(e.raised_at), e.cleared, _moment(e.cleared_at)),
-                *(not e.announced, e.course, self._verdict(e.course)),
+                *(not e.announced, e.fault, self._verdict(e.fault)),
             )
             for e in reversed(self.site.ledger.past.copy())
         ]
@@ -154,15 +154,15 @@ class GatewayView:
             warnings += self.site.limits.describe_unmatched()
         for feed in self.site.feeds:
             warnings.append(feed.refusal)
-            if deafness := self._deafness(feed):
-                problems.append(deafness)
+            if no_readings := self._no_readings(feed):
+                problems.append(no_readings)
         if self.site.history:
             warnings.append(self.site.history.problem)
         if self.pace.behind:
             warnings.append(f"behind the broker for {duration(self.pace.lag)}")
         if self.outbox.overflowed:
             warnings.append(f"{self.outbox.overflowed} messages overflowed the outbox")
-        warnings += [*self.connection.shortcomings, *self.site.lookout.notices.warnings()]
+        warnings += [*self.connection.shortcomings, *self.site.diagnostics.notices.warnings()]
         return Health(not problems, problems, [each for each in warnings if each])
 
     def status(self, online: bool = True) -> GatewayStatus:
@@ -192,7 +192,7 @@ class GatewayView:
 
     def device_figures(self) -> list[DeviceFigures]:
         """Of at most `device_metrics` devices: those with incidents first, and then by name."""
-        devices, incidents = self.site.devices.copy(), dict(self.site.book.open)
+        devices, incidents = self.site.devices.copy(), dict(self.site.tracker.open)
         names = {*incidents, *(name for name, device in devices.items() if device.established)}
         chosen = heapq.nsmallest(self.device_metrics, names, lambda n: (n not in incidents, n))
         return [
@@ -211,16 +211,18 @@ class GatewayView:
         return not self.store.problem
 
     def _open(self) -> list[Incident]:
-        return [each for incidents in list(self.site.book.open.values()) for each in incidents[:]]
+        return [
+            each for incidents in list(self.site.tracker.open.values()) for each in incidents[:]
+        ]
 
-    def _verdict(self, course: Course) -> Literal["dismiss", "confirm"] | None:
-        verdict = self.site.book.excuses.verdicts.get(course.origin)
+    def _verdict(self, fault: Fault) -> Literal["dismiss", "confirm"] | None:
+        verdict = self.site.tracker.suppression.verdicts.get(fault.origin)
         return verdict.word if verdict else None
 
     def _device(self, device: Device) -> DeviceView:
         mute = self.site.ledger.mutes.of(device.name)
-        is_due = device.seen_at and self.site.now - device.seen_at <= patience(device)
-        kinds = [each.raised.kind for each in self.site.book.open.get(device.name, [])[:]]
+        is_due = device.seen_at and self.site.now - device.seen_at <= timeout_of(device)
+        kinds = [each.raised.kind for each in self.site.tracker.open.get(device.name, [])[:]]
         status = STATUSES[device.status]
         quiet = "learning" if device.is_young else "normal" if status == "ready" else status
         return DeviceView(
@@ -242,7 +244,7 @@ class GatewayView:
         some = heapq.nsmallest(MAX_LEARNING_LISTED, devices, lambda d: (not d.established, d.rows))
         return {device.name: device.describe_watch() for device in some}
 
-    def _deafness(self, feed: Feed) -> str | None:
+    def _no_readings(self, feed: Feed) -> str | None:
         """A broker grants a subscription even where its ACL lets nothing through."""
         quiet = self.site.silence.clock - feed.heard
         if quiet > _expected_within(feed, list(self.site.devices.values()), quiet):
@@ -271,7 +273,7 @@ def _expected_within(feed: Feed, devices: Iterable[Device], quiet: float) -> flo
     if not isinstance(setting := feed.config.silent_after, bool):
         return setting
     own = [device for device in devices if device.feed is feed]
-    if (keenest := min(map(patience, own), default=math.inf)) < math.inf:
+    if (keenest := min(map(timeout_of, own), default=math.inf)) < math.inf:
         return max(SHORTEST, keenest)
     gaps = [schema.timing.gap for schema in feed.model.schemas if schema.timing]
     return max([UNKNOWN_RHYTHM, *gaps, *(MISSED_PAUSES * device.usual for device in own)])

@@ -15,7 +15,7 @@ from edgead.data.readings import FieldValue, Reading
 from edgead.data.results import CLEAR_AFTER, Cause
 from edgead.data.schema import Schema
 from edgead.explain.words import value_text
-from edgead.incidents.course import Course
+from edgead.incidents.fault import Fault
 from edgead.incidents.register import Incident, Register
 from edgead.incidents.rules import Limit
 from edgead.incidents.wording import describe
@@ -46,7 +46,7 @@ class _Watch:
     heard: float = 0.0
     usual: list[float | str] = field(default_factory=list)
     """The lowest and highest of its readings within the limit, or its last other state."""
-    course: Course | None = None
+    fault: Fault | None = None
     """While it is past the limit, or its incident is open."""
     incident: Incident | None = None
     calm: int = 0
@@ -76,9 +76,9 @@ class Limits:
         for name in list(self._register.open):
             for incident in self._register.find(name, "limit"):
                 watches = self._devices.get(name) or self._admit(name)
-                own = (w for w in watches if w.limit.key == incident.course.limit)
+                own = (w for w in watches if w.limit.key == incident.fault.limit)
                 if watch := next(own, None):
-                    watch.incident, watch.course = incident, incident.course
+                    watch.incident, watch.fault = incident, incident.fault
                 else:
                     self._register.clear(incident, "retired", "its alarm is no longer configured")
 
@@ -144,7 +144,7 @@ class Limits:
         if len(self._devices) >= self._most:
             oldest = next(iter(self._devices))
             watches = self._devices.pop(oldest)
-            if any(watch.course for watch in watches):
+            if any(watch.fault for watch in watches):
                 self._devices[oldest] = watches
                 return False
             self._timed.discard(oldest)
@@ -159,17 +159,17 @@ class Limits:
         if not is_past:
             _note_usual(watch)
             if watch.incident is None:
-                watch.course, watch.due = None, math.inf
+                watch.fault, watch.due = None, math.inf
                 return
         time = None if math.isnan(watch.time) else watch.time
-        course = watch.course = watch.course or Course(time, limit=limit.key)
-        course.time, watch.calm = time, 0 if is_past else watch.calm + 1
-        course.see("limit", Cause(watch.column, value, _expected(watch), 1.0))
+        fault = watch.fault = watch.fault or Fault(time, limit=limit.key)
+        fault.time, watch.calm = time, 0 if is_past else watch.calm + 1
+        fault.see("limit", Cause(watch.column, value, _expected(watch), 1.0))
         self._register.moved.add(name)
         if watch.incident is None:
-            watch.due = (course.since or 0.0) + limit.seconds
-            if course.seconds >= limit.seconds:
-                self._raise(name, watch, course)
+            watch.due = (fault.since or 0.0) + limit.seconds
+            if fault.seconds >= limit.seconds:
+                self._raise(name, watch, fault)
         elif is_past:
             watch.due = math.inf
         elif _is_clear(limit, value, watch.calm):
@@ -181,28 +181,28 @@ class Limits:
 
     def _expire(self, name: str, heard: float) -> None:
         for watch in (watches := self._devices[name]):
-            if watch.course and watch.time + heard - watch.heard >= watch.due + _OVERDUE:
-                watch.course.time = watch.due
+            if watch.fault and watch.time + heard - watch.heard >= watch.due + _OVERDUE:
+                watch.fault.time = watch.due
                 if watch.incident:
                     self._clear(name, watch, watch.incident)
                 else:
-                    self._raise(name, watch, watch.course)
+                    self._raise(name, watch, watch.fault)
         if all(watch.due == math.inf for watch in watches):
             self._timed.discard(name)
 
-    def _raise(self, name: str, watch: _Watch, course: Course) -> None:
+    def _raise(self, name: str, watch: _Watch, fault: Fault) -> None:
         self.catch_up(name)
         columns, register = [watch.column], self._register
-        result = register.without_row(name, describe(course, columns), course)
-        watch.incident = register.add("limit", watch.limit.severity, result, course, columns)
+        result = register.without_row(name, describe(fault, columns), fault)
+        watch.incident = register.add("limit", watch.limit.severity, result, fault, columns)
         watch.due = math.inf
 
     def _clear(self, name: str, watch: _Watch, incident: Incident) -> None:
         self.catch_up(name)
         words = f"{watch.column} is back at {value_text(watch.value)}"
-        result = self._register.without_row(name, words, incident.course)
+        result = self._register.without_row(name, words, incident.fault)
         self._register.clear(incident, "recovered", words, result)
-        watch.incident, watch.course, watch.due = None, None, math.inf
+        watch.incident, watch.fault, watch.due = None, None, math.inf
 
 
 def _column(reading: Reading, limit: Limit) -> str | None:
@@ -221,8 +221,8 @@ def _place(watch: _Watch, reading: Reading, now: float | None) -> bool:
         time = math.nan if claim is None else clock.trust(claim)
     else:
         time = clock.place(claim, now, reading.local)
-    if (back := watch.time - time) > 0 and watch.course and watch.course.since is not None:
-        watch.course.since -= back  # or the wait would begin again in the future
+    if (back := watch.time - time) > 0 and watch.fault and watch.fault.since is not None:
+        watch.fault.since -= back  # or the wait would begin again in the future
         watch.due -= back
     watch.time = time
     return True

@@ -15,9 +15,9 @@ from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask
 from edgead.detect.base import Detector
 from edgead.detect.files import scored_batches
 from edgead.incidents.alerts import Alert, last_of, successors_in
-from edgead.incidents.book import Book
 from edgead.incidents.register import Event, Watched
 from edgead.incidents.rules import Rules
+from edgead.incidents.tracker import Tracker
 from edgead.model.bundle import Group
 from edgead.tables.alignment import Placed
 from edgead.tables.table import positions_of
@@ -99,17 +99,20 @@ class ScoredLog:
     @cached_property
     def events(self) -> list[Event]:
         """In the order of publishing. Silence is timed by the rows' own times."""
-        book, arrivals = Book(GATEWAY, self.watched(), rules=self.rules), self.results.times.copy()
+        tracker, arrivals = (
+            Tracker(GATEWAY, self.watched(), rules=self.rules),
+            self.results.times.copy(),
+        )
         for rows in self.series.values():
             arrivals[rows] = np.fmax.accumulate(arrivals[rows])
         if np.isnan(arrivals).any():
-            book.take(self.results)
+            tracker.take(self.results)
         elif (np.diff(arrivals) >= 0).all():
-            book.replay(self.results, arrivals.tolist())
+            tracker.replay(self.results, arrivals.tolist())
         else:
             order = arrivals.argsort(kind="stable")
-            book.replay(self.results.take(order), arrivals[order].tolist())
-        return book.drain()
+            tracker.replay(self.results.take(order), arrivals[order].tolist())
+        return tracker.drain()
 
     @cached_property
     def spans(self) -> dict[str, list[Span]]:

@@ -12,7 +12,7 @@ from edgead.data.results import READY, WARMING, Result, Value
 from edgead.data.schema import Role, Schema, Timing
 from edgead.data.text import moment, utc
 from edgead.incidents.alerts import MAX_LISTED_DEVICES, Alert, Kind, Reason, Severity
-from edgead.incidents.course import Course
+from edgead.incidents.fault import Fault
 from edgead.incidents.wording import describe
 
 _USUAL_PERIOD = 60.0
@@ -30,24 +30,24 @@ class Incident(msgspec.Struct, eq=False):
     """Rows since the one that raised it."""
     calm: int = 0
     """The latest rows in a row that scored low enough to clear it."""
-    course: Course = msgspec.field(default_factory=Course)
+    fault: Fault = msgspec.field(default_factory=Fault)
     unheard: set[str] = set()
     """The covered devices that have not reported since."""
 
     def current(self) -> Alert:
         """The alert that raised it, with the present facts. For any thread."""
-        course, raised = self.course, self.raised
+        fault, raised = self.fault, self.raised
         if raised.since and self.covers == [raised.device]:
             return replace(raised, summary=f"no reading since {moment(raised.since)} UTC")
-        columns = [column for column in self.columns[:] if column in course.tracks]
-        if not columns or (updated := utc(course.time)) == raised.time is not None:
+        columns = [column for column in self.columns[:] if column in fault.tracks]
+        if not columns or (updated := utc(fault.time)) == raised.time is not None:
             return raised
         return replace(
             raised,
-            summary=describe(course, columns),
-            causes=[course.tracks[column].cause for column in columns],
+            summary=describe(fault, columns),
+            causes=[fault.tracks[column].cause for column in columns],
             columns=columns,
-            worst=_worst(course),
+            worst=_worst(fault),
             updated=updated,
         )
 
@@ -60,12 +60,12 @@ class Event(msgspec.Struct, frozen=True):
     raised: Alert
     """The alert that began the incident: `alert` itself, unless that ends it."""
     raised_at: float
-    course: Course
+    fault: Fault
 
 
 @dataclass(slots=True, eq=False)
 class Watched:
-    """What the book knows of a device."""
+    """What the tracker knows of a device."""
 
     name: str
     model: str = ""
@@ -99,7 +99,7 @@ class Watched:
     counters: tuple[str, ...] = ()
     elsewhere: frozenset[str] = frozenset()
     """Its columns that another detector scores."""
-    least_patience: float = 0.0
+    least_timeout: float = 0.0
     """Seconds, for one that has not yet shown its longest pauses."""
 
     @property
@@ -136,13 +136,13 @@ class Register:
         kind: Kind,
         severity: Severity,
         result: Result,
-        course: Course,
+        fault: Fault,
         columns: Iterable[str] = (),
         covers: Iterable[str] = (),
     ) -> Incident:
         columns, covers = list(columns), list(covers)
-        alert = self._raise(kind, severity, result, course, columns, covers)
-        incident = Incident(alert, self.now, columns, covers, course=course)
+        alert = self._raise(kind, severity, result, fault, columns, covers)
+        incident = Incident(alert, self.now, columns, covers, fault=fault)
         self.open.setdefault(str(alert.device), []).append(incident)
         return incident
 
@@ -150,8 +150,8 @@ class Register:
         """Clear an incident that has grown worse, and raise it anew."""
         before = incident.raised
         self._end(incident, "superseded", f"now {severity}: {result.summary}", result)
-        facts = (incident.course, incident.columns, incident.covers)
-        is_stuck = incident.course.tracks[incident.columns[0]].kind == "stuck"
+        facts = (incident.fault, incident.columns, incident.covers)
+        is_stuck = incident.fault.tracks[incident.columns[0]].kind == "stuck"
         kind = "stuck" if is_stuck else before.kind
         incident.raised = self._raise(kind, severity, result, *facts, replaces=before.id)
         incident.raised_at = self.now
@@ -166,15 +166,15 @@ class Register:
             del self.open[name]
         self._end(incident, reason, summary, result or self.without_row(name))
 
-    def without_row(self, name: str, summary: str = "", course: Course | None = None) -> Result:
-        """What an alert says when no scored row caused it. A `course` gives its time and causes."""
+    def without_row(self, name: str, summary: str = "", fault: Fault | None = None) -> Result:
+        """What an alert says when no scored row caused it. A `fault` gives its time and causes."""
         device = self.devices.get(name)
         row, status = (device.rows, device.status) if device else (0, READY)
         result = Result.unexplained(row, self.now, name, math.nan, status)
         result.summary = summary
-        if course:
-            result.time = utc(course.time)
-            result.causes = [track.cause for track in course.tracks.values()]
+        if fault:
+            result.time = utc(fault.time)
+            result.causes = [track.cause for track in fault.tracks.values()]
         return result
 
     def _raise(
@@ -182,7 +182,7 @@ class Register:
         kind: Kind,
         severity: Severity,
         result: Result,
-        course: Course,
+        fault: Fault,
         columns: list[str],
         covers: list[str],
         replaces: str | None = None,
@@ -197,17 +197,17 @@ class Register:
             columns=columns[:],
             devices=covers[:MAX_LISTED_DEVICES],
             severity=severity,
-            since=utc(course.since),
+            since=utc(fault.since),
             replaces=replaces,
-            worst=_worst(course),
+            worst=_worst(fault),
         )
-        course.origin = course.origin or alert.id
-        self.events.append(Event(alert, self.now, alert, self.now, course))
+        fault.origin = fault.origin or alert.id
+        self.events.append(Event(alert, self.now, alert, self.now, fault))
         return alert
 
     def _end(self, incident: Incident, reason: Reason, summary: str, result: Result) -> None:
-        raised, course = incident.raised, incident.course
-        own = [course.tracks[name].cause for name in raised.columns if name in course.tracks]
+        raised, fault = incident.raised, incident.fault
+        own = [fault.tracks[name].cause for name in raised.columns if name in fault.tracks]
         alert = replace(
             raised,
             **asdict(result) | {"summary": summary, "causes": own or result.causes},
@@ -216,14 +216,14 @@ class Register:
             gateway=self.gateway,
             devices=incident.covers[:MAX_LISTED_DEVICES],
             reason=reason,
-            worst=_worst(course),
+            worst=_worst(fault),
         )
-        self.events.append(Event(alert, self.now, raised, incident.raised_at, course))
+        self.events.append(Event(alert, self.now, raised, incident.raised_at, fault))
 
     def _model_of(self, result: Result) -> str | None:
         device = self.devices.get(str(result.device))
         return device.model if device and device.schema else None
 
 
-def _worst(course: Course) -> dict[str, Value]:
-    return {column: track.worst for column, track in course.tracks.copy().items()}
+def _worst(fault: Fault) -> dict[str, Value]:
+    return {column: track.worst for column, track in fault.tracks.copy().items()}

@@ -1,4 +1,4 @@
-"""How grave a fault is: how far its sensors are from all that they have shown, and for how long.
+"""How severe a fault is: how far its sensors are from all that they have shown, and for how long.
 
 The score will not do for that. It says how sure the detector is, and a steady sensor makes it
 sure of the smallest change.
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from edgead.incidents.alerts import SEVERITIES, Severity
-from edgead.incidents.course import Course, Track, departure
+from edgead.incidents.fault import Fault, Track, departure
 
 
 class _Step(NamedTuple):
@@ -33,11 +33,11 @@ SLIGHT = 0.02
 """A reading within this share of what was expected is never far, however steady its sensor was."""
 
 
-def gravest(severities: Iterable[Severity]) -> Severity:
+def most_severe(severities: Iterable[Severity]) -> Severity:
     return max(severities, key=SEVERITIES.index, default="notice")
 
 
-def is_graver(severity: Severity, other: Severity) -> bool:
+def is_more_severe(severity: Severity, other: Severity) -> bool:
     return SEVERITIES.index(severity) > SEVERITIES.index(other)
 
 
@@ -50,23 +50,21 @@ def at_once(track: Track, counters: Collection[str]) -> Severity:
             low, high = map(float, track.cause.expected)
             is_broken = away >= max(BROKEN_RELATION * (high - low), abs(low + high) / 4)
             found += ["warning"] * is_broken
-    return gravest(found)
+    return most_severe(found)
 
 
 def weigh(
-    course: Course, columns: Iterable[str], seconds: float, counters: Collection[str]
+    fault: Fault, columns: Iterable[str], seconds: float, counters: Collection[str]
 ) -> Severity:
     """Count the latest row, which stands for `seconds`, and return the severity that is reached."""
-    tracks = [course.tracks[column] for column in columns]
+    tracks = [fault.tracks[column] for column in columns]
     excess = max((each.excess for each in tracks if not _is_slight(each, counters)), default=0.0)
-    before = course.exposure if len(course.exposure) == len(STEPS) else [0.0] * len(STEPS)
-    course.exposure = [
+    before = fault.exposure if len(fault.exposure) == len(STEPS) else [0.0] * len(STEPS)
+    fault.exposure = [
         t + seconds * (excess >= s.excess) for t, s in zip(before, STEPS, strict=True)
     ]
-    lasting = (
-        s.severity for t, s in zip(course.exposure, STEPS, strict=True) if t >= s.seconds > 0
-    )
-    return gravest([*lasting, *(at_once(each, counters) for each in tracks)])
+    lasting = (s.severity for t, s in zip(fault.exposure, STEPS, strict=True) if t >= s.seconds > 0)
+    return most_severe([*lasting, *(at_once(each, counters) for each in tracks)])
 
 
 def _is_slight(track: Track, counters: Collection[str]) -> bool:

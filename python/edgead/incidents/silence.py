@@ -15,7 +15,7 @@ from edgead.data.cells import listing
 from edgead.data.readings import Liveness
 from edgead.data.text import duration
 from edgead.incidents.alerts import Reason
-from edgead.incidents.course import Course
+from edgead.incidents.fault import Fault
 from edgead.incidents.register import Incident, Register, Watched
 
 ESTABLISHED_AFTER = 20
@@ -35,7 +35,7 @@ _REPLAYED = 1e-3
 _DAY = 86_400.0
 
 
-def patience(device: Watched, unknown: float = math.inf) -> float:
+def timeout_of(device: Watched, unknown: float = math.inf) -> float:
     """The seconds of silence that make an incident. `unknown` stands in for an unknown rhythm."""
     setting = device.silent_after
     if not (device.established or device.asleep) or setting is False:
@@ -52,12 +52,12 @@ def patience(device: Watched, unknown: float = math.inf) -> float:
         least = 0.0 if device.nap else _DAY
     else:
         least = unknown
-    return max(SHORTEST, least, device.least_patience, MISSED_PAUSES * device.usual)
+    return max(SHORTEST, least, device.least_timeout, MISSED_PAUSES * device.usual)
 
 
 def _deadline(device: Watched) -> float:
     """When it will be missed. Never, if it is missed already."""
-    return math.inf if device.silence else device.heard + patience(device)
+    return math.inf if device.silence else device.heard + timeout_of(device)
 
 
 class Silence:
@@ -118,7 +118,7 @@ class Silence:
             device.established = True
         pause = clock - device.heard
         if device.silence or device.offline_since is not None:
-            pause = self._welcome(device, "it reports again")
+            pause = self._mark_back(device, "it reports again")
         device.heard = clock
         if not device.usual and clock - device.first_heard < _BURST:
             pause = 0.0  # a backlog has no rhythm
@@ -144,7 +144,7 @@ class Silence:
         elif liveness.online:
             # To be online is not to report, or a device that only reboots would never be missed.
             was_missed = device.silence is not None
-            pause = self._welcome(device, "it says that it is online")
+            pause = self._mark_back(device, "it says that it is online")
             device.woke_at = self.clock
             if was_missed:
                 device.heard, device.usual = self.clock, max(device.usual, pause)
@@ -186,33 +186,33 @@ class Silence:
                 continue
             if gone_since is not None:
                 (overdue if self.clock - gone_since >= OFFLINE_FOR else late).append(device)
-            elif quiet > (limit := self._patience(device)) and self.clock >= self._lenient_until:
+            elif quiet > (limit := self._timeout_of(device)) and self.clock >= self._lenient_until:
                 overdue.append(device)
             elif quiet > limit / 2:
                 late.append(device)
         if overdue:
             self._raise_overdue(overdue, late)
 
-    def _patience(self, device: Watched) -> float:
+    def _timeout_of(self, device: Watched) -> float:
         """Where neither the device nor its model shows a rhythm, the slowest of its peers does."""
-        if (own := patience(device)) < math.inf or not device.established:
+        if (own := timeout_of(device)) < math.inf or not device.established:
             return own
         if self._presumed is None:
             self._presumed = {}
             for peer in self._devices.values():
-                if (known := patience(peer)) < math.inf:
+                if (known := timeout_of(peer)) < math.inf:
                     self._presumed[peer.model] = max(known, self._presumed.get(peer.model, 0.0))
-        return patience(device, self._presumed.get(device.model, _DAY))
+        return timeout_of(device, self._presumed.get(device.model, _DAY))
 
-    def _welcome(self, device: Watched, why: str) -> float:
+    def _mark_back(self, device: Watched, why: str) -> float:
         """It is back. Returns how much of its pause to take for its rhythm."""
         pause = self.clock - device.heard
-        is_habit = False
+        is_usual = False
         if device.offline_since is not None:
-            is_habit = abs(pause - device.nap) <= pause / 10
+            is_usual = abs(pause - device.nap) <= pause / 10
             device.nap, device.woke_at = pause, self.clock
             device.offline_since, device.asleep = None, False
-        if device.silence and not is_habit:
+        if device.silence and not is_usual:
             # An outage must not become the rhythm, but a device that has slowed down is learned.
             pause = min(pause, 2 * max(device.usual, SHORTEST / MISSED_PAUSES))
         self.release(device, "recovered", why)
@@ -272,9 +272,9 @@ class Silence:
     def _raise(self, name: str, devices: list[Watched], summary: str) -> Incident:
         result = self._register.without_row(name, summary)
         quiet = min((self.clock - each.heard for each in devices), default=self._disconnected_for)
-        course = Course(self._register.now - quiet, self._register.now)
+        fault = Fault(self._register.now - quiet, self._register.now)
         names = [each.name for each in devices]
-        incident = self._register.add("silent", "warning", result, course, covers=names)
+        incident = self._register.add("silent", "warning", result, fault, covers=names)
         self._cover(incident, devices)
         return incident
 

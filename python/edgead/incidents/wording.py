@@ -5,26 +5,26 @@ from collections.abc import Collection, Sequence
 from edgead.data.results import Condition, Result, Violation
 from edgead.data.text import counted, duration
 from edgead.explain.words import expected_text, summarise, value_text
-from edgead.incidents.course import Course, Track, departure, is_unexpected
+from edgead.incidents.fault import Fault, Track, departure, is_unexpected
 
 _MENTIONED = 2
 
 
-def tell(course: Course, columns: Sequence[str], result: Result, is_alone: bool) -> str:
+def tell(fault: Fault, columns: Sequence[str], result: Result, is_alone: bool) -> str:
     """For an alert. The detector's own words serve where they say what one reading cannot."""
-    lead = course.tracks[columns[0]]
+    lead = fault.tracks[columns[0]]
     leads = [cause.column for cause in result.causes[:1]] == [columns[0]]
     is_plain = result.summary.startswith(summarise([lead.cause], ()))
     if is_alone and leads and lead.kind == "anomaly" and not is_plain:
-        return result.summary + f" (for {duration(course.seconds)})" * (course.seconds >= 1)
-    return describe(course, columns, result.violations[:1])
+        return result.summary + f" (for {duration(fault.seconds)})" * (fault.seconds >= 1)
+    return describe(fault, columns, result.violations[:1])
 
 
-def describe(course: Course, columns: Sequence[str], violations: Sequence[Violation] = ()) -> str:
+def describe(fault: Fault, columns: Sequence[str], violations: Sequence[Violation] = ()) -> str:
     """The first of `columns` leads."""
-    lasted = f" for {duration(course.seconds)}" if course.seconds >= 1 else ""
+    lasted = f" for {duration(fault.seconds)}" if fault.seconds >= 1 else ""
     parts = [
-        _sensor(course.tracks[column], "" if number else lasted)
+        _sensor(fault.tracks[column], "" if number else lasted)
         for number, column in enumerate(columns[:_MENTIONED])
     ]
     parts += [summarise((), violations)] * bool(violations)
@@ -55,7 +55,7 @@ def _sensor(track: Track, lasted: str) -> str:
         is_usual_state = isinstance(cause.observed, str) and not is_unexpected(cause)
         return f"{stuck}{lasted}{', expected a switch' if is_usual_state else expected_text(cause)}"
     if track.kind == "drift":
-        way = " up" if track.furthest > 0 else " down" if track.furthest < 0 else ""
+        way = " up" if track.peak_offset > 0 else " down" if track.peak_offset < 0 else ""
         return f"{reading}{expected_text(cause)}: it has drifted{way}{lasted}"
     if away:
         return f"{reading}{expected_text(cause)}: too {'high' if away > 0 else 'low'}{lasted}"

@@ -35,7 +35,7 @@ BATCH_BYTES = 4 << 20
 _RETRY_DELAYS = (0.05, 0.1, 0.2, 0.5, 0.5, 1.0, 1.0, 2.0)
 _STEADY_AFTER = 5.0
 _PACKET_OVERHEAD = 10
-_GLANCE_FOR = 10.0
+_READ_RETAINED_FOR = 10.0
 _ANSWERED_WITHIN = 2.0
 
 TOO_LARGE = "Packet too large"
@@ -68,8 +68,8 @@ class Connection:
     """Call `poll` often. As a context manager it opens on entry and closes on exit.
 
     Not safe to share between threads. A `persistent` session needs a stable `client_id`; the
-    broker then keeps messages for us while we are away. `glance` is a topic and a slash: what is
-    retained one level under it is read on each connection, if the broker allows that.
+    broker then keeps messages for us while we are away. `retained_from` is a topic and a slash:
+    what is retained one level under it is read on each connection, if the broker allows that.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Connection:
         subscribe: Sequence[str] = (),
         *,
         unsubscribe: Sequence[str] = (),
-        glance: str | None = None,
+        retained_from: str | None = None,
         client_id: str | None = None,
         persistent: bool = False,
         will: Will | None = None,
@@ -97,11 +97,11 @@ class Connection:
         self.batch_bytes = 0
         """The payload bytes that `poll` last returned. Above BATCH_BYTES, it stopped early."""
         self.link: Link | None = None
-        self.glanced: list[Message] = []
+        self.retained: list[Message] = []
         """For the caller to empty."""
-        self._glance = glance
+        self._retained_from = retained_from
         self._subscriptions = Subscriptions(
-            endpoint.name, subscribe, unsubscribe, glance and f"{glance}+"
+            endpoint.name, subscribe, unsubscribe, retained_from and f"{retained_from}+"
         )
         self._hangups = Hangups()
         self._offered = ("", -math.inf)
@@ -217,8 +217,12 @@ class Connection:
         if client.wait(timeout):
             self._drain(client)
         self._send()
-        if self.link and self.connected and time.monotonic() > self._connected_at + _GLANCE_FOR:
-            self._subscriptions.end_glance(self.link)
+        if (
+            self.link
+            and self.connected
+            and time.monotonic() > self._connected_at + _READ_RETAINED_FOR
+        ):
+            self._subscriptions.stop_reading_retained(self.link)
         if client.want_write():
             client.loop_write()
         client.loop_misc()
@@ -255,8 +259,8 @@ class Connection:
                     raise
                 if self.link is None:
                     self.absences += 1
-                    self._hangups.acquit()
-                    self._subscriptions.acquit()
+                    self._hangups.clear_suspects()
+                    self._subscriptions.clear_suspects()
                 self._fail(error)
 
     def _dial(self, attempt: Future[Link]) -> None:
@@ -299,8 +303,8 @@ class Connection:
     def _receive(self, message: Message) -> None:
         if message.packet_id:
             self._unread_ids.append(message.packet_id)
-        if self._glance and message.topic.startswith(self._glance):
-            self.glanced += [message] * message.retained
+        if self._retained_from and message.topic.startswith(self._retained_from):
+            self.retained += [message] * message.retained
             return
         self._inbox_bytes += len(message.payload)
         self._inbox.append(message)

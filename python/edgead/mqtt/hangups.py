@@ -37,7 +37,7 @@ class Hangups:
         self.suspects.update(unconfirmed)
         return was_tried_alone
 
-    def acquit(self) -> None:
+    def clear_suspects(self) -> None:
         """The broker itself was away, so no message was the cause."""
         self.suspects &= self._bans.keys()
 

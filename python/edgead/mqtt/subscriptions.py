@@ -17,18 +17,18 @@ _REMEDY = "allow this user to read it in the broker's ACL"
 
 
 class Subscriptions:
-    """`glance` is read for its retained messages, if the broker allows, until `end_glance`."""
+    """`retained_filter` is read, if the broker allows, until `stop_reading_retained`."""
 
     def __init__(
-        self, broker: str, filters: Sequence[str], stale: Sequence[str], glance: str | None
+        self, broker: str, filters: Sequence[str], stale: Sequence[str], retained_filter: str | None
     ) -> None:
         self.downgraded = False
         """Whether the broker granted only QoS 0."""
         self._broker = broker
         self._filters = [check_filter(each) for each in filters]
         self._stale = stale
-        self._glance = None if glance in filters else glance
-        self._is_glancing = False
+        self._retained_filter = None if retained_filter in filters else retained_filter
+        self._is_reading_retained = False
         self._unanswered: deque[str] = deque()
         self._hangups: Counter[str] = Counter()
 
@@ -39,7 +39,7 @@ class Subscriptions:
     def begin(self, link: Link) -> None:
         """Raises BrokerRefusal if a filter is known not to be had."""
         self._unanswered.clear()
-        self.downgraded = self._is_glancing = False
+        self.downgraded = self._is_reading_retained = False
         for each in self._filters:
             if not link.wildcards and {"+", "#"} & set(each):
                 raise self._refusal(each, "it has no wildcards", "name each topic in full")
@@ -49,8 +49,12 @@ class Subscriptions:
         for each in self._stale:
             link.client.unsubscribe(each)
         self._unanswered.extend(self._filters)
-        if self._glance and link.wildcards and self._hangups[self._glance] < _HANGUPS_TO_REFUSE:
-            self._unanswered.append(self._glance)
+        if (
+            self._retained_filter
+            and link.wildcards
+            and self._hangups[self._retained_filter] < _HANGUPS_TO_REFUSE
+        ):
+            self._unanswered.append(self._retained_filter)
         self._ask(link)
 
     def answer(self, link: Link, reason: ReasonCode) -> None:
@@ -59,8 +63,8 @@ class Subscriptions:
             return
         asked = self._unanswered.popleft()
         del self._hangups[asked]
-        if asked == self._glance:
-            self._is_glancing = not reason.is_failure
+        if asked == self._retained_filter:
+            self._is_reading_retained = not reason.is_failure
         elif reason.is_failure:
             self._unanswered.clear()
             raise self._refusal(asked, str(reason).lower())
@@ -72,19 +76,21 @@ class Subscriptions:
         if self._unanswered:
             self._hangups[self._unanswered[0]] += 1
 
-    def acquit(self) -> None:
+    def clear_suspects(self) -> None:
         """The broker itself was away, so no filter was the cause."""
         self._hangups.clear()
 
-    def end_glance(self, link: Link) -> None:
-        if self._is_glancing and self._glance:
-            self._is_glancing = False
-            link.client.unsubscribe(self._glance)
+    def stop_reading_retained(self, link: Link) -> None:
+        if self._is_reading_retained and self._retained_filter:
+            self._is_reading_retained = False
+            link.client.unsubscribe(self._retained_filter)
 
     def _ask(self, link: Link) -> None:
         if self._unanswered:
             # At QoS 1, many retained messages could crowd readings out of the broker's queue.
-            link.client.subscribe(self._unanswered[0], int(self._unanswered[0] != self._glance))
+            link.client.subscribe(
+                self._unanswered[0], int(self._unanswered[0] != self._retained_filter)
+            )
 
     def _refusal(self, topic_filter: str, reason: str, remedy: str = _REMEDY) -> BrokerRefusal:
         return BrokerRefusal(

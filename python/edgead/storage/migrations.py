@@ -21,7 +21,7 @@ _COLUMNS_2 = {
     "outbox": "number INTEGER PRIMARY KEY, topic TEXT, payload BLOB, retain INTEGER, brief BLOB",
     "incidents": """id TEXT PRIMARY KEY, device TEXT, kind TEXT, raised TEXT, raised_at REAL,
         announced INTEGER, cleared TEXT, cleared_at REAL, columns TEXT, covers TEXT,
-        rows INTEGER, calm INTEGER, course TEXT""",
+        rows INTEGER, calm INTEGER, fault TEXT""",
     "mutes": "device TEXT PRIMARY KEY, until REAL, sensors TEXT",
     "devices": """name TEXT PRIMARY KEY, feed TEXT, model TEXT, model_group INTEGER,
         established INTEGER, readings INTEGER, rows INTEGER, usual REAL, status INTEGER,

@@ -31,7 +31,7 @@ VERSION = 1
 _MAGIC = b"EAHB"
 _HEAD = struct.Struct("<4sHIIQdd")
 """The magic, version, length, checksum, batch, and the earliest and latest time."""
-_ROSTER_BYTES = 32
+_BITMAP_BYTES = 32
 """A body begins with a bit for each of its devices, so that a reader of one can pass it by."""
 _DEVICES_PER_BLOCK = 200
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.rows")
@@ -72,10 +72,10 @@ class Block:
         return self.table.compress(is_asked & (since <= self.times) & (self.times <= until), 0)
 
     def encode(self, rows: Indices) -> bytes:
-        """Many devices make several blocks, each with a part of the roster."""
+        """Many devices make several blocks, each with a part of the bitmap."""
         devices = self.devices[rows]
         count = -(-len(np.unique(devices)) // _DEVICES_PER_BLOCK)
-        parts = self._bits[devices] * count // (8 * _ROSTER_BYTES)
+        parts = self._bits[devices] * count // (8 * _BITMAP_BYTES)
         return b"".join(self._encode(rows[parts == part]) for part in np.unique(parts))
 
     @cached_property
@@ -92,15 +92,15 @@ class Block:
             table.T.astype("<f8").tobytes(),
             [each for each in self.unseen if each[0] in places],
         )
-        roster = sum(1 << bit for bit in set(self._bits[named].tolist()))
-        body = roster.to_bytes(_ROSTER_BYTES, "little")
+        bitmap = sum(1 << bit for bit in set(self._bits[named].tolist()))
+        body = bitmap.to_bytes(_BITMAP_BYTES, "little")
         body += zlib.compress(msgspec.msgpack.encode(packed), level=1)
         span = table[:, 2].min(), table[:, 2].max()
         return _HEAD.pack(_MAGIC, VERSION, len(body), zlib.crc32(body), self.batch, *span) + body
 
     @classmethod
     def decode(cls, batch: int, body: bytes) -> Self:
-        packed = msgspec.msgpack.decode(zlib.decompress(body[_ROSTER_BYTES:]), type=_Packed)
+        packed = msgspec.msgpack.decode(zlib.decompress(body[_BITMAP_BYTES:]), type=_Packed)
         columns = [Column(name, role, states=states) for name, role, states in packed.columns]
         table = np.frombuffer(packed.cells, "<f8").reshape(3 + len(columns), -1).T
         return cls(batch, columns, packed.names, table, packed.unseen)
@@ -195,4 +195,4 @@ class Segment:
 
 
 def _bit_of(device: str) -> int:
-    return zlib.crc32(device.encode(errors="replace")) % (8 * _ROSTER_BYTES)
+    return zlib.crc32(device.encode(errors="replace")) % (8 * _BITMAP_BYTES)

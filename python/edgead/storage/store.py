@@ -34,7 +34,7 @@ T = TypeVar("T", bound=Stored)
 SqlRow = list[object]
 
 
-def default_home() -> Path:
+def default_root() -> Path:
     """Holds a folder for each gateway that was given no state directory."""
     return user_state_path("edgead")
 

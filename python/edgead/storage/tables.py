@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 import msgspec
 
 from edgead.incidents.alerts import Alert, Kind, Severity
-from edgead.incidents.course import Course
-from edgead.incidents.excuses import Verdict
+from edgead.incidents.fault import Fault
+from edgead.incidents.suppression import Verdict
 
 Action = Literal[
     "mute", "accept", "dismiss", "confirm", "undo dismiss", "undo confirm", "save", "model"
@@ -44,7 +44,7 @@ class StoredMessage(Stored, gc=False):
 
 class StoredIncident(Stored):
     table = "incidents"
-    as_json = ("raised", "cleared", "columns", "covers", "course")
+    as_json = ("raised", "cleared", "columns", "covers", "fault")
 
     id: str
     device: str
@@ -59,7 +59,7 @@ class StoredIncident(Stored):
     covers: list[str] = []
     rows: int = 0
     calm: int = 0
-    course: Course = msgspec.field(default_factory=Course)
+    fault: Fault = msgspec.field(default_factory=Fault)
 
 
 class StoredMute(Stored):

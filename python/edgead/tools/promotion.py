@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from edgead.align.routing import heir_among
+from edgead.align.routing import group_to_take_over
 from edgead.data.cells import listing
 from edgead.data.errors import ConfigError, DataError, ModelError
 from edgead.data.readings import Reading
@@ -83,7 +83,11 @@ class FeedState:
         return (*(self.model.groups if self.model else ()), *chain.from_iterable(own))
 
     def scorable_by(self, model: Bundle) -> list[str]:
-        fits = (d for d in self.devices if heir_among(model.groups, d.name, d.inputs) is not None)
+        fits = (
+            d
+            for d in self.devices
+            if group_to_take_over(model.groups, d.name, d.inputs) is not None
+        )
         return [device.name for device in fits]
 
 
@@ -111,8 +115,8 @@ def read_feedback(state: Path) -> Feedback:
         if verdict.since is not None:
             found[verdict.word][verdict.device].append((verdict.since, verdict.until or math.inf))
     for row in peek(state, StoredIncident):
-        if not row.cleared and row.kind in ROW_KINDS and row.course.since is not None:
-            found["open"][row.device].append((row.course.since, math.inf))
+        if not row.cleared and row.kind in ROW_KINDS and row.fault.since is not None:
+            found["open"][row.device].append((row.fault.since, math.inf))
     return Feedback(*(dict(found[word]) for word in ("confirm", "dismiss", "open")))
 
 

@@ -15,7 +15,7 @@ from edgead.data.schema import Column, Role
 from edgead.data.text import counted, duration
 from edgead.explain.words import expected_text, value_text
 from edgead.incidents.alerts import ROW_KINDS, Alert
-from edgead.incidents.course import Course, Track, departure
+from edgead.incidents.fault import Fault, Track, departure
 from edgead.incidents.severity import STEPS
 from edgead.incidents.wording import describe
 from edgead.web.axes import TimeAxis
@@ -43,7 +43,7 @@ class Card:
     alert: Alert
     """The last that raised it. On the live page, with the present facts."""
     cleared: Alert | None
-    course: Course
+    fault: Fault
     start: float
     last: float
     """The place of its clearing, or else the latest."""
@@ -54,7 +54,7 @@ class Card:
     @property
     def id(self) -> str:
         """It stays the same when the incident grows more severe."""
-        return self.course.origin or self.alert.id
+        return self.fault.origin or self.alert.id
 
     @property
     def device(self) -> str:
@@ -63,7 +63,7 @@ class Card:
     @property
     def end(self) -> float:
         """Of the fault. An incident waits for some calm rows before it clears."""
-        ended = self.course.ended
+        ended = self.fault.ended
         return min(ended, self.last) if ended is not None and self.cleared else self.last
 
     @property
@@ -74,7 +74,7 @@ class Card:
     @cached_property
     def tracks(self) -> dict[str, Track]:
         """Those that are wrong at present come first."""
-        tracks = self.course.tracks.copy()
+        tracks = self.fault.tracks.copy()
         own = [name for name in self.alert.columns if name in tracks]
         own.sort(key=lambda name: self.is_present and not tracks[name].is_wrong)
         return {name: tracks[name] for name in [*own, *tracks]}
@@ -92,7 +92,7 @@ class Card:
         if self.is_present:
             own = list(filter(self._is_at_fault, tracks))
             is_told = not own or own[0] == alert.columns[0]
-            return alert.summary if is_told else describe(self.course, own)
+            return alert.summary if is_told else describe(self.fault, own)
         told = [_in_the_past(track, alert) for track in tracks.values()]
         if alert.kind not in ROW_KINDS or not told or not told[0]:
             return alert.summary
@@ -143,9 +143,9 @@ class Card:
         return self.is_present and name in self.alert.columns
 
     def _trailed(self, name: str, x: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
-        """The trail takes the place of the rows of its time, so that each has its own range."""
+        """The band takes the place of the rows of its time, so that each has its own range."""
         points = np.column_stack([x, values, np.full((len(x), 2), np.nan)])
-        if (trail := self.course.trails.get(name)) and len(own := trail.read()):
+        if (band := self.fault.bands.get(name)) and len(own := band.read()):
             is_apart = (x < own[0, 0]) | (x > own[-1, 0]) | np.isnan(values)
             points = np.concatenate([points[is_apart], own])
             points = points[points[:, 0].argsort(kind="stable")]
@@ -179,10 +179,11 @@ class Card:
 
 def _worst(track: Track) -> Cause:
     """What a stuck sensor read once it moved again is no part of its fault, unless it was wild."""
-    stuck, strayed, is_wild = track.stuck, track.strayed, track.strayed_by[0] >= STEPS[0].excess
-    if stuck and not (strayed and (strayed.observed == stuck.observed or is_wild)):
+    stuck, worst = track.stuck, track.worst_unexpected
+    is_wild = track.worst_unexpected_by[0] >= STEPS[0].excess
+    if stuck and not (worst and (worst.observed == stuck.observed or is_wild)):
         return stuck
-    return strayed or Cause(track.cause.column, track.worst, [], track.cause.share)
+    return worst or Cause(track.cause.column, track.worst, [], track.cause.share)
 
 
 def _in_the_past(track: Track, alert: Alert) -> str | None:
@@ -196,4 +197,4 @@ def _in_the_past(track: Track, alert: Alert) -> str | None:
         if alert.kind == "drift":
             return f"{name} drifted {'up' if away > 0 else 'down'}: at worst {reading}"
         return f"{name} was too {'high' if away > 0 else 'low'}: at worst {reading}"
-    return f"{name} was {reading}" if track.strayed else None
+    return f"{name} was {reading}" if track.worst_unexpected else None

@@ -84,13 +84,13 @@ def _goes_on(incident: IncidentView) -> bool:
 
 
 def _item(incident: IncidentView, now: float) -> Item:
-    alert, cleared, course = incident.current or incident.raised, incident.cleared, incident.course
+    alert, cleared, fault = incident.current or incident.raised, incident.cleared, incident.fault
     began = alert.since or alert.time or incident.raised_at
-    if alert.kind == "silent" or course.time is None or not course.tracks:
+    if alert.kind == "silent" or fault.time is None or not fault.tracks:
         last = incident.cleared_at.timestamp() if incident.cleared_at else now
         if alert.kind != "silent" and began and incident.raised_at:  # by the readings' clock
             last += (alert.time or began).timestamp() - incident.raised_at.timestamp()
     else:
-        last = course.time
+        last = fault.time
     start = began.timestamp() if began else last
-    return Item(Card(alert, cleared, course, start, last, is_present=not cleared), incident)
+    return Item(Card(alert, cleared, fault, start, last, is_present=not cleared), incident)

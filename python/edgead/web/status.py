@@ -14,7 +14,7 @@ from edgead.data.rows import Rows
 from edgead.data.schema import Column
 from edgead.detect.stream.wear import Wear
 from edgead.incidents.alerts import VERSION, Alert, Change, Kind, Severity
-from edgead.incidents.course import Course
+from edgead.incidents.fault import Fault
 from edgead.storage.tables import Action
 
 RECENT_SCORES = 100
@@ -52,7 +52,7 @@ class IncidentView(msgspec.Struct, frozen=True):
     cleared: Alert | None
     cleared_at: datetime | None
     muted: bool
-    course: Course
+    fault: Fault
     verdict: Literal["dismiss", "confirm"] | None
     current: Alert | None = None
     """While it is open, `raised` with the present facts."""

@@ -8,7 +8,7 @@ from edgead import __version__
 from edgead.data.results import Cause
 from edgead.data.text import counted, duration, moment, utc
 from edgead.explain.words import expected_text, summarise, value_text
-from edgead.incidents.course import departure
+from edgead.incidents.fault import departure
 
 _LEAST_SHARE = 0.05
 

@@ -18,7 +18,7 @@ _USUAL_SPACING, _LEAST_IN_A_RUN = 1000, 3
 """Faults that come thick and fast would raise the threshold."""
 
 
-class Fault(NamedTuple):
+class InjectedFault(NamedTuple):
     kind: str
     column: str
     since: float
@@ -28,7 +28,7 @@ class Fault(NamedTuple):
 
 def plan(
     clock: Floats, is_free: Mask, spreads: dict[str, float], random: np.random.Generator
-) -> list[Fault]:
+) -> list[InjectedFault]:
     """One run's faults, in rows that are free of real ones. `spreads` has the sensors to use."""
     free = np.flatnonzero(is_free)[_SETTLING:-LENGTH]
     count = min(max(len(free) // _USUAL_SPACING, _LEAST_IN_A_RUN), len(free) // (2 * _SETTLING) + 1)
@@ -37,11 +37,13 @@ def plan(
         first = int(random.choice(part[: max(len(part) - _SETTLING, len(part) // 2, 1)]))
         column, kind = str(random.choice(list(spreads))), str(random.choice(KINDS))
         size = spreads[column] * float(random.choice(SIZES))
-        faults.append(Fault(kind, column, clock.item(first), clock.item(first + LENGTH), size))
+        faults.append(
+            InjectedFault(kind, column, clock.item(first), clock.item(first + LENGTH), size)
+        )
     return faults
 
 
-def written_into(rows: Rows, clock: Floats, schema: Schema, faults: list[Fault]) -> Rows:
+def written_into(rows: Rows, clock: Floats, schema: Schema, faults: list[InjectedFault]) -> Rows:
     values, random = rows.values.copy(), np.random.default_rng(0)
     for fault in faults:
         column = schema.position(fault.column)

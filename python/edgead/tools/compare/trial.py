@@ -105,7 +105,7 @@ class _Trial:
         self._dismissed = [p for p in feedback.dismissed.get(name, ()) if first.within([p]).any()]
         self._real_faults = [*self._confirmed, *feedback.open.get(name, ())]
         self._start = self._first_judged()
-        self._runs: list[list[faults.Fault]] = []
+        self._runs: list[list[faults.InjectedFault]] = []
 
     def write_faults(self, wanted: int, random: np.random.Generator) -> None:
         series = self._sides[0].take(self._sides[0].clock >= self._start)
@@ -195,5 +195,5 @@ def _is_open(series: Series, incidents: list[Raised]) -> Mask:
     return series.within((each.time, math.nextafter(each.cleared, 0)) for each in incidents)
 
 
-def _names(incidents: list[Raised], fault: faults.Fault) -> bool:
+def _names(incidents: list[Raised], fault: faults.InjectedFault) -> bool:
     return any(fault.since <= i.time < fault.until and fault.column in i.named for i in incidents)

@@ -12,7 +12,7 @@ MOST_POINTS = 256
 _POINT = struct.Struct("<4d")
 
 
-class Trail(msgspec.Struct):
+class Band(msgspec.Struct):
     """Of each `stride` rows it keeps the one that is furthest off. Any thread may `read` it."""
 
     points: bytes = b""

@@ -1,9 +1,9 @@
 """Alarms that raise no incident: a person has dismissed their pattern, or their direction.
 
-Both are judged outside the detector, so they hold under any model. An excused alarm is watched row
-by row, and is raised as soon as it goes further or lasts longer than its excuse. A sensor that is
-far off makes others look wrong, so those that would have shared its incident are excused with it,
-as long as they keep to what they have shown.
+Both are judged outside the detector, so they hold under any model. A suppressed alarm is watched
+row by row, and is raised as soon as it goes further or lasts longer than what was dismissed. A
+sensor that is far off makes others look wrong, so those that would have shared its incident are
+suppressed with it, as long as they keep to what they have shown.
 """
 
 import sys
@@ -17,17 +17,17 @@ import msgspec
 
 from edgead.data.results import JOIN_WITHIN
 from edgead.incidents.alerts import Alert, Severity
-from edgead.incidents.course import Course, Span, Track, departure, is_unexpected, offset
+from edgead.incidents.fault import Fault, Span, Track, departure, is_unexpected, offset
 from edgead.incidents.register import Watched
 from edgead.incidents.rules import Rules
-from edgead.incidents.severity import at_once, is_graver
+from edgead.incidents.severity import at_once, is_more_severe
 
 FURTHER = 0.25
 """The share of its own range by which a dismissed pattern may go further next time."""
 LONGER = 1.5
 """How many times as long it may last."""
 GRACE = 3600.0
-"""Seconds that an incident which is dismissed while open has to run its course."""
+"""Seconds that an incident which is dismissed while open has to end."""
 _LEAST_GRACE_ROWS = 60
 _SETTLING_ROWS = 200
 """For which an alarm may go on, once its sensor is back from far off."""
@@ -84,7 +84,7 @@ class Verdict(msgspec.Struct):
 
 @dataclass(slots=True)
 class _Episode:
-    """One sensor's excused alarm."""
+    """One sensor's suppressed alarm."""
 
     since: float | None
     track: Track
@@ -95,7 +95,7 @@ class _Episode:
     """Whether it fits a dismissed pattern that comes and goes, and is no new level."""
 
 
-class Excuses:
+class Suppression:
     def __init__(self, rules: Rules) -> None:
         self.verdicts: dict[str, Verdict] = {}
         """By the first id of their incident."""
@@ -128,13 +128,13 @@ class Excuses:
                 if episode.unfinished and episode.unfinished[0] is verdict:
                     episode.unfinished = None
 
-    def reopen(self, raised: Alert, course: Course) -> bool:
+    def reopen(self, raised: Alert, fault: Fault) -> bool:
         """Whether an incident is a confirmed fault that goes on. It then comes under that."""
         for origin, verdict in self.verdicts.items():
             last_row, columns = verdict.reopens or (-1, [])
             is_same = verdict.device == raised.device and {*columns} & {*raised.columns}
-            if is_same and raised.row <= last_row and course.origin not in self.verdicts:
-                course.origin, verdict.until, verdict.reopens = origin, None, None
+            if is_same and raised.row <= last_row and fault.origin not in self.verdicts:
+                fault.origin, verdict.until, verdict.reopens = origin, None, None
                 self.changed.add(origin)
                 return True
         return False
@@ -156,8 +156,8 @@ class Excuses:
         device: Watched,
         alarms: Iterable[tuple[Track, float | None]],
         time: float | None,
-    ) -> list[Course]:
-        """Takes each alarm that is in no incident, and when it began. Returns the unexcused."""
+    ) -> list[Fault]:
+        """Takes each alarm that is in no incident, and when it began. Returns the others."""
         before, episodes, fresh = self.episodes.pop(device.name, {}), {}, set()
         for track, since in alarms:
             column = track.cause.column
@@ -169,12 +169,12 @@ class Excuses:
                 fresh.add(column)
             episodes[column] = episode or _Episode(since, track)
         dismissed = {name for name, each in episodes.items() if self._is_dismissed(device, each)}
-        excused = {
+        suppressed = {
             name: each
             for name, each in episodes.items()
             if name in dismissed or self._is_harmless(device, each.track)
         }
-        youngest = min((each.track.span.rows for each in excused.values()), default=None)
+        youngest = min((each.track.span.rows for each in suppressed.values()), default=None)
         raised = []
         for column, episode in episodes.items():
             track = episode.track
@@ -185,16 +185,16 @@ class Excuses:
                 and is_ordinary
                 and (youngest or not is_unexpected(track.cause))
             ):
-                excused[column] = episode
-            elif column not in excused:
-                raised.append(Course(episode.since, tracks={column: track}))
-        excused |= {name: before.pop(name) for name in device.elsewhere & before.keys()}
+                suppressed[column] = episode
+            elif column not in suppressed:
+                raised.append(Fault(episode.since, tracks={column: track}))
+        suppressed |= {name: before.pop(name) for name in device.elsewhere & before.keys()}
         for ended in before.values():
             if ended.unfinished:
                 ended.unfinished[1].span = ended.track.span
                 self._finish(ended)
-        if excused:
-            self.episodes[device.name] = excused
+        if suppressed:
+            self.episodes[device.name] = suppressed
         # The detector has counted these as false alarms, but not those that it knows for harmless.
         counted = {
             name for name in dismissed if not self._is_harmless(device, episodes[name].track)
@@ -208,7 +208,7 @@ class Excuses:
         if episode.unfinished and (pattern := episode.unfinished[1]).unfinished:
             then, severity = pattern.unfinished
             span, grace = track.span, max(_LEAST_GRACE_ROWS, int(GRACE / device.period))
-            if not is_graver(at_once(track, device.counters), severity):
+            if not is_more_severe(at_once(track, device.counters), severity):
                 if track.rows < then.rows + grace:
                     return True
                 if span.has_rested or span.rows < grace:
@@ -239,8 +239,8 @@ def _has_moved(track: Track, upward: bool) -> bool:
     return bool(away) and (away > 0) == upward and (track.is_high == upward or track.is_outside)
 
 
-def patterns_of(course: Course) -> list[Pattern]:
+def patterns_of(fault: Fault) -> list[Pattern]:
     return [
         Pattern(column, track.kind == "stuck", deepcopy(track.span))
-        for column, track in course.tracks.items()
+        for column, track in fault.tracks.items()
     ]

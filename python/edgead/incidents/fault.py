@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import msgspec
 
 from edgead.data.results import CLEAR_AFTER, Cause, Value
-from edgead.incidents.trail import Trail
+from edgead.incidents.band import Band
 
 _MOST_STATES = 20
-_MOST_TRAILS = 6
+_MOST_BANDS = 6
 _LEAST_LEARNING_ROWS = 60
 _OUTSIDE = 0.1
 """An excess that noise alone does not give."""
@@ -51,7 +51,7 @@ def _is_well_off(cause: Cause) -> bool:
 class Span(msgspec.Struct):
     """The values that a sensor has taken, and for how many rows at a time.
 
-    One alarm may cover a fault that comes and goes. Each time that it comes is a bout.
+    One alarm may cover a fault that comes and goes. Each time that it comes is a burst.
     """
 
     low: float = math.inf
@@ -62,12 +62,12 @@ class Span(msgspec.Struct):
     """None is a missing reading."""
     rows: int = 0
     far_rows: int = 0
-    """Both of the latest bout."""
+    """Both of the latest burst."""
     most_rows: int = 0
     most_far_rows: int = 0
-    """Both of any bout."""
+    """Both of any burst."""
     calm: int = 0
-    """The latest readings in a row that were near their range, until they have ended a bout."""
+    """The latest readings in a row that were near their range, until they have ended a burst."""
 
     @property
     def has_rested(self) -> bool:
@@ -106,8 +106,8 @@ class Track(msgspec.Struct):
     span: Span = msgspec.field(default_factory=Span)
     start: float | None = None
     """The middle of the range that was expected at first."""
-    strayed: Cause | None = None
-    strayed_by: tuple[float, float] = (-1.0, 0.0)
+    worst_unexpected: Cause | None = None
+    worst_unexpected_by: tuple[float, float] = (-1.0, 0.0)
     """The worst of its readings that were not as expected."""
     stuck: Cause | None = None
     """The reading at which it first stuck, if it ever did."""
@@ -115,7 +115,7 @@ class Track(msgspec.Struct):
     outside_at: int | None = None
     """The last of those at which it was outside all that it had shown."""
     mean_offset: float = 0.0
-    furthest: float = 0.0
+    peak_offset: float = 0.0
     """The moving average of its offsets, and the furthest that this has gone."""
 
     @property
@@ -129,7 +129,11 @@ class Track(msgspec.Struct):
         if self.stuck:
             has_switched = isinstance(value, str) and value != self.stuck.observed
             return (self.kind == "stuck" and not has_switched) or self.is_outside
-        if self.strayed and (away := departure(self.cause)) and (most := departure(self.strayed)):
+        if (
+            self.worst_unexpected
+            and (away := departure(self.cause))
+            and (most := departure(self.worst_unexpected))
+        ):
             return away / most >= _ECHO or self.is_outside
         return is_unexpected(self.cause)
 
@@ -148,21 +152,26 @@ class Track(msgspec.Struct):
         if self.rows <= _LEAST_LEARNING_ROWS or self.kind == "stuck":
             return True
         is_outside = self.outside_at is not None and self.rows - self.outside_at < CLEAR_AFTER - 1
-        has_stayed = not self.stuck and self.mean_offset / (self.furthest or 1.0) >= _LASTING_SHARE
+        has_stayed = (
+            not self.stuck and self.mean_offset / (self.peak_offset or 1.0) >= _LASTING_SHARE
+        )
         return not (is_outside or has_stayed)
 
     def see(self, kind: str, cause: Cause, excess: float = 0.0) -> None:
         self.kind, self.cause, self.excess = kind, cause, excess
         self.stuck = self.stuck or (cause if kind == "stuck" else None)
-        if is_unexpected(cause) and (size := (excess, abs(departure(cause)))) > self.strayed_by:
-            self.strayed, self.strayed_by = cause, size
+        if (
+            is_unexpected(cause)
+            and (size := (excess, abs(departure(cause)))) > self.worst_unexpected_by
+        ):
+            self.worst_unexpected, self.worst_unexpected_by = cause, size
         self.rows += 1
         if self.is_outside:
             self.outside_at = self.rows
         self.span.add(cause, self.is_far)
         if (middle := offset(cause)) is not None:
             self.mean_offset += _OFFSET_PACE * (middle - self.mean_offset)
-            self.furthest = max(self.furthest, self.mean_offset, key=abs)
+            self.peak_offset = max(self.peak_offset, self.mean_offset, key=abs)
         if (away := departure(cause)) and self.start is None:
             self.start = sum(map(float, cause.expected)) / 2
         if (rank := (excess, abs(away), is_unexpected(cause))) > self.worst_by:
@@ -170,7 +179,7 @@ class Track(msgspec.Struct):
             self.is_high = away > 0 if away else None
 
 
-class Course(msgspec.Struct):
+class Fault(msgspec.Struct):
     """It goes on when an incident is superseded. Times are those of the readings."""
 
     since: float | None = None
@@ -184,7 +193,7 @@ class Course(msgspec.Struct):
     """The id under which it was first raised."""
     limit: str = ""
     """Which `[[alarm]]` raised it."""
-    trails: dict[str, Trail] = {}
+    bands: dict[str, Band] = {}
     """Of its first sensors."""
     ended: float | None = None
     """The place of the row that followed the last wrong one. An alarm outlasts its fault."""
@@ -202,12 +211,12 @@ class Course(msgspec.Struct):
         """Keep the latest row, whose place is its time or, without a clock, its number."""
         tracks = {column: self.tracks[column] for column in columns}
         for column, track in tracks.items():
-            if column not in self.trails and len(self.trails) < _MOST_TRAILS:
-                self.trails[column] = Trail()
-            if trail := self.trails.get(column):
-                trail.add(place, track.cause)
+            if column not in self.bands and len(self.bands) < _MOST_BANDS:
+                self.bands[column] = Band()
+            if band := self.bands.get(column):
+                band.add(place, track.cause)
         # Some faults show in no single reading, and then only the score tells.
-        has_shown = any(track.strayed for track in self.tracks.values())
+        has_shown = any(track.worst_unexpected for track in self.tracks.values())
         if any(track.is_wrong for track in tracks.values()) or (is_flagged and not has_shown):
             self.ended = None
         elif self.ended is None:

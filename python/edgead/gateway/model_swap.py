@@ -16,10 +16,10 @@ from edgead.gateway.site import Site
 def follow_models(site: Site, asked: bool) -> None:
     """Change to each feed's new model, as soon as it can score the devices that are reporting."""
     for feed in site.feeds:
-        feed.look_for_successor(asked)
-        if model := feed.successor:
+        feed.look_for_new_model(asked)
+        if model := feed.new_model:
             own = [each for each in site.devices.values() if each.feed is feed]
-            if not feed.is_successor_promoted and (why := _objection(model, own)):
+            if not feed.is_new_model_promoted and (why := _objection(model, own)):
                 feed.refuse(why)
             else:
                 _take_over(site, feed, model, own)
@@ -29,7 +29,7 @@ def follow_models(site: Site, asked: bool) -> None:
 
 
 def _objection(model: Model, devices: list[Device]) -> str | None:
-    scored = [each for each in devices if each.lane and not each.is_self_taught]
+    scored = [each for each in devices if each.lane and not each.is_learned_locally]
     for device in [each for each in scored if each.established and not each.silence] or scored:
         if device.group_in(model) is None:
             return f"it cannot score {device.name}, which sends {listing(device.inputs)}"
@@ -46,13 +46,13 @@ def _take_over(site: Site, feed: Feed, model: Model, devices: list[Device]) -> N
 
 def _move(site: Site, feed: Feed, devices: list[Device]) -> None:
     for device in devices:
-        name, former, heir = device.name, device.lane, _heir(device)
-        if device.is_self_taught and heir is None:
+        name, former, new_lane = device.name, device.lane, _new_lane(device)
+        if device.is_learned_locally and new_lane is None:
             site.learning.leaving.discard(name)
             continue
-        is_inherited = former and heir and heir.inherit(name, former)
+        is_inherited = former and new_lane and new_lane.inherit(name, former)
         if former and not is_inherited and _must_stay(site, device):
-            if device.is_self_taught:
+            if device.is_learned_locally:
                 site.learning.leaving.add(name)
             else:
                 feed.former_lanes[name] = former
@@ -62,32 +62,32 @@ def _move(site: Site, feed: Feed, devices: list[Device]) -> None:
         feed.former_lanes.pop(name, None)
         site.learning.leaving.discard(name)
         group = device.group_in(feed.model)
-        if former and not device.is_self_taught:
+        if former and not device.is_learned_locally:
             former.forget(name)
         if device.learners or device.resting:
-            site.learning.arrange(device, heir.detector.schema if heir else None)
+            site.learning.arrange(device, new_lane.detector.schema if new_lane else None)
             site.changed.add(name)
         device.assign(group)
-        if heir and feed.learns:
+        if new_lane and feed.learns:
             site.learning.see_fields(device, device.fields)
         elif feed.learns:
             device.fields = frozenset()
-    site.lookout.follow_model(site.devices.values())
+    site.diagnostics.follow_model(site.devices.values())
 
 
-def _heir(device: Device) -> Lane | None:
+def _new_lane(device: Device) -> Lane | None:
     model = device.feed.model
     return None if (group := device.group_in(model)) is None else model.lanes[group]
 
 
 def _must_stay(site: Site, device: Device) -> bool:
     """Whether it has an open incident about a column that would be learned anew."""
-    heir, feed = _heir(device), device.feed
-    if feed.model.kind != "stream" or not (heir or feed.learns):
+    new_lane, feed = _new_lane(device), device.feed
+    if feed.model.kind != "stream" or not (new_lane or feed.learns):
         return False
     return any(
-        heir is None or heir.detector.schema.position(column) is not None
-        for incident in site.book.open.get(device.name, ())
+        new_lane is None or new_lane.detector.schema.position(column) is not None
+        for incident in site.tracker.open.get(device.name, ())
         if incident.raised.kind != "limit"
         for column in incident.columns or [cause.column for cause in incident.raised.causes[:1]]
     )

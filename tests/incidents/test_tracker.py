@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from edgead.data.results import READY, WARMING, Alarm, Condition, Results
-from edgead.incidents.book import CLEAR_AFTER, JOIN_WITHIN, Book
 from edgead.incidents.register import Watched
+from edgead.incidents.tracker import CLEAR_AFTER, JOIN_WITHIN, Tracker
 
 
 def results(scores, devices=None, drifting=None, status=READY):
@@ -32,13 +32,13 @@ def results(scores, devices=None, drifting=None, status=READY):
 
 
 def new_book(incidents=()):
-    return Book("hall", {name: Watched(name) for name in "ab"}, incidents)
+    return Tracker("hall", {name: Watched(name) for name in "ab"}, incidents)
 
 
-def alerts_of(batch, book=None):
-    book = book or new_book()
-    book.take(batch)
-    return [event.alert for event in book.drain()]
+def alerts_of(batch, tracker=None):
+    tracker = tracker or new_book()
+    tracker.take(batch)
+    return [event.alert for event in tracker.drain()]
 
 
 def story(alerts):
@@ -53,9 +53,9 @@ def test_a_wavering_score_is_one_incident():
 
 
 def test_rows_without_a_score_clear_nothing():
-    book = new_book()
-    assert story(alerts_of(results([2, *[math.nan] * 50]), book)) == [("raised", 0)]
-    assert [incident.raised.kind for incident in book.open["a"]] == ["anomaly"]
+    tracker = new_book()
+    assert story(alerts_of(results([2, *[math.nan] * 50]), tracker)) == [("raised", 0)]
+    assert [incident.raised.kind for incident in tracker.open["a"]] == ["anomaly"]
 
 
 def test_sensors_that_drift_together_share_an_incident_and_a_later_one_has_its_own():
@@ -80,18 +80,18 @@ def test_an_event_stays_as_it_was_whatever_becomes_of_its_incident():
 
 def test_a_resumed_drift_is_cleared_only_by_a_detector_that_is_ready():
     alerts_of(results([0], drifting=["x"]), before := new_book())
-    book = new_book(before.open["a"])
-    assert not alerts_of(results([math.nan] * 5, status=WARMING), book)
-    assert story(alerts_of(results([0.1]), book)) == [("cleared", 5)]
+    tracker = new_book(before.open["a"])
+    assert not alerts_of(results([math.nan] * 5, status=WARMING), tracker)
+    assert story(alerts_of(results([0.1]), tracker)) == [("cleared", 5)]
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 100])
 def test_batches_and_neighbours_make_no_difference(size):
     random = np.random.default_rng(size)
     scores = random.choice([0.1, 0.9, 2.0, math.nan], 2000, p=[0.88, 0.04, 0.04, 0.04])
-    whole, book = results(scores, random.choice(["a", "b"], len(scores)).tolist()), new_book()
+    whole, tracker = results(scores, random.choice(["a", "b"], len(scores)).tolist()), new_book()
     parts = (whole[start : start + size] for start in range(0, len(whole), size))
-    in_parts = [alert for part in parts for alert in alerts_of(part, book)]
+    in_parts = [alert for part in parts for alert in alerts_of(part, tracker)]
     for device in "ab":
         alone = alerts_of(whole.take(np.flatnonzero([each == device for each in whole.devices])))
         assert story(alert for alert in in_parts if alert.device == device) == story(alone)

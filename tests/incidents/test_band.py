@@ -5,30 +5,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgead.data.results import Cause
-from edgead.incidents.course import Course
-from edgead.incidents.trail import MOST_POINTS, Trail
+from edgead.incidents.band import MOST_POINTS, Band
+from edgead.incidents.fault import Fault
 
 
 @given(st.integers(1, 5000), st.integers(0, 99))
-def test_a_trail_keeps_true_points_in_order_and_among_them_the_worst(rows, seed):
-    values, trail = np.random.default_rng(seed).normal(size=rows), Trail()
+def test_a_band_keeps_true_points_in_order_and_among_them_the_worst(rows, seed):
+    values, band = np.random.default_rng(seed).normal(size=rows), Band()
     for place, value in enumerate(values.tolist()):
-        trail.add(place, Cause("flow", value, [0.0, 0.0], 1.0))
-    places, kept, *_ = trail.read().T
+        band.add(place, Cause("flow", value, [0.0, 0.0], 1.0))
+    places, kept, *_ = band.read().T
     assert min(rows, MOST_POINTS / 2) <= len(places) <= MOST_POINTS
     assert (kept == values[places.astype(int)]).all()
     assert abs(kept).max() == abs(values).max()
-    assert all(0 < step < 2 * trail.stride for step in np.diff(places))
+    assert all(0 < step < 2 * band.stride for step in np.diff(places))
 
 
 def test_a_fault_ends_after_its_last_wrong_reading_and_is_stored_with_its_trail():
-    course = Course()
+    fault = Fault()
     for place, value in enumerate([9.0, 1.0, 9.0, 1.0, 1.0]):
-        course.see("anomaly", Cause("flow", value, [0.0, 2.0], 1.0))
-        course.note(place, ["flow"], is_flagged=True)
-    stored = msgspec.json.decode(msgspec.json.encode(course), type=Course)
-    assert (stored.ended, stored.tracks["flow"].strayed.observed) == (3, 9)
-    assert stored.trails["flow"].read()[:, 1].tolist() == [9, 1, 9, 1, 1]
+        fault.see("anomaly", Cause("flow", value, [0.0, 2.0], 1.0))
+        fault.note(place, ["flow"], is_flagged=True)
+    stored = msgspec.json.decode(msgspec.json.encode(fault), type=Fault)
+    assert (stored.ended, stored.tracks["flow"].worst_unexpected.observed) == (3, 9)
+    assert stored.bands["flow"].read()[:, 1].tolist() == [9, 1, 9, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -42,8 +42,8 @@ def test_a_fault_ends_after_its_last_wrong_reading_and_is_stored_with_its_trail(
     ],
 )
 def test_what_follows_a_fault_in_its_alarm_is_no_part_of_it(kind, readings):
-    course = Course()
+    fault = Fault()
     for place, reading in enumerate(readings):
-        course.see(kind, Cause("load", *reading, 1.0))
-        course.note(place, ["load"], is_flagged=True)
-    assert course.ended == 2
+        fault.see(kind, Cause("load", *reading, 1.0))
+        fault.note(place, ["load"], is_flagged=True)
+    assert fault.ended == 2

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from edgead.detect.base import Detector
 from edgead.gateway.devices import Device
 from edgead.incidents.alerts import ROW_KINDS
-from edgead.incidents.book import Book
-from edgead.incidents.excuses import Verdict
 from edgead.incidents.register import Event
+from edgead.incidents.suppression import Verdict
+from edgead.incidents.tracker import Tracker
 from edgead.storage.store import Store
 from edgead.storage.tables import StoredOnset
 
@@ -29,10 +29,10 @@ class _Onset(NamedTuple):
     size: int
 
 
-class Hindsight:
-    def __init__(self, store: Store, book: Book, devices: Mapping[str, Device]) -> None:
+class Unlearning:
+    def __init__(self, store: Store, tracker: Tracker, devices: Mapping[str, Device]) -> None:
         self._store = store
-        self._book = book
+        self._book = tracker
         self._devices = devices
         stored = {
             e.id: _Onset(e.raised_at, e.device, len(e.detector)) for e in store.read(StoredOnset)
@@ -50,22 +50,22 @@ class Hindsight:
                 continue
             if alert.columns[0] not in detector.columns:  # a field that came later
                 continue
-            if self._book.excuses.reopen(alert, event.course):
+            if self._book.suppression.reopen(alert, event.fault):
                 detector.discount(name, incidents=1)
             else:
                 self._keep(StoredOnset(alert.id, name, event.at, detector.snapshot(name)))
 
-    def brief(self) -> None:
+    def mark_sensors(self) -> None:
         """Tell the detectors what has been said of their alarms. Call it before they score."""
-        excuses = self._book.excuses
-        faulty, harmless = self._book.confirmed_sensors(), excuses.passing_sensors()
+        suppression = self._book.suppression
+        faulty, harmless = self._book.confirmed_sensors(), suppression.passing_sensors()
         before, self._kept_out = self._kept_out, {*faulty, *harmless}
         for name in before | self._kept_out:
             for _, detector in self._devices[name].lanes if name in self._devices else ():
                 own = ({*each.get(name, ())} & {*detector.columns} for each in (faulty, harmless))
                 detector.keep_out(name, *own)
-        while excuses.spared:
-            self.discount(*excuses.spared.popitem())
+        while suppression.spared:
+            self.discount(*suppression.spared.popitem())
 
     def discount(self, name: str, incidents: int) -> None:
         if detector := self._detector(name):
@@ -84,7 +84,7 @@ class Hindsight:
         if learned:
             verdict.reopens = (self._devices[name].rows + _REOPENS_WITHIN, learned)
             for incident in self._book.open.get(name, ()):
-                self._book.excuses.reopen(incident.raised, incident.course)
+                self._book.suppression.reopen(incident.raised, incident.fault)
 
     def forget(self, name: str) -> None:
         """There is no going back behind this moment."""

@@ -14,40 +14,40 @@ from edgead.data.text import duration, format_time
 from edgead.gateway.devices import Device
 from edgead.gateway.notices import Notices
 
-_MOST_STRANGERS = 1000
+_MOST_UNSCORED = 1000
 _MOST_FIELDS = 4096
 _OWN_CLOCK = ""
 
 
-class Lookout:
+class Diagnostics:
     def __init__(self, notices: Notices) -> None:
         self.notices = notices
         self.skew = Skew()
-        self._strangers: OrderedDict[str, set[int]] = OrderedDict()
+        self._unscored: OrderedDict[str, set[int]] = OrderedDict()
 
-    def turned_away(self, reading: Reading, words: str) -> None:
+    def note_unscored(self, reading: Reading, words: str) -> None:
         """Told of once it repeats itself. Till then it may be sending in pieces, or be made up."""
         name, shape = reading.device, hash(min(reading.values))
-        shapes = self._strangers.setdefault(name, set())
+        shapes = self._unscored.setdefault(name, set())
         if shape in shapes:
             self.notices.tell("unscored_device", [name], name, f"{name} {words}")
         elif len(shapes) < _MOST_FIELDS and not reading.retained:
             shapes.add(shape)
-        if len(self._strangers) > _MOST_STRANGERS:
-            self._strangers.popitem(last=False)
+        if len(self._unscored) > _MOST_UNSCORED:
+            self._unscored.popitem(last=False)
 
-    def turned_down(self, name: str, words: str) -> None:
+    def note_unlearnable(self, name: str, words: str) -> None:
         self.notices.tell("unscored_device", [name], name, f"{name} is {words}")
 
-    def admitted(self, name: str) -> None:
-        self._strangers.pop(name, None)
+    def note_scored(self, name: str) -> None:
+        self._unscored.pop(name, None)
         self.notices.end("unscored_device", name)
 
     def see_fields(self, device: Device, names: Iterable[str]) -> None:
         """A field is told of once for its feed, however many devices bring it."""
         new = frozenset(names)
         device.fields = _shared(new | device.fields if len(device.fields) < _MOST_FIELDS else new)
-        if device.lane is None or device.is_self_taught:
+        if device.lane is None or device.is_learned_locally:
             return
         known = {fold(column.name) for column in device.lane.detector.schema.columns}
         told, feed = self.notices.current["new_field"], device.feed.name
@@ -63,7 +63,7 @@ class Lookout:
             summary += learned if device.feed.learns else unwatched
             self.notices.tell("new_field", list(untold), device.name, summary)
 
-    def passed_over(self, name: str, fields: list[str]) -> None:
+    def note_too_many_fields(self, name: str, fields: list[str]) -> None:
         summary = f"{name} has brought too many new fields to learn {listing(fields)}; retrain"
         self.notices.tell("new_field", [f"{name} has too many"], name, summary)
 
@@ -91,12 +91,12 @@ class Lookout:
 
     def review_clocks(self, now: float) -> list[str]:
         """Returns the devices whose clocks were believed, and no longer are."""
-        doubted, skew, notices = self.skew.review(now), self.skew, self.notices
+        distrusted, skew, notices = self.skew.review(now), self.skew, self.notices
         wrong = {*skew.wrong, *[_OWN_CLOCK] * bool(skew.behind)}
         judged = (
             each
             for each in notices.told("wrong_clock")
-            if (skew.is_vouched_for if each == _OWN_CLOCK else skew.has_voted(each))
+            if (skew.is_confirmed if each == _OWN_CLOCK else skew.has_voted(each))
         )
         for subject in {*notices.current["wrong_clock"], *judged} - wrong:
             notices.end("wrong_clock", subject)
@@ -112,7 +112,7 @@ class Lookout:
             if now + skew.behind + lead < EARLIEST:
                 state = "was never set, so its readings are timed by their arrival"
             notices.tell("wrong_clock", [name], name, f"the clock of {name} {state}")
-        return doubted
+        return distrusted
 
 
 def _relation(lead: float) -> str:

@@ -1,4 +1,4 @@
-"""The incident book: results and the time go in, and events come out.
+"""The incident tracker: results and the time go in, and events come out.
 
 An incident belongs to a fault. It is raised when a detector's alarm on a sensor begins, and lasts
 until none of its sensors has one. Alarms that begin within JOIN_WITHIN rows of the raising join;
@@ -24,13 +24,13 @@ from edgead.data.results import (
 from edgead.data.rows import DEFAULT_DEVICE
 from edgead.explain.words import value_text
 from edgead.incidents.alerts import ROW_KINDS, Kind, Reason
-from edgead.incidents.course import Course, Track
-from edgead.incidents.excuses import Excuses, Verdict
+from edgead.incidents.fault import Fault, Track
 from edgead.incidents.limits import Limits
 from edgead.incidents.register import Event, Incident, Register, Watched
 from edgead.incidents.rules import Rules
-from edgead.incidents.severity import UNSEEN_STATE, is_graver, weigh
+from edgead.incidents.severity import UNSEEN_STATE, is_more_severe, weigh
 from edgead.incidents.silence import Silence
+from edgead.incidents.suppression import Suppression, Verdict
 from edgead.incidents.wording import of_some, tell
 
 CLEAR_BELOW = 0.8
@@ -81,17 +81,17 @@ class _Row:
         result.device, result.row = self.device.name, self.device.rows
         return result
 
-    def about(self, course: Course, columns: list[str]) -> Result:
+    def about(self, fault: Fault, columns: list[str]) -> Result:
         """The result, less what the device's other incidents account for."""
         result, others = self.result(), self.alarms.keys() - set(columns)
         bystanders = [cause for cause in result.causes if cause.column not in self.alarms]
         result.violations = [v for v in result.violations if others.isdisjoint(v.columns)]
-        result.summary = tell(course, columns, result, is_alone=not others)
-        result.causes = [*(course.tracks[column].cause for column in columns), *bystanders]
+        result.summary = tell(fault, columns, result, is_alone=not others)
+        result.causes = [*(fault.tracks[column].cause for column in columns), *bystanders]
         return result
 
 
-class Book:
+class Tracker:
     """The incidents of `devices`, which the caller keeps. `incidents` were open before."""
 
     def __init__(
@@ -108,7 +108,7 @@ class Book:
         self.moved = self._register.moved
         self.silence = Silence(self._register)
         self.limits = Limits(self._register, rules.alarms, most_devices)
-        self.excuses = Excuses(rules)
+        self.suppression = Suppression(rules)
         self.is_muted: Callable[[str, Collection[str]], bool] = lambda _device, _columns: False
         """Muted sensors share no incident with others, and theirs are not superseded."""
 
@@ -157,10 +157,10 @@ class Book:
     def confirmed_sensors(self) -> dict[str, list[str]]:
         """By device, the sensors of the open incidents that a person has confirmed."""
         found: dict[str, list[str]] = {}
-        for origin, verdict in self.excuses.verdicts.items():
+        for origin, verdict in self.suppression.verdicts.items():
             if verdict.word == "confirm":
                 for incident in self.open.get(verdict.device, ()):
-                    if incident.course.origin == origin:
+                    if incident.fault.origin == origin:
                         found.setdefault(verdict.device, []).extend(incident.columns)
         return found
 
@@ -169,10 +169,10 @@ class Book:
         for pattern in verdict.patterns:
             if incident and pattern.column in incident.columns:  # the rest of it belongs to it
                 pattern.unfinished = (
-                    incident.course.tracks[pattern.column],
+                    incident.fault.tracks[pattern.column],
                     incident.raised.severity,
                 )
-        self.excuses.add(verdict)
+        self.suppression.add(verdict)
         if incident:
             self._register.clear(incident, "dismissed", "dismissed: this is normal")
 
@@ -200,18 +200,23 @@ class Book:
         for incident in [*self._scored(name), *self._register.find(name, "limit")]:
             self._register.clear(incident, reason, why)
         self.limits.forget(name)
-        self.excuses.end_episodes(name)
+        self.suppression.end_episodes(name)
 
     def _follow(self, results: Results, part: Watched | None = None) -> Iterator[Watched]:
         """Yields each row's device just before the row counts."""
         arrays = (results.scores.tolist(), results.statuses.tolist(), results.alarms.tolist())
-        excused = self.excuses.episodes
+        suppressed = self.suppression.episodes
         for at, (name, score, status, alarms) in enumerate(
             zip(results.devices, *arrays, strict=True)
         ):
             yield (device := part or self._devices[DEFAULT_DEVICE if name is None else name])
             device.status = status
-            if alarms or score >= THRESHOLD or device.name in self.open or device.name in excused:
+            if (
+                alarms
+                or score >= THRESHOLD
+                or device.name in self.open
+                or device.name in suppressed
+            ):
                 self._step(_Row(device, results, at, alarms), keeps_alarms=alarms is not None)
             device.rows += 1
 
@@ -219,14 +224,14 @@ class Book:
         name, new = row.device.name, dict(row.alarms)
         own = (each for each in self._scored(name) if row.device.elsewhere.isdisjoint(each.columns))
         going_on = [each for each in own if self._goes_on(each, row, new)]
-        if new or name in self.excuses.episodes:
-            onsets = self.excuses.sift(row.device, map(row.onset, new), row.time)
+        if new or name in self.suppression.episodes:
+            onsets = self.suppression.sift(row.device, map(row.onset, new), row.time)
             for is_muted in (False, True) if onsets else ():
                 alike = [each for each in onsets if self.is_muted(name, each.tracks) == is_muted]
                 peers = [each for each in going_on if self.is_muted(name, each.columns) == is_muted]
                 self._admit(row, alike, peers[-1] if peers else None)
         elif not (keeps_alarms or going_on) and row.score >= THRESHOLD:
-            self._register.add("anomaly", "warning", row.result(), Course(row.time, row.time))
+            self._register.add("anomaly", "warning", row.result(), Fault(row.time, row.time))
         for incident in going_on:
             self._keep_current(incident, row)
 
@@ -236,7 +241,7 @@ class Book:
         if incident.columns:
             kept = [column for column in incident.columns if new.pop(column, None)]
             for column in kept:
-                incident.course.see(*row.reading(column))
+                incident.fault.see(*row.reading(column))
             # A device that warms up anew may not have found its fault again yet.
             has_ended = not kept and row.device.status != WARMING
             incident.columns = kept or incident.columns
@@ -252,38 +257,38 @@ class Book:
             self._register.clear(incident, reason, words, row.result())
         return not has_ended
 
-    def _admit(self, row: _Row, onsets: list[Course], latest: Incident | None) -> None:
+    def _admit(self, row: _Row, onsets: list[Fault], latest: Incident | None) -> None:
         """The worst alarm comes first, and gives a new incident its kind and its words."""
         tracks = {column: track for each in onsets for column, track in each.tracks.items()}
         if latest and (latest.rows <= JOIN_WITHIN or not latest.columns):
             for column, track in tracks.items():
-                if latest.course.tracks.setdefault(column, track) is not track:  # it has relapsed
-                    latest.course.see(*row.reading(column))
+                if latest.fault.tracks.setdefault(column, track) is not track:  # it has relapsed
+                    latest.fault.see(*row.reading(column))
             latest.columns += tracks
         elif columns := list(tracks):
             since = min((each.since for each in onsets if each.since is not None), default=None)
-            course, kind = Course(since, row.time, tracks), row.alarms[columns[0]].kind
-            course.note(row.place, columns, is_flagged=True)
-            severity = weigh(course, columns, 0.0, row.device.counters)
-            self._register.add(kind, severity, row.about(course, columns), course, columns)
+            fault, kind = Fault(since, row.time, tracks), row.alarms[columns[0]].kind
+            fault.note(row.place, columns, is_flagged=True)
+            severity = weigh(fault, columns, 0.0, row.device.counters)
+            self._register.add(kind, severity, row.about(fault, columns), fault, columns)
 
     def _keep_current(self, incident: Incident, row: _Row) -> None:
-        course, name = incident.course, row.device.name
-        seconds, course.time = row.seconds_since(course.time), row.time
+        fault, name = incident.fault, row.device.name
+        seconds, fault.time = row.seconds_since(fault.time), row.time
         if not (columns := [column for column in incident.columns if column in row.alarms]):
             return
         self.moved.add(name)
-        course.note(row.place, columns, row.score >= THRESHOLD)
-        severity = weigh(course, columns, seconds, row.device.counters)
-        if is_graver(severity, incident.raised.severity) and not self.is_muted(name, columns):
-            incident.columns = sorted(columns, key=lambda column: -course.tracks[column].excess)
-            self._register.supersede(incident, severity, row.about(course, incident.columns))
+        fault.note(row.place, columns, row.score >= THRESHOLD)
+        severity = weigh(fault, columns, seconds, row.device.counters)
+        if is_more_severe(severity, incident.raised.severity) and not self.is_muted(name, columns):
+            incident.columns = sorted(columns, key=lambda column: -fault.tracks[column].excess)
+            self._register.supersede(incident, severity, row.about(fault, incident.columns))
 
 
 def _ending(incident: Incident) -> tuple[Reason, str]:
     """The sensor that led it may have been learned while others were still alarmed."""
     for column in [*incident.raised.columns[:1], *incident.columns]:
-        if (track := incident.course.tracks.get(column)) and not track.is_back:
+        if (track := incident.fault.tracks.get(column)) and not track.is_back:
             value = value_text(track.cause.observed)
             return "learned", f"{column} has stayed at about {value}, which is now taken as usual"
     return "recovered", _RECOVERED[incident.raised.kind]
