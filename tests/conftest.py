@@ -15,7 +15,12 @@ os.environ["TZ"] = "UTC"  # the zone that training takes for the site's
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.brokers", "tests.support.browser", "tests.support.models"]
+pytest_plugins = [
+    "tests.support.brokers",
+    "tests.support.browser",
+    "tests.support.models",
+    "tests.support.notifications",
+]
 
 
 @pytest.fixture(autouse=True)
