@@ -11,7 +11,7 @@ from edgead.detect.stream.scorer.state import THRESHOLD
 from edgead.gateway import unlearning
 from edgead.gateway.feedback import judge, undo
 from edgead.incidents.rules import Direction
-from edgead.storage.tables import StoredOnset
+from edgead.storage.tables import StoredSnapshot
 from edgead.web.scene import Scene
 from edgead_export import fit_stream
 from tests.support.freezer import DAY, HOUR, add, defrost, freezer, freezer_model, thaw
@@ -101,6 +101,30 @@ def test_a_fault_that_was_learned_is_raised_again_if_confirmed_in_time(watch, da
     assert [item.card.id for item in (*scene.open, *scene.past)].count(raised.id) == 1
 
 
+@pytest.mark.parametrize("hours", [0, 12])
+def test_undoing_a_confirmation_brings_back_what_was_unlearned(watch, hours):
+    gateway, table, undone = watch(), warm_room(30), 15 * DAY + hours * HOUR
+    raised, learned, *_ = gateway.play(table[: 15 * DAY])
+    assert learned.reason == "learned"
+    judge(gateway.site, "confirm", raised.id)
+    again = gateway.play(table[15 * DAY : undone])
+    gateway.restart()
+    assert undo(gateway.site, "confirm", raised.id)
+    ended = gateway.play(table[undone : undone + 6 * HOUR])
+    assert [each.event for each in again + ended] == ["raised", "cleared"] * bool(hours)
+    assert gateway.play(table[undone + 6 * HOUR : 27 * DAY]) == []
+
+
+def test_undoing_one_confirmation_brings_no_other_confirmed_fault_back(watch):
+    gateway, table = watch(), add(warm_room(30), "current", DAY // 2, [3] * 3)
+    spike, _, warm, *_ = gateway.play(table[: 7 * DAY])
+    for alert in (spike, warm):
+        judge(gateway.site, "confirm", alert.id)
+    undo(gateway.site, "confirm", spike.id)
+    gateway.play(table[7 * DAY : 27 * DAY])
+    assert [each.raised.columns[0] for each in gateway.site.tracker.open["f"]] == ["room"]
+
+
 @pytest.mark.parametrize("word", [None, "confirm", "dismiss", "rising"])
 def test_what_a_person_has_explained_does_not_raise_the_threshold(watch, word):
     table = freezer(12 * DAY)
@@ -186,8 +210,8 @@ def test_the_copies_to_go_back_to_are_bounded(watch, monkeypatch):
     for day in range(1, 13):
         add(table, "room", day * DAY, [9] * 3)
     store, ids = gateway.plant.gateway._store, [a.id for a in gateway.play(table[: 12 * DAY])[::2]]
-    kept = list(store.read(StoredOnset))
+    kept = list(store.read(StoredSnapshot))
     assert {each.id for each in kept} == set(ids[-8:])
     monkeypatch.setattr(unlearning, "MOST_BYTES", 2.5 * len(kept[0].detector))
     gateway.play(table[12 * DAY :])
-    assert len(list(store.read(StoredOnset))) == 2
+    assert len(list(store.read(StoredSnapshot))) == 2

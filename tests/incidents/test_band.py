@@ -21,7 +21,7 @@ def test_a_band_keeps_true_points_in_order_and_among_them_the_worst(rows, seed):
     assert all(0 < step < 2 * band.stride for step in np.diff(places))
 
 
-def test_a_fault_ends_after_its_last_wrong_reading_and_is_stored_with_its_trail():
+def test_a_fault_ends_after_its_last_wrong_reading_and_is_stored_with_its_band():
     fault = Fault()
     for place, value in enumerate([9.0, 1.0, 9.0, 1.0, 1.0]):
         fault.see("anomaly", Cause("flow", value, [0.0, 2.0], 1.0))

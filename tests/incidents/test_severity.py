@@ -191,7 +191,7 @@ def test_one_that_never_finishes_is_normal_only_at_the_level_that_was_dismissed(
 
 
 @pytest.mark.parametrize(("other", "rows"), [(-16.5, []), (-10, [1])])
-def test_a_second_sensor_is_excused_with_a_dismissed_one_only_within_its_range(other, rows):
+def test_a_second_sensor_is_suppressed_with_a_dismissed_one_only_within_its_range(other, rows):
     (sensor := Sensor()).play(DEFROST)
     sensor.dismiss()
     told = sensor.play(DEFROST, u=[None, other, other, -18, -18, -18, -18, -18])

@@ -31,12 +31,12 @@ def results(scores, devices=None, drifting=None, status=READY):
     )
 
 
-def new_book(incidents=()):
+def new_tracker(incidents=()):
     return Tracker("hall", {name: Watched(name) for name in "ab"}, incidents)
 
 
 def alerts_of(batch, tracker=None):
-    tracker = tracker or new_book()
+    tracker = tracker or new_tracker()
     tracker.take(batch)
     return [event.alert for event in tracker.drain()]
 
@@ -53,7 +53,7 @@ def test_a_wavering_score_is_one_incident():
 
 
 def test_rows_without_a_score_clear_nothing():
-    tracker = new_book()
+    tracker = new_tracker()
     assert story(alerts_of(results([2, *[math.nan] * 50]), tracker)) == [("raised", 0)]
     assert [incident.raised.kind for incident in tracker.open["a"]] == ["anomaly"]
 
@@ -79,8 +79,8 @@ def test_an_event_stays_as_it_was_whatever_becomes_of_its_incident():
 
 
 def test_a_resumed_drift_is_cleared_only_by_a_detector_that_is_ready():
-    alerts_of(results([0], drifting=["x"]), before := new_book())
-    tracker = new_book(before.open["a"])
+    alerts_of(results([0], drifting=["x"]), before := new_tracker())
+    tracker = new_tracker(before.open["a"])
     assert not alerts_of(results([math.nan] * 5, status=WARMING), tracker)
     assert story(alerts_of(results([0.1]), tracker)) == [("cleared", 5)]
 
@@ -89,7 +89,7 @@ def test_a_resumed_drift_is_cleared_only_by_a_detector_that_is_ready():
 def test_batches_and_neighbours_make_no_difference(size):
     random = np.random.default_rng(size)
     scores = random.choice([0.1, 0.9, 2.0, math.nan], 2000, p=[0.88, 0.04, 0.04, 0.04])
-    whole, tracker = results(scores, random.choice(["a", "b"], len(scores)).tolist()), new_book()
+    whole, tracker = results(scores, random.choice(["a", "b"], len(scores)).tolist()), new_tracker()
     parts = (whole[start : start + size] for start in range(0, len(whole), size))
     in_parts = [alert for part in parts for alert in alerts_of(part, tracker)]
     for device in "ab":

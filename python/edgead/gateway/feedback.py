@@ -63,7 +63,7 @@ def _unlearn(site: Site, verdict: Verdict, raised: Alert) -> None:
     ):
         return
     was_learned = ended and ended.cleared and ended.cleared.reason == "learned"
-    site.unlearning.unlearn(verdict, raised.columns if was_learned else [])
+    site.unlearning.unlearn(verdict, raised.columns if was_learned else [], site.now)
     site.unlearning.discount(verdict.device, 1)
     verdict.is_discounted = True
     site.changed.add(verdict.device)
@@ -72,6 +72,7 @@ def _unlearn(site: Site, verdict: Verdict, raised: Alert) -> None:
 def _take_back(site: Site, origin: str) -> None:
     if verdict := site.tracker.suppression.verdicts.get(origin):
         site.tracker.suppression.remove(origin)
+        site.unlearning.restore(verdict, site.now)
         site.unlearning.discount(verdict.device, -verdict.is_discounted)
         site.changed.add(verdict.device)
 

@@ -33,6 +33,7 @@ from edgead.gateway.site import Site
 from edgead.gateway.unlearning import Unlearning
 from edgead.gateway.view import GatewayView, Progress
 from edgead.incidents.alerts import VERSION
+from edgead.incidents.rules import Rules
 from edgead.incidents.silence import SWEEP_EVERY
 from edgead.mqtt.client import Message
 from edgead.mqtt.connection import BATCH_BYTES, Connection
@@ -45,7 +46,7 @@ from edgead.storage.locate import leave_link
 from edgead.storage.outbox import Outbox
 from edgead.storage.page_link import leave_page_link
 from edgead.storage.store import Store
-from edgead.storage.tables import StoredIdentity
+from edgead.storage.tables import StoredIdentity, StoredRules
 from edgead.web.server import parse_address, serve
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,7 @@ class Gateway:
             resources.callback(store.close)
             for feed in feeds:
                 feed.shelve()
+            store.put(StoredRules("gateway", Rules(alarms=config.alarms, sensors=config.sensors)))
             identity = next(iter([*store.read(StoredIdentity)]), None)
             label = label_of(config.broker, config.filters)
             if not (config.state or config.name):

@@ -1,9 +1,11 @@
-"""Brings a person's word on an incident to the device's detector.
+"""Brings dismissals and confirmations to the device's detector.
 
-A fault is confirmed hours or days after it began, when a mild one has been partly learned. So what
-a device knew at the raising of each incident is kept for a while, and can be gone back to.
+A fault is confirmed hours or days after it began, when a mild one has been partly learned. So a
+snapshot of the device is kept from the raising of each incident, to roll back to, and one from each
+confirmation, to undo that.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -14,17 +16,19 @@ from edgead.incidents.register import Event
 from edgead.incidents.suppression import Verdict
 from edgead.incidents.tracker import Tracker
 from edgead.storage.store import Store
-from edgead.storage.tables import StoredOnset
+from edgead.storage.tables import StoredSnapshot
 
 UNLEARN_WITHIN = 7 * 86_400
 """Seconds after an incident has ended. To go further back would unlearn too much of the season."""
 MOST_BYTES, MOST_FOR_A_DEVICE = 64e6, 20
+_CONFIRMED = " confirmed"
+"""After an incident's id, it names the snapshot from its confirmation."""
 _REOPENS_WITHIN = 200
 """Rows in which a fault that has been unlearned raises its alarm again."""
 
 
-class _Onset(NamedTuple):
-    raised_at: float
+class _Kept(NamedTuple):
+    taken_at: float
     device: str
     size: int
 
@@ -32,13 +36,13 @@ class _Onset(NamedTuple):
 class Unlearning:
     def __init__(self, store: Store, tracker: Tracker, devices: Mapping[str, Device]) -> None:
         self._store = store
-        self._book = tracker
+        self._tracker = tracker
         self._devices = devices
         stored = {
-            e.id: _Onset(e.raised_at, e.device, len(e.detector)) for e in store.read(StoredOnset)
+            e.id: _Kept(e.taken_at, e.device, len(e.detector)) for e in store.read(StoredSnapshot)
         }
-        self._onsets = {origin: stored[origin] for origin in sorted(stored, key=stored.__getitem__)}
-        """By the first id of their incident, oldest first."""
+        self._kept = dict(sorted(stored.items(), key=lambda item: (item[1].taken_at, len(item[0]))))
+        """Oldest first."""
         self._kept_out: set[str] = set()
 
     def follow(self, events: Iterable[Event]) -> None:
@@ -50,15 +54,15 @@ class Unlearning:
                 continue
             if alert.columns[0] not in detector.columns:  # a field that came later
                 continue
-            if self._book.suppression.reopen(alert, event.fault):
+            if self._tracker.suppression.reopen(alert, event.fault):
                 detector.discount(name, incidents=1)
             else:
-                self._keep(StoredOnset(alert.id, name, event.at, detector.snapshot(name)))
+                self._keep(StoredSnapshot(alert.id, name, event.at, detector.snapshot(name)))
 
     def mark_sensors(self) -> None:
         """Tell the detectors what has been said of their alarms. Call it before they score."""
-        suppression = self._book.suppression
-        faulty, harmless = self._book.confirmed_sensors(), suppression.passing_sensors()
+        suppression = self._tracker.suppression
+        faulty, harmless = self._tracker.confirmed_sensors(), suppression.passing_sensors()
         before, self._kept_out = self._kept_out, {*faulty, *harmless}
         for name in before | self._kept_out:
             for _, detector in self._devices[name].lanes if name in self._devices else ():
@@ -71,41 +75,59 @@ class Unlearning:
         if detector := self._detector(name):
             detector.discount(name, incidents)
 
-    def unlearn(self, verdict: Verdict, learned: list[str]) -> None:
+    def unlearn(self, verdict: Verdict, learned: list[str], now: float) -> None:
         """`learned` has the sensors of an incident that was closed for that reason."""
         name, origin = verdict.device, verdict.ids[0]
-        onset = next((each for each in self._store.read(StoredOnset) if each.id == origin), None)
-        if onset is None or origin not in self._onsets or not (detector := self._detector(name)):
+        if origin not in self._kept or not (detector := self._detector(name)):
             return
-        detector.unlearn(name, onset.detector)
-        own = self._origins_of(name)
-        for later in own[own.index(origin) + 1 :]:  # what it knew by then has this fault in it
-            self._keep(StoredOnset(later, name, self._onsets[later].raised_at, onset.detector))
+        present = StoredSnapshot(origin + _CONFIRMED, name, now, detector.snapshot(name))
+        self._roll_back(detector, origin)
+        self._keep(present)
         if learned:
             verdict.reopens = (self._devices[name].rows + _REOPENS_WITHIN, learned)
-            for incident in self._book.open.get(name, ()):
-                self._book.suppression.reopen(incident.raised, incident.fault)
+            for incident in self._tracker.open.get(name, ()):
+                self._tracker.suppression.reopen(incident.raised, incident.fault)
+
+    def restore(self, verdict: Verdict, now: float) -> None:
+        """Undo `unlearn`, unless the device has by now learned for longer than that took away."""
+        origin, key = verdict.ids[0], verdict.ids[0] + _CONFIRMED
+        if confirmed := self._kept.get(key):
+            raised_at = self._kept[origin].taken_at if origin in self._kept else -math.inf
+            is_worth_it = confirmed.taken_at - raised_at >= now - confirmed.taken_at
+            if is_worth_it and (detector := self._detector(verdict.device)):
+                self._roll_back(detector, key)
+            self._drop(key)
 
     def forget(self, name: str) -> None:
         """There is no going back behind this moment."""
-        for origin in self._origins_of(name):
-            self._drop(origin)
+        for key in self._keys_of(name):
+            self._drop(key)
+
+    def _roll_back(self, detector: Detector, key: str) -> None:
+        """A snapshot from between another fault's raising and its confirmation has that in it."""
+        name = self._kept[key].device
+        order = {each: place for place, each in enumerate(self._keys_of(name))}
+        for other in reversed(order):
+            if order[other] < order[key] < order.get(other + _CONFIRMED, -1):
+                key = other
+        if snapshot := self._store.get(StoredSnapshot, key):
+            detector.unlearn(name, snapshot.detector)
 
     def _detector(self, name: str) -> Detector | None:
         device = self._devices.get(name)
         return device.lane.detector if device and device.lane else None
 
-    def _origins_of(self, name: str) -> list[str]:
-        return [origin for origin, each in self._onsets.items() if each.device == name]
+    def _keys_of(self, name: str) -> list[str]:
+        return [key for key, each in self._kept.items() if each.device == name]
 
-    def _keep(self, onset: StoredOnset) -> None:
-        self._onsets[onset.id] = _Onset(onset.raised_at, onset.device, len(onset.detector))
-        self._store.put(onset)
-        for origin in self._origins_of(onset.device)[:-MOST_FOR_A_DEVICE]:
-            self._drop(origin)
-        while sum(each.size for each in self._onsets.values()) > MOST_BYTES:
-            self._drop(next(iter(self._onsets)))
+    def _keep(self, snapshot: StoredSnapshot) -> None:
+        self._kept[snapshot.id] = _Kept(snapshot.taken_at, snapshot.device, len(snapshot.detector))
+        self._store.put(snapshot)
+        for key in self._keys_of(snapshot.device)[:-MOST_FOR_A_DEVICE]:
+            self._drop(key)
+        while sum(each.size for each in self._kept.values()) > MOST_BYTES:
+            self._drop(next(iter(self._kept)))
 
-    def _drop(self, origin: str) -> None:
-        del self._onsets[origin]
-        self._store.delete(StoredOnset, origin)
+    def _drop(self, key: str) -> None:
+        del self._kept[key]
+        self._store.delete(StoredSnapshot, key)

@@ -106,13 +106,22 @@ class Store:
         else:
             self._frozen = self._open_frozen()
 
-    def read(self, kind: type[T]) -> Iterator[T]:
+    def get(self, kind: type[T], key: str) -> T | None:
+        """One row, whether or not it has been committed."""
+        if (kind, key) in self._pending:
+            return _from_sql(kind, row) if (row := self._pending[kind, key]) else None
+        return next(iter([*self.read(kind, key)]), None)
+
+    def read(self, kind: type[T], key: str | None = None) -> Iterator[T]:
         """What is on disk, by key. A row that cannot be read is reported and removed."""
         if (database := self._database or self._frozen) is None:
             return
-        names = kind.__struct_fields__
+        names, keys = kind.__struct_fields__, [] if key is None else [key]
+        ending = f"WHERE {names[0]} = ?" if keys else "ORDER BY 1"
         try:
-            for row in database.execute(f"SELECT {','.join(names)} FROM {kind.table} ORDER BY 1"):
+            for row in database.execute(
+                f"SELECT {','.join(names)} FROM {kind.table} {ending}", keys
+            ):
                 self._mirror[kind, row[0]] = list(row) if kind.is_mirrored else None
                 try:
                     yield _from_sql(kind, row)

@@ -6,6 +6,7 @@ import msgspec
 
 from edgead.incidents.alerts import Alert, Kind, Severity
 from edgead.incidents.fault import Fault
+from edgead.incidents.rules import Rules
 from edgead.incidents.suppression import Verdict
 
 Action = Literal[
@@ -29,6 +30,16 @@ class StoredIdentity(Stored):
     name: str
     filters: list[str]
     """Every filter that the broker may still hold for our session."""
+
+
+class StoredRules(Stored):
+    """Those that the gateway last ran with, for a report on its history."""
+
+    table = "rules"
+    as_json = ("rules",)
+
+    role: Literal["gateway"]
+    rules: Rules
 
 
 class StoredMessage(Stored, gc=False):
@@ -80,15 +91,15 @@ class StoredVerdict(Stored):
     verdict: Verdict
 
 
-class StoredOnset(Stored):
-    """What a device had learned when an incident was first raised, under that id."""
+class StoredSnapshot(Stored):
+    """What a device had learned when an incident was first raised, or when it was confirmed."""
 
-    table = "onsets"
+    table = "snapshots"
     is_mirrored = False
 
     id: str
     device: str
-    raised_at: float
+    taken_at: float
     detector: bytes
 
 

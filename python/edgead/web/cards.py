@@ -128,7 +128,7 @@ class Card:
         panels = []
         for name in blamed:
             x, values = rows.times, rows.values[:, index[name]]
-            points = (x, values, expected[name]) if expected else self._trailed(name, x, values)
+            points = (x, values, expected[name]) if expected else self._with_band(name, x, values)
             panels.append(sensor_panel(axis, columns[index[name]], *points, dotted))
         if blamed and (partner := self._partner(blamed, columns, rows)):
             at, note = index[partner[0]], partner[1]
@@ -142,7 +142,7 @@ class Card:
     def _is_at_fault(self, name: str) -> bool:
         return self.is_present and name in self.alert.columns
 
-    def _trailed(self, name: str, x: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+    def _with_band(self, name: str, x: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
         """The band takes the place of the rows of its time, so that each has its own range."""
         points = np.column_stack([x, values, np.full((len(x), 2), np.nan)])
         if (band := self.fault.bands.get(name)) and len(own := band.read()):
