@@ -23,14 +23,13 @@ from edgead.learn.log import HELD_BACK
 from edgead.model.bundle import Bundle, Group
 from edgead.tables.formats.recording import Recorded
 from edgead.tables.training import read_streams
-from edgead.tools.compare import Feedback
 from edgead.tools.compare.series import within
+from edgead.tools.feedback import Feedback, read_feedback
 from edgead.tools.promotion import (
     FeedState,
     Outcome,
     in_order,
     promote_in,
-    read_feedback,
     read_feeds,
     recent_readings,
 )

@@ -205,6 +205,18 @@ def test_retrain_leaves_faults_out_and_incidents_carry_over_both_ways(lived, com
         start(False)
 
 
+def test_training_and_comparing_on_an_export_leave_an_open_fault_out(start, cli, tmp_path):
+    model("good").save(path := tmp_path / "model.edgead")
+    play(start(), thaw(freezer(8 * DAY), 5 * DAY, 3 * DAY))
+    start(False)
+    cli("history", "--state", tmp_path / "state", "-o", log := tmp_path / "log.csv")
+    (group,) = fit_stream(log, steps=20).groups
+    assert group.schema.names == ("temperature", "current", "room")
+    assert group.stream.arrays["scales"][0, 0] < 1  # a thaw would make it ten times that
+    new = json.loads(cli("compare", path, path, log, "--json").out)["new"]
+    assert (new["rows"], new["confirmed"]) == (pytest.approx(5 * DAY, abs=5), 0)
+
+
 def test_the_shelf_keeps_only_the_last_few(tmp_path):
     shelf, content = Shelf(tmp_path), model("good").to_bytes()
     for number in range(12):

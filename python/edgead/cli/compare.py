@@ -31,9 +31,9 @@ def compare(
 
     from edgead.storage.locate import find_state
     from edgead.tools import compare as comparing
-    from edgead.tools.promotion import read_feedback
+    from edgead.tools.feedback import Feedback, read_feedback
 
-    feedback = read_feedback(find_state(state)) if state else comparing.Feedback()
+    feedback = read_feedback(find_state(state)) if state else Feedback()
     found = comparing.compare(
         old, new, data, feedback=feedback, **asdict(parsing), **asdict(labels)
     )

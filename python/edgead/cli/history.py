@@ -40,7 +40,9 @@ def history(
     )
     if found.labelled:
         rows = counted(found.labelled, "row")
-        log.info("%s are of confirmed faults, which training keeps out of what is normal", rows)
+        log.info(
+            "%s are of confirmed or open faults, which training keeps out of what is normal", rows
+        )
 
 
 def time_span(since: str | None, until: str | None) -> tuple[float, float]:

@@ -12,8 +12,8 @@ from edgead.tables.formats.recording import is_recording
 from edgead.tables.formats.sources import locate, open_table
 from edgead.tables.table import Table, distinct, size
 
-CONFIRMED = "confirmed_fault"
-"""The column in which `edgead history` marks them. Training needs no option to heed it."""
+CONFIRMED, OPEN = "confirmed_fault", "open_incident"
+"""The columns in which `edgead history` marks faults. Training needs no option to heed them."""
 
 _NORMAL = frozenset({"normal", "benign", "nominal", "healthy", "inlier", "ok", "good", "nofailure"})
 _NO = _NORMAL | {"0", "no", "n", "f", "negative", "pass", "legit"}

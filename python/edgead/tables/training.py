@@ -26,7 +26,7 @@ from edgead.tables.infer.columns import read_column
 from edgead.tables.infer.names import is_time
 from edgead.tables.infer.numerals import Numerals
 from edgead.tables.infer.roles import given_roles, ignored_by_name
-from edgead.tables.labels import CONFIRMED, labels_of
+from edgead.tables.labels import CONFIRMED, OPEN, labels_of
 from edgead.tables.reader import BATCH_ROWS, Reader
 from edgead.tables.table import Cells, Chunk, as_cells, check_width, from_records, present
 
@@ -138,23 +138,23 @@ def read_record_table(
 
 
 def _aside(labels: LabelOptions) -> list[str]:
-    return [labels.label or CONFIRMED]
+    return [CONFIRMED, OPEN] if labels.label is None else [labels.label]
 
 
 def _labels(readers: Sequence[Reader], options: LabelOptions) -> Iterator[Mask | None]:
     """Among several sources, one without the label column is taken as all normal."""
     if not readers:
         raise ConfigError("there is nothing to train on; name at least one table")
-    label = CONFIRMED if options.label is None else options.label
-    any_has = any(reader.table and reader.table.find(label) for reader in readers)
+    names = _aside(options)
+    any_has = any(reader.table and any(map(reader.table.find, names)) for reader in readers)
     if options.label is None and not any_has:
         yield from (None for _ in readers)
         return
     for reader in readers:
-        if reader.table and (reader.table.find(label) or not any_has):
-            yield labels_of(reader.table, replace(options, label=label))
+        if (table := reader.table) and (own := [n for n in names if table.find(n) or not any_has]):
+            yield np.any([labels_of(table, replace(options, label=name)) for name in own], axis=0)
         elif any_has:
-            logger.info("%s has no column %r, so its rows count as normal", reader.name, label)
+            logger.info("%s has no column %r, so its rows count as normal", reader.name, names[0])
             yield np.zeros(sum(map(len, reader.chunks())), bool)
         else:
             raise DataError(f"{reader.name} is a recording, which has no labels; leave out --label")

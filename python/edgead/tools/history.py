@@ -16,10 +16,9 @@ from edgead.data.readings import Fields
 from edgead.data.schema import Role
 from edgead.data.text import format_time
 from edgead.storage.history import read_history, stored_columns
-from edgead.storage.store import peek
-from edgead.storage.tables import StoredVerdict
 from edgead.tables.formats import database
-from edgead.tables.labels import CONFIRMED
+from edgead.tables.labels import CONFIRMED, OPEN
+from edgead.tools.feedback import read_feedback
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
 
@@ -31,7 +30,7 @@ class Exported(NamedTuple):
     rows: int
     devices: int
     labelled: int
-    """The rows of confirmed faults."""
+    """The rows of confirmed or open faults."""
 
 
 def export_history(
@@ -44,11 +43,13 @@ def export_history(
     if (suffix := target.suffix.lower()) not in SUFFIXES:
         raise ConfigError(f"cannot write {target}; end its name in one of {', '.join(SUFFIXES)}")
     roles = stored_columns(state, devices, since, until)
-    time, device, label = (_free_name(name, roles) for name in ("time", "device", CONFIRMED))
+    feedback = read_feedback(state)
+    known = {CONFIRMED: feedback.confirmed, OPEN: feedback.open}
+    faults = {_free_name(label, roles): periods for label, periods in known.items() if periods}
+    time, device = (_free_name(name, roles) for name in ("time", "device"))
     types = {time: "TIMESTAMPTZ", device: "VARCHAR"}
     types |= {name: "VARCHAR" if role is Role.STATE else "DOUBLE" for name, role in roles.items()}
-    if faults := _confirmed(state):
-        types[label] = "INTEGER"
+    types |= dict.fromkeys(faults, "INTEGER")
     count, labelled, seen = 0, 0, set[str]()
 
     def lines() -> Iterator[Fields]:
@@ -56,9 +57,11 @@ def export_history(
         for name, moment, values in read_history(state, devices, since, until):
             count += 1
             seen.add(name)
-            if faults:
-                is_fault = any(first <= moment <= last for first, last in faults.get(name, ()))
-                values[label], labelled = int(is_fault), labelled + is_fault
+            is_fault = False
+            for label, periods in faults.items():
+                is_within = name in periods and any(a <= moment <= b for a, b in periods[name])
+                values[label], is_fault = int(is_within), is_fault or is_within
+            labelled += is_fault
             yield {time: format_time(moment), device: name, **values}
         if absent := [name for name in devices if name not in seen]:
             raise DataError(f"the history has no such rows of {listing(absent)}; check the name")
@@ -68,15 +71,6 @@ def export_history(
     with replacing(target) as scratch:
         {".csv": _csv, ".jsonl": _jsonl, ".parquet": _parquet}[suffix](lines(), types, scratch)
     return Exported(count, len(seen), labelled)
-
-
-def _confirmed(state: Path) -> dict[str, list[tuple[float, float]]]:
-    """By device, when each of its confirmed faults began and ended."""
-    faults: dict[str, list[tuple[float, float]]] = {}
-    for verdict in (row.verdict for row in peek(state, StoredVerdict)):
-        if verdict.word == "confirm" and verdict.since is not None:
-            faults.setdefault(verdict.device, []).append((verdict.since, verdict.until or math.inf))
-    return faults
 
 
 def _free_name(name: str, sensors: Collection[str]) -> str:

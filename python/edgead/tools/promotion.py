@@ -16,7 +16,6 @@ from edgead.data.errors import ConfigError, DataError, ModelError
 from edgead.data.readings import Reading
 from edgead.gateway.commands import send
 from edgead.gateway.lanes import try_out
-from edgead.incidents.alerts import ROW_KINDS
 from edgead.model.bundle import Bundle, Group
 from edgead.model.shelf import Entry, Shelf
 from edgead.storage.history import read_history
@@ -26,12 +25,11 @@ from edgead.storage.tables import (
     StoredIdentity,
     StoredIncident,
     StoredLearnedModel,
-    StoredVerdict,
 )
 from edgead.tables.formats.recording import Recorded
-from edgead.tools.compare import Comparison, Feedback, compare
-from edgead.tools.compare.series import Period
+from edgead.tools.compare import Comparison, compare
 from edgead.tools.compare.trial import MOST_ROWS, chosen_devices
+from edgead.tools.feedback import read_feedback
 
 log = logging.getLogger(__name__)
 
@@ -107,17 +105,6 @@ def read_feeds(state: Path) -> list[FeedState]:
         FeedState(state, name, shelved[name], [d for d in devices if d.feed == name], learned)
         for name in names
     ]
-
-
-def read_feedback(state: Path) -> Feedback:
-    found: dict[str, dict[str, list[Period]]] = defaultdict(lambda: defaultdict(list))
-    for verdict in (row.verdict for row in peek(state, StoredVerdict)):
-        if verdict.since is not None:
-            found[verdict.word][verdict.device].append((verdict.since, verdict.until or math.inf))
-    for row in peek(state, StoredIncident):
-        if not row.cleared and row.kind in ROW_KINDS and row.fault.since is not None:
-            found["open"][row.device].append((row.fault.since, math.inf))
-    return Feedback(*(dict(found[word]) for word in ("confirm", "dismiss", "open")))
 
 
 def recent_readings(

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from edgead.data.options import ReadOptions, ScoreOptions
-from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask, Rows
+from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices, Mask, Rows, runs
 from edgead.detect import detector_for
 from edgead.detect.stream.model import Settings, Span
 from edgead.incidents.alerts import successors_in
@@ -16,9 +16,7 @@ from edgead.incidents.log import ScoredLog
 from edgead.model.bundle import Bundle, Group
 from edgead.tables.alignment import Placed, series_of
 from edgead.tables.scoring import place_rows
-
-Period = tuple[float, float]
-"""From and to, both included."""
+from edgead.tools.feedback import Period
 
 
 class Raised(NamedTuple):
@@ -52,6 +50,13 @@ class Series:
 
     def within(self, periods: Iterable[Period]) -> Mask:
         return within(self.clock, periods)
+
+    def labelled(self, also: Iterable[Period] = ()) -> list[Period]:
+        """The periods of the rows that have a label, or are in `also`."""
+        marked = self.within(also)
+        if self.rows.labels is not None:
+            marked |= self.rows.labels
+        return [(self.clock.item(first), self.clock.item(stop - 1)) for first, stop in runs(marked)]
 
     def take(self, chosen: Mask | Indices | slice) -> Self:
         rows = self.rows

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,19 @@ import numpy as np
 from edgead.align.rhythm import learn_timing
 from edgead.data.errors import DataError, ModelError
 from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions, split_options
-from edgead.data.rows import Mask, runs
+from edgead.data.rows import Mask
 from edgead.data.schema import Role
 from edgead.detect import detector_for
 from edgead.detect.threshold import SECONDS
 from edgead.learn.heads import relearned
 from edgead.learn.log import HELD_BACK, spread
 from edgead.model.bundle import Bundle
-from edgead.tables.labels import CONFIRMED, read_labels
+from edgead.tables.labels import CONFIRMED, OPEN, read_labels
 from edgead.tables.reader import Reader
 from edgead.tools.compare import faults
-from edgead.tools.compare.series import Period, Raised, Series, read_series, within
+from edgead.tools.compare.series import Raised, Series, read_series, within
 from edgead.tools.compare.verdict import Comparison, Figures, judge
+from edgead.tools.feedback import Feedback, Period
 
 MOST_DEVICES = 24
 MOST_ROWS = 20_000
@@ -33,24 +34,12 @@ _LEAD = 500
 _FEWEST_TO_LEARN_FROM = 50
 
 
-@dataclass(frozen=True)
-class Feedback:
-    """By device, when its incidents were."""
-
-    confirmed: Mapping[str, Sequence[Period]] = field(default_factory=dict)
-    dismissed: Mapping[str, Sequence[Period]] = field(default_factory=dict)
-    open: Mapping[str, Sequence[Period]] = field(default_factory=dict)
-
-    def faults(self, device: str) -> list[Period]:
-        return [*self.confirmed.get(device, ()), *self.open.get(device, ())]
-
-
 def compare(
     old: str | os.PathLike[str] | Bundle,
     new: str | os.PathLike[str] | Bundle,
     table: object,
     *,
-    feedback: Feedback = Feedback(),
+    feedback: Feedback = Feedback(),  # noqa: B008  (frozen)
     unseen_only: bool = False,
     **options: Any,
 ) -> Comparison:
@@ -62,7 +51,10 @@ def compare(
     models = [each if isinstance(each, Bundle) else Bundle.read(each) for each in (old, new)]
     if any(model.kind != "stream" for model in models):
         raise ModelError("only stream models can be compared; use edgead evaluate for records")
-    labels = _labels(table, labelling, parsing)
+    labels = _labels(table, labelling, parsing, CONFIRMED)
+    if (is_open := _labels(table, LabelOptions(), parsing, OPEN)) is not None:
+        marked = read_series(models[0], table, parsing, is_open)
+        feedback = replace(feedback, open={name: each.labelled() for name, each in marked.items()})
     views = [read_series(model, table, parsing, labels) for model in models]
     if not (names := [name for name in views[0] if name in views[1]]):
         raise DataError("the log has no device that both models can score")
@@ -75,12 +67,13 @@ def compare(
     return judge(totals[0], totals[1], len(names), sorted(views[0].keys() - views[1].keys()))
 
 
-def _labels(table: object, labelling: LabelOptions, parsing: ReadOptions) -> Mask | None:
-    if labelling.label is None:
+def _labels(table: object, named: LabelOptions, parsing: ReadOptions, usual: str) -> Mask | None:
+    """Those of the `named` column, or else of the `usual` one if the table has it."""
+    if named.label is None:
         opened = Reader(table, parsing, clock=False).table
-        if not (opened and opened.find(CONFIRMED)):
+        if not (opened and opened.find(usual)):
             return None
-    return read_labels(table, replace(labelling, label=labelling.label or CONFIRMED), parsing)
+    return read_labels(table, replace(named, label=named.label or usual), parsing)
 
 
 def chosen_devices(names: Sequence[str], feedback: Feedback) -> list[str]:
@@ -95,13 +88,8 @@ class _Trial:
 
     def __init__(self, sides: list[Series], feedback: Feedback, unseen_only: bool) -> None:
         first, name = sides[0], sides[0].device
-        is_confirmed = first.within(feedback.confirmed.get(name, ()))
-        if first.rows.labels is not None:
-            is_confirmed |= first.rows.labels
         self._sides, self._unseen_only = sides, unseen_only
-        self._confirmed = [
-            (first.clock.item(a), first.clock.item(b - 1)) for a, b in runs(is_confirmed)
-        ]
+        self._confirmed = first.labelled(feedback.confirmed.get(name, ()))
         self._dismissed = [p for p in feedback.dismissed.get(name, ()) if first.within([p]).any()]
         self._real_faults = [*self._confirmed, *feedback.open.get(name, ())]
         self._start = self._first_judged()
