@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 from edgead.data.errors import ConfigError
 from edgead.data.options import LabelOptions, ReadOptions, ScoreOptions
 from edgead.detect import detectors_for
+from edgead.incidents.rules import Rules
 from edgead.model.bundle import Bundle
 from edgead.tables.labels import read_labels
 from edgead.web.templating import environment
@@ -26,6 +27,7 @@ def render_report(
     parsing: ReadOptions,
     labelling: LabelOptions,
     choice: Choice,
+    rules: Rules,
 ) -> bytes:
     bundle = Bundle.read(model)
     if bundle.kind != "stream" and not choice.is_whole:
@@ -41,7 +43,7 @@ def render_report(
     if bundle.kind == "stream":
         from edgead_export.report import series, streams
 
-        held = series.HeldLog(cast("list[StreamDetector]", detectors), data, parsing, labels)
+        held = series.HeldLog(cast("list[StreamDetector]", detectors), data, parsing, labels, rules)
         content = streams.content(held, choice) | {"choice": choice}
     else:
         from edgead_export.report import records

@@ -49,17 +49,16 @@ def _of_series(series: Series, episodes: list[Episode]) -> list[CloseUp]:
     spans = [_span(rows) for rows in shown]
     ranges = expected_ranges(series.detector, series.rows, filter(None, spans))
     # A row is judged against the forecast that the row before it made.
-    moments = encode(
-        series.detector, series.rows, [e.first.row - 1 for e in episodes if e.first.row]
-    )
+    raised_by = {each: each.first.row * each.is_from_model for each in episodes}
+    moments = encode(series.detector, series.rows, [row - 1 for row in raised_by.values() if row])
     columns, found = series.detector.schema.inputs, []
     for episode, axis, rows, span in zip(episodes, axes, shown, spans, strict=True):
         expected = None
-        if span:
+        if span and episode.is_from_model:
             by_column = np.array([ranges[row] for row in rows.tolist()]).transpose(2, 0, 1)
             expected = dict(zip(series.detector.columns, by_column, strict=True))
         readings = Rows(series.rows.values[rows], times=series.places[rows])
-        chart, row = episode.card.chart(axis, columns, readings, expected), episode.first.row
+        chart, row = episode.card.chart(axis, columns, readings, expected), raised_by[episode]
         attention = moments[row - 1].attention[-row:].tolist() if row else []
         found.append(CloseUp(episode, chart, attention))
     return found

@@ -10,8 +10,9 @@ import numpy as np
 
 from edgead.data.results import READY, STATUSES
 from edgead.data.rows import Mask
-from edgead.incidents.alerts import SEVERITIES, Alert
+from edgead.incidents.alerts import ROW_KINDS, SEVERITIES, Alert
 from edgead.incidents.log import ScoredLog
+from edgead.incidents.logged_limits import with_limits
 from edgead.incidents.register import Event
 from edgead.tools.backtest import LabelledEvent, labelled_events
 from edgead.web.cards import Card
@@ -27,21 +28,27 @@ class Episode:
     first: Alert
     """The alert that first raised it."""
     series: Series | None
-    """None for a silence."""
+    """None for a silence, and for a limit of a device that fits no model."""
     is_false: bool
     """Whether labels say that a normal row raised it."""
     number: int = 0
     """From 1 for the worst. A silence has none."""
 
     @property
+    def is_from_model(self) -> bool:
+        """Whether the model raised it, and so the rate bears on it and labels can judge it."""
+        return self.first.kind in ROW_KINDS
+
+    @property
     def row(self) -> int | None:
         """The table's row that raised it."""
-        return self.series.results.rows.item(self.first.row) if self.series else None
+        rows = self.series.results.rows if self.series else None
+        return None if rows is None else int(rows.take(self.first.row, mode="clip"))
 
     @property
     def is_premature(self) -> bool:
         """Whether its device was still finding out what is normal for it."""
-        return self.first.status != STATUSES[READY]
+        return self.is_from_model and self.first.status != STATUSES[READY]
 
     @property
     def rank(self) -> tuple[bool, int, float]:
@@ -62,11 +69,16 @@ class Outcome:
 
     @classmethod
     def of(
-        cls, log: ScoredLog, series: Mapping[str, Series], labels: Mask | None, choice: Choice
+        cls,
+        log: ScoredLog,
+        limits: list[Event],
+        series: Mapping[str, Series],
+        labels: Mask | None,
+        choice: Choice,
     ) -> Self:
         """`labels` are of the table's lines."""
         chains: dict[str, list[Event]] = defaultdict(list)
-        for event in log.events:
+        for event in with_limits(log.events, limits):
             chains[event.fault.origin].append(event)
         labels = None if labels is None else log.row_labels(labels)
         false = set() if labels is None else {alert.id for alert in log.false_alerts(labels)}
@@ -74,7 +86,7 @@ class Outcome:
         episodes = []
         for origin, chain in chains.items():
             first = chain[0].alert
-            own = None if first.kind == "silent" else series[str(first.device)]
+            own = None if first.kind == "silent" else series.get(str(first.device))
             card = _card(chain, own, latest)
             if choice.names([card.device, *first.devices]) and choice.meets(card.start, card.last):
                 episodes.append(Episode(card, first, own, origin in false))
@@ -89,7 +101,7 @@ class Outcome:
 
     @property
     def faults(self) -> list[Episode]:
-        """All but the silences."""
+        """Those that have rows to show."""
         return [each for each in self.episodes if each.series]
 
     @property
@@ -107,9 +119,13 @@ def _card(chain: list[Event], series: Series | None, latest: float) -> Card:
     cleared, fault = final.alert if final.alert.event == "cleared" else None, final.fault
     if series is None:
         last = final.at if cleared else latest
+        if cleared and first.kind == "limit":
+            last = fault.time or 0.0
         return Card(final.raised, cleared, fault, fault.since or last, last)
-    last = series.places.item(cleared.row if cleared else -1)
-    start = series.places.item(first.row)
+    # A limit may come due after its device's last row.
+    start, last = series.places.take(
+        [first.row, cleared.row if cleared else len(series.rows)], mode="clip"
+    ).tolist()
     if series.has_clock and fault.since is not None:
         start = fault.since
     return Card(final.raised, cleared, fault, start, last, series.has_clock)

@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 
 from edgead.data.errors import ConfigError
 from edgead.detect.threshold import SECONDS
+from edgead.incidents.rules import Rules
 from edgead.storage.store import peek
-from edgead.storage.tables import StoredIncident
+from edgead.storage.tables import StoredIncident, StoredRules
 from edgead.tools.history import export_history
 from edgead_export.report.choice import Choice
 
@@ -25,6 +26,11 @@ def history_table(state: Path, choice: Choice) -> Iterator[Path]:
         table = Path(folder) / "history.csv"
         export_history(state, table, choice.devices, choice.since - LEAD_IN, choice.until)
         yield table
+
+
+def rules_of(state: Path | None) -> Rules:
+    """Those that the gateway last ran with, if there is one."""
+    return next((each.rules for each in (peek(state, StoredRules) if state else ())), Rules())
 
 
 def around_incident(state: Path, start: str, choice: Choice) -> Choice:

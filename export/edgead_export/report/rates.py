@@ -24,7 +24,7 @@ class Line:
     is_present: bool
     incidents: int
     per_week: float
-    """For all devices together, silences aside. NaN without a clock."""
+    """For all devices together, silences and limits aside. NaN without a clock."""
     false_alerts: int
     missed: int
 
@@ -38,7 +38,8 @@ def rate_table(
     """From the most sensitive rate to the least."""
 
     def line(rate: str | None, found: Outcome) -> Line:
-        counts = (len(found.episodes), len(found.faults) / weeks, found.false_alerts, found.missed)
+        per_week = sum(each.is_from_model for each in found.episodes) / weeks
+        counts = (len(found.episodes), per_week, found.false_alerts, found.missed)
         return Line(rate, found is present, *counts)
 
     def per_row(each: Line) -> float:

@@ -13,6 +13,9 @@ from edgead.data.rows import Floats, Indices, Mask, Rows
 from edgead.detect.files import score_placed
 from edgead.detect.stream import StreamDetector
 from edgead.incidents.log import ScoredLog
+from edgead.incidents.logged_limits import limit_events
+from edgead.incidents.register import Event
+from edgead.incidents.rules import Rules
 from edgead.tables.alignment import Placed, series_of
 from edgead.tables.scoring import place_rows
 
@@ -55,10 +58,12 @@ class HeldLog:
         table: object,
         parsing: ReadOptions,
         labels: Mask | None,
+        rules: Rules,
     ) -> None:
-        self.detectors = detectors
+        self.detectors, self._rules = detectors, rules
         self.labels = labels
         """Of the table's lines."""
+        self._source = table, parsing
         self._batches = list(place_rows(table, [each.group for each in detectors], parsing))
 
     def score(self, rate: str | None = None) -> ScoredLog:
@@ -69,7 +74,14 @@ class HeldLog:
                 StreamDetector(each.group, replace(each.options, false_alarms=rate))
                 for each in detectors
             ]
-        return ScoredLog.of(detectors, score_placed(detectors, self._batches))
+        for detector in detectors:
+            detector.direction_of = self._rules.direction_of if self._rules.sensors else None
+        log = ScoredLog.of(detectors, score_placed(detectors, self._batches))
+        return replace(log, rules=self._rules)
+
+    def limit_events(self, log: ScoredLog) -> list[Event]:
+        """They are the same at any rate."""
+        return limit_events(log, *self._source)
 
     def series(self, log: ScoredLog) -> dict[str, Series]:
         by_group: dict[int, list[Placed]] = defaultdict(list)

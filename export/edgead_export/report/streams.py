@@ -28,8 +28,8 @@ LISTED = 500
 def content(held: HeldLog, choice: Choice) -> dict[str, Any]:
     log = held.score()
     everyone = held.series(log)
-    series = _chosen(everyone, choice)
-    outcome = Outcome.of(log, everyone, held.labels, choice)
+    series, limits = _chosen(everyone, choice), held.limit_events(log)
+    outcome = Outcome.of(log, limits, everyone, held.labels, choice)
     ranked = sorted(outcome.faults, key=lambda episode: episode.rank, reverse=True)
     for number, episode in enumerate(ranked, 1):
         episode.number = number
@@ -50,7 +50,7 @@ def content(held: HeldLog, choice: Choice) -> dict[str, Any]:
     rates = rate_table(
         held.detectors,
         outcome,
-        lambda rate: Outcome.of(held.score(rate), everyone, held.labels, choice),
+        lambda rate: Outcome.of(held.score(rate), limits, everyone, held.labels, choice),
         (high - low) / SECONDS["week"] or math.nan,
     )
     severities: dict[str, Counter[str]] = defaultdict(Counter)

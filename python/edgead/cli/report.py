@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from edgead.cli.control import ConfigOption, StateOption, state_folder
+from edgead.cli.control import StateOption, state_folder
 from edgead.cli.flags import GroupOption, ModelArgument, RateOption, with_flags
 from edgead.cli.history import TimeOption, time_span
 from edgead.cli.notes import notes_once
@@ -42,20 +42,26 @@ def report(
         str | None, typer.Option(help="Only this one: its number in the report, or a gateway's id.")
     ] = None,
     state: StateOption = None,
-    config: ConfigOption = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            help="An edgead.toml: its [[alarm]] and [[sensor]], and without DATA its history."
+        ),
+    ] = None,
     *,
     labelling: LabelOptions,
     parsing: ReadOptions,
 ) -> None:
     """Show what a model finds in a table or a gateway's history, as one HTML file."""
-    if bool(data) == bool(state or config):
+    if (data and state) or not (data or state or config):
         raise ConfigError("give either DATA or, for a gateway's history, its --state or --config")
     check_output(out, filter(None, (model, data, config)))
 
+    from edgead.gateway.config import read_rules
     from edgead.storage.locate import find_state
     from edgead_export.report import render_report
     from edgead_export.report.choice import Choice
-    from edgead_export.report.from_history import around_incident, history_table
+    from edgead_export.report.from_history import around_incident, history_table, rules_of
 
     choice = Choice(only or (), *time_span(since, until))
     folder = None if data else find_state(state_folder(state, config))
@@ -71,9 +77,10 @@ def report(
         )
     if folder:
         parsing = replace(parsing, time="time", device="device")
+    rules = read_rules(config) if config else rules_of(folder)
     scoring = ScoreOptions(false_alarms=false_alarms)
     with history_table(folder, choice) if folder else nullcontext(data) as table:
         assert table is not None
-        page = render_report(model, table, group, scoring, parsing, labelling, choice)
+        page = render_report(model, table, group, scoring, parsing, labelling, choice, rules)
     write_output(out, page)
     logger.info("wrote %s (%s KB)", out, f"{len(page) / 1000:,.0f}")

@@ -1,5 +1,6 @@
 """The alerts that plain alarms would have raised for a log."""
 
+import heapq
 import logging
 import math
 from collections.abc import Iterator, Sequence
@@ -14,10 +15,9 @@ from edgead.data.options import ReadOptions
 from edgead.data.results import WARMING
 from edgead.data.rows import Indices
 from edgead.data.schema import Column, Role, Schema
-from edgead.incidents.alerts import Alert
 from edgead.incidents.limits import Limits
 from edgead.incidents.log import GATEWAY, ScoredLog
-from edgead.incidents.register import Register
+from edgead.incidents.register import Event, Register
 from edgead.incidents.rules import Limit
 from edgead.tables.alignment import Arrival, arrivals
 from edgead.tables.reader import Reader
@@ -25,8 +25,10 @@ from edgead.tables.reader import Reader
 logger = logging.getLogger(__name__)
 
 
-def limit_alerts(log: ScoredLog, table: object, options: ReadOptions) -> list[Alert]:
+def limit_events(log: ScoredLog, table: object, options: ReadOptions) -> list[Event]:
     """`log` is of the same table. It has the rules, and numbers each device's rows."""
+    if not log.rules.alarms:
+        return []
     register = Register(GATEWAY, log.watched(), ())
     limits, latest, lines = Limits(register, log.rules.alarms), -math.inf, dict[str, int]()
 
@@ -47,7 +49,7 @@ def limit_alerts(log: ScoredLog, table: object, options: ReadOptions) -> list[Al
     limits.sweep(latest)
     for words in limits.describe_unmatched():
         logger.warning("%s", words)
-    return [event.alert for event in register.events]
+    return register.events
 
 
 def _rows_before(log: ScoredLog, rows: Indices, line: int) -> int:
@@ -76,3 +78,13 @@ def _widened(schema: Schema, limits: Sequence[Limit]) -> Schema:
     kept = [column for column in schema.columns if fold(column.name) not in others]
     added = [Column(name, Role.MEASUREMENT) for name in others.values()]
     return msgspec.structs.replace(schema, columns=(*kept, *added))
+
+
+def with_limits(learned: list[Event], limits: list[Event]) -> list[Event]:
+    """In the order of publishing."""
+    has_clock = all(event.alert.time for event in (*learned, *limits))
+
+    def place(event: Event) -> float:
+        return time.timestamp() if has_clock and (time := event.alert.time) else event.alert.row
+
+    return list(heapq.merge(sorted(limits, key=place), learned, key=place))

@@ -1,6 +1,5 @@
 """`edgead backtest`: what a gateway would have published for a log, summed up for a person."""
 
-import heapq
 import math
 import os
 from collections import Counter
@@ -19,7 +18,7 @@ from edgead.detect import detectors_for
 from edgead.detect.threshold import SECONDS
 from edgead.incidents.alerts import ROW_KINDS, Alert, last_of, successors_in
 from edgead.incidents.log import ScoredLog
-from edgead.incidents.logged_limits import limit_alerts
+from edgead.incidents.logged_limits import limit_events, with_limits
 from edgead.incidents.rules import Rules
 from edgead.model.bundle import Bundle
 from edgead.tables.labels import read_labels
@@ -131,7 +130,7 @@ def backtest(
         detector.direction_of = rules.direction_of if rules.sensors else None
     labels = None if labelling.label is None else read_labels(table, labelling, parsing)
     log = replace(ScoredLog.score(detectors, table, parsing, bundle.id), rules=rules)
-    alerts = _merged(log.alerts, limit_alerts(log, table, parsing)) if rules.alarms else log.alerts
+    alerts = [each.alert for each in with_limits(log.events, limit_events(log, table, parsing))]
     is_open, table_rows = np.zeros(len(log.results), bool), {}
     for name, spans in log.spans.items():
         for span in spans:
@@ -149,15 +148,6 @@ def backtest(
         None if labels is None else labelled_events(log, labels),
         None if labels is None else log.false_alerts(labels),
     )
-
-
-def _merged(learned: list[Alert], limits: list[Alert]) -> list[Alert]:
-    has_clock = all(alert.time for alert in (*learned, *limits))
-
-    def place(alert: Alert) -> float:
-        return alert.time.timestamp() if has_clock and alert.time else alert.row
-
-    return list(heapq.merge(sorted(limits, key=place), learned, key=place))
 
 
 def labelled_events(log: ScoredLog, labels: Mask) -> list[LabelledEvent]:

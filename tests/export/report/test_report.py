@@ -4,6 +4,7 @@ import io
 import json
 import re
 import unicodedata
+from contextlib import closing
 from dataclasses import replace
 from itertools import combinations
 
@@ -14,18 +15,22 @@ import pytest
 from pypdf import PdfReader
 
 import edgead
+from edgead.data.options import ReadOptions
 from edgead.data.results import Cause, Result
 from edgead.gateway.config import Config
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
+from edgead.incidents.rules import Limit, Rules
 from edgead.model.bundle import Bundle
 from edgead_export import fit_records, fit_stream
 from edgead_export.report import records, streams, timelines
 from edgead_export.report.rates import Line, advice
 from edgead_export.report.reasons import findings, reason
+from edgead_export.report.series import HeldLog
 from edgead_export.simulation import DAY, SCENARIOS, WEEK, simulate
 from tests.support.browser import DESKTOP, PHONE, Tab
-from tests.support.gateways import TOPIC, plant_rows, send
+from tests.support.gateways import TOPIC, on_topic, plant_rows, send
+from tests.support.plant import Plant
 from tests.support.records import station, with_overloads
 
 HOSTILE = "<script>alert(1)</script> $x^$ 温度"
@@ -275,6 +280,54 @@ def test_it_reads_a_gateways_history_and_finds_its_incident(
     (line,) = page.locator("#faults li").all_inner_texts()
     assert line.startswith("pump2: temperature was too high")
     assert "05:00:00, lasted 5 min" in line
+
+
+RULES = """
+[[alarm]]
+column = "temperature"
+above = 100
+severity = "critical"
+[[sensor]]
+column = "flow"
+direction = "falling"
+"""
+
+
+def test_alarms_and_directions_count_as_in_a_backtest(report, stream_model, tmp_path):
+    log = pd.DataFrame(plant_rows(900, faults=[range(300, 305), range(897, 900)]))
+    log.loc[600:605, "flow"] += 500
+    (config := tmp_path / "edgead.toml").write_text(RULES)
+    page = report(stream_model, log, "--config", config)
+    raised = edgead.backtest(stream_model, log, config=config).raised
+    assert [each.kind for each in raised].count("limit") == 2
+    assert 600 in {a.row for a in edgead.backtest(stream_model, log).raised} - {
+        a.row for a in raised
+    }
+    assert page.locator(".alerts .words").all_inner_texts() == [each.summary for each in raised]
+    assert page.locator("#faults li", has=page.locator(".tag:text-is('limit')")).count() == 2
+    assert page.locator(".rates tr", has_text="present").locator("td").first.inner_text() == str(
+        len(raised)
+    )
+
+
+def test_a_history_is_judged_by_the_alarms_of_its_gateway(report, stream_model, tmp_path):
+    options = {"alarms": [Limit(column="temperature", above=100)], "state": tmp_path, "http": "off"}
+    config = Config.single(stream_model, BrokerOptions(broker="127.0.0.1"), TOPIC, **options)
+    with closing(Plant(config)) as site:
+        site.send(*on_topic("pump1", plant_rows(400, faults=[range(300, 305)])))
+    page = report(stream_model, None, "--state", tmp_path)
+    assert page.locator(".alerts .words", has_text="above its limit of 100").count() == 1
+
+
+def test_its_scores_are_those_of_the_score_command(stream_model):
+    log = pd.DataFrame(simulate(9000, seed=2, scenarios=SCENARIOS, devices=2).readings)
+    held = HeldLog([edgead.load(stream_model)], log, ReadOptions(device="device"), None, Rules())
+    scores = edgead.load(stream_model).score(log, device="device").scores
+    series = held.series(held.score()).values()
+    for each in series:
+        assert (log.device[each.results.rows] == each.device).all()
+        np.testing.assert_array_equal(each.results.scores, scores[each.results.rows])
+    assert sum(len(each.rows) for each in series) == len(log)
 
 
 def test_names_stay_text_in_each_group_of_a_model(report, stream_model, tmp_path):
