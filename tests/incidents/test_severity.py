@@ -101,6 +101,20 @@ def test_recovered_means_that_the_sensor_is_back(last, reason):
 
 
 @pytest.mark.parametrize(
+    ("values", "reason"),
+    [
+        ([-16.5] + [-17.2] * 10, "learned"),  # the alarm was brief, and the fault goes on
+        ([-16.5] + [-12] * 100 + [-17.2] * 10, "learned"),  # it misled the forecast for a while
+        ([-16.5] + [-17.9] * 10, "recovered"),
+        ([30] + [-17.2] * 10, "recovered"),
+        ([-16.5] * 100 + [-18.8] * 10, "recovered"),
+    ],
+)
+def test_a_sensor_that_is_still_mildly_off_has_not_recovered(values, reason):
+    assert Sensor().play([*values, None])[-1].reason == reason
+
+
+@pytest.mark.parametrize(
     ("value", "expected", "reason"),
     [(-16.3, [-17, -16], "recovered"), (-18, [-20, -17], "learned")],
 )

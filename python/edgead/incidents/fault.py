@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from statistics import median
 
 import msgspec
 
@@ -10,12 +11,15 @@ from edgead.incidents.band import Band
 
 _MOST_STATES = 20
 _MOST_BANDS = 6
-_LEAST_LEARNING_ROWS = 60
+_CALM_ROWS = CLEAR_AFTER - 1
+"""The fewest that an alarm has at its end."""
 _OUTSIDE = 0.1
 """An excess that noise alone does not give."""
 _OFFSET_PACE = 0.1
-_LASTING_SHARE = 0.3
-"""Of its furthest offset. A sensor that keeps more than this has not come back."""
+_SHARE_OF_FIRST, _SHARE_OF_PEAK = 0.2, 0.3
+"""A sensor that keeps more of its first offset, or of its peak offset, has not come back."""
+_PEAK_KNOWN_AFTER = 60
+"""Rows, in which the moving average forgets a spike."""
 _ECHO = 0.1
 """Of the worst departure."""
 
@@ -114,6 +118,8 @@ class Track(msgspec.Struct):
     rows: int = 0
     outside_at: int | None = None
     """The last of those at which it was outside all that it had shown."""
+    first_offset: float = 0.0
+    last_offsets: list[float] = []
     mean_offset: float = 0.0
     peak_offset: float = 0.0
     """The moving average of its offsets, and the furthest that this has gone."""
@@ -149,13 +155,18 @@ class Track(msgspec.Struct):
     @property
     def is_back(self) -> bool:
         """Once its alarm has ended: whether it has returned, or the detector got used to it."""
-        if self.rows <= _LEAST_LEARNING_ROWS or self.kind == "stuck":
+        if self.kind == "stuck" or self.rows <= _CALM_ROWS:
             return True
-        is_outside = self.outside_at is not None and self.rows - self.outside_at < CLEAR_AFTER - 1
-        has_stayed = (
-            not self.stuck and self.mean_offset / (self.peak_offset or 1.0) >= _LASTING_SHARE
-        )
-        return not (is_outside or has_stayed)
+        if self.outside_at is not None and self.rows - self.outside_at < _CALM_ROWS:
+            return False
+        if self.stuck or not self.peak_offset or offset(self.cause) is None:
+            return True
+        if self.rows > _PEAK_KNOWN_AFTER and self.mean_offset / self.peak_offset >= _SHARE_OF_PEAK:
+            return False
+        low, high = map(float, self.cause.expected)
+        left = median(self.last_offsets)
+        # Noise alone seldom keeps a sensor over half-way to the edge of its range.
+        return left / self.first_offset < _SHARE_OF_FIRST or abs(left) <= (high - low) / 4
 
     def see(self, kind: str, cause: Cause, excess: float = 0.0) -> None:
         self.kind, self.cause, self.excess = kind, cause, excess
@@ -170,6 +181,8 @@ class Track(msgspec.Struct):
             self.outside_at = self.rows
         self.span.add(cause, self.is_far)
         if (middle := offset(cause)) is not None:
+            self.first_offset = self.first_offset or middle
+            self.last_offsets = [*self.last_offsets, middle][-_CALM_ROWS:]
             self.mean_offset += _OFFSET_PACE * (middle - self.mean_offset)
             self.peak_offset = max(self.peak_offset, self.mean_offset, key=abs)
         if (away := departure(cause)) and self.start is None:
