@@ -128,7 +128,7 @@ def test_one_sensors_recovery_does_not_call_the_device_normal():
     (sensor := Sensor()).play([10] * 50)
     *_, cleared = sensor.play([10] * 3, u=[-15, -15, None])
     assert cleared.summary == "u: back to normal; still at fault: t"
-    assert sensor.play([None])[-1].summary == "back to normal"
+    assert sensor.play([-18] * 10 + [None])[-1].summary == "back to normal"
 
 
 def test_a_drift_has_a_direction_though_each_reading_is_in_range():
