@@ -161,10 +161,10 @@ class Track(msgspec.Struct):
             return False
         if self.stuck or not self.peak_offset or offset(self.cause) is None:
             return True
-        if self.rows > _PEAK_KNOWN_AFTER and self.mean_offset / self.peak_offset >= _SHARE_OF_PEAK:
+        left = median(self.last_offsets)
+        if self.rows > _PEAK_KNOWN_AFTER and left / self.peak_offset >= _SHARE_OF_PEAK:
             return False
         low, high = map(float, self.cause.expected)
-        left = median(self.last_offsets)
         # Noise alone seldom keeps a sensor over half-way to the edge of its range.
         return left / self.first_offset < _SHARE_OF_FIRST or abs(left) <= (high - low) / 4
 
