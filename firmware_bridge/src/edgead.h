@@ -69,7 +69,13 @@ size_t edgead_finish(edgead_node_t* node);
 // ---- Alerts ----
 
 typedef enum { EDGEAD_STATUS, EDGEAD_RAISED, EDGEAD_CLEARED } edgead_event_t;
-enum { EDGEAD_ANOMALY = 1, EDGEAD_DRIFT = 2, EDGEAD_STUCK = 4, EDGEAD_SILENT = 8 };
+enum {
+  EDGEAD_ANOMALY = 1,
+  EDGEAD_DRIFT = 2,
+  EDGEAD_STUCK = 4,
+  EDGEAD_SILENT = 8,
+  EDGEAD_LIMIT = 16
+};
 
 typedef struct {
   uint8_t event;   // an edgead_event_t; EDGEAD_STATUS repeats what is open, in case of a loss

@@ -1,13 +1,14 @@
 import json
 import math
+from typing import get_args
 
 import msgspec
 import pytest
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from edgead import _core
 from edgead.data.results import READY, Cause, Result
-from edgead.incidents.alerts import Alert, DeviceState
+from edgead.incidents.alerts import Alert, DeviceState, Kind
 from edgead.mqtt.topics import alerts_topic, state_topic
 from edgead.payloads.frames import cause_id
 from edgead.tools.bridge.downlink import REPEAT_SECONDS, Downlink
@@ -100,3 +101,18 @@ def test_a_sketch_that_prints_lines_is_sent_one_line_per_change():
     fields = {"event": "raised", "kind": "anomaly", "open": ["anomaly"], "cause": "flow"}
     assert told == {"device": DEVICE, **fields, "score": 3.5}
     assert line.answer(1000) == []
+
+
+@pytest.mark.parametrize("kind", get_args(Kind))
+def test_every_kind_has_a_bit_of_its_own(kind):
+    bit = 1 << get_args(Kind).index(kind)
+    assert Line().event(alert("raised", kind))[0][:3] == (RAISED, bit, bit)
+    assert Line(schema=None).state(alert("raised", kind))[0]["open"] == [kind]
+
+
+def test_a_fault_that_grows_worse_is_never_told_as_over():
+    line = Line()
+    line.event(alert("raised", "drift"))
+    assert line.event(replace(alert("cleared", "drift"), reason="superseded")) == []
+    worse = replace(alert("raised", "anomaly"), replaces="drift")
+    assert line.event(worse) == [(RAISED, ANOMALY, ANOMALY, FLOW, 3.5)]

@@ -22,7 +22,7 @@ _MOST_STANDINGS = 100_000
 
 # As in firmware_bridge/src/edgead.h.
 _EVENTS = {"status": 0, "raised": 1, "cleared": 2}
-_KINDS: dict[Kind, int] = {"anomaly": 1, "drift": 2, "stuck": 4, "silent": 8}
+_KINDS: dict[Kind, int] = {"anomaly": 1, "drift": 2, "stuck": 4, "silent": 8, "limit": 16}
 
 
 class _Cause(msgspec.Struct):
@@ -36,6 +36,8 @@ class _Alert(msgspec.Struct):
     event: Change
     id: str
     kind: Kind
+    reason: str | None = None
+    replaces: str | None = None
     score: float | None = None
     causes: list[_Cause] = []
     columns: list[str] = []
@@ -83,8 +85,11 @@ class Downlink:
                 msgspec.json.decode(payload, type=_State) if payload else withdrawn, now
             )
         alert = msgspec.json.decode(payload, type=_Alert)
+        if alert.reason == "superseded":  # the fault goes on, and the next alert says how
+            return b""
         standing = self._standing(alert.device)
         if alert.event == "raised":
+            standing.open.pop(alert.replaces or "", None)
             standing.open[alert.id] = alert
         else:
             standing.open.pop(alert.id, None)
@@ -118,8 +123,8 @@ class Downlink:
         return self._status(sender, standing, now) if sender and changed else b""
 
     def _status(self, sender: Sender, standing: _Standing, now: float) -> bytes:
-        gravest = min(standing.open.values(), key=lambda alert: _KINDS[alert.kind], default=None)
-        return self._tell(sender, standing, "status", gravest, now)
+        first = min(standing.open.values(), key=lambda alert: _KINDS[alert.kind], default=None)
+        return self._tell(sender, standing, "status", first, now)
 
     def _tell(
         self,
