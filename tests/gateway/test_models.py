@@ -73,9 +73,8 @@ def told(site):
     ]
 
 
-@pytest.mark.parametrize(
-    ("successor", "stopped"), [("same", False), ("same", True), ("wider", False)]
-)
+@pytest.mark.parametrize("stopped", [False, True])
+@pytest.mark.parametrize("successor", ["same", "wider"])
 def test_a_new_model_neither_clears_a_fault_nor_learns_it(
     plant, models, tmp_path, successor, stopped
 ):

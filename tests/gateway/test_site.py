@@ -1,11 +1,13 @@
 """The gateway's logic with real models, handed its messages and its time: no broker, no sleep."""
 
 import json
+import time
 from dataclasses import replace
 
 import pytest
 
 from edgead.gateway import devices
+from edgead.incidents.rules import Limit
 from edgead.incidents.silence import SHORTEST
 from edgead.model.bundle import Bundle
 from edgead.payloads.options import Limits
@@ -184,3 +186,29 @@ def test_a_state_that_training_never_saw_is_no_mere_notice(plant):
     site.send(*(("plant/a/data", row) for row in rows))
     (alert,) = (i.current for i in site.view.open_incidents() if "valve" in i.current.columns)
     assert (alert.severity, alert.worst["valve"]) == ("warning", "JAMMED")
+
+
+@pytest.mark.parametrize("has_shut", [False, True])
+def test_an_alarm_goes_on_waiting_through_a_restart(plant, has_shut):
+    alarms = [Limit(column="door", equals="open", period="10m")]
+    site = plant(BY_NAME, alarms=alarms)
+    site.now = time.time()  # a gateway starts by the real clock
+    site.send(("plant/hall/data", {"door": "open"}))
+    site.run(1)
+    site = plant(BY_NAME, alarms=alarms)
+    site.now = time.time()
+    if has_shut:
+        site.send(("plant/hall/data", {"door": "shut"}))
+    site.run(610)
+    assert [each.raised.kind for each in site.view.open_incidents()] == ["limit"] * (not has_shut)
+    site = plant(BY_NAME, alarms=alarms)
+    site.run(610)
+    assert len(site.view.open_incidents()) == (not has_shut)
+
+
+def test_the_state_is_private_in_a_folder_that_others_can_read(plant, tmp_path):
+    tmp_path.chmod(0o755)
+    (tmp_path / "state.db").touch(0o644)
+    plant(BY_NAME).run(30, ["a"])
+    kept = [*tmp_path.glob("state.db*"), tmp_path / "models"]
+    assert {path.stat().st_mode & 0o77 for path in kept} == {0}

@@ -47,7 +47,8 @@ class Checkpoints:
             if candidates := named or [
                 feed for feed in feeds if saved.model and feed.model.id == saved.model
             ]:
-                self._site.registry.add(_restored(saved, candidates[0]))
+                has_incident = saved.name in self._site.tracker.open
+                self._site.registry.add(_restored(saved, candidates[0], has_incident))
             else:
                 self._store.delete(StoredDevice, saved.name)
         self._site.learning.restore(self._site.devices)
@@ -56,8 +57,7 @@ class Checkpoints:
             for topic_filter in feed.decoders.keys() & births.keys():
                 with suppress(DataError):  # the nodes' next births put it right
                     feed.decoders[topic_filter].restore(births[topic_filter])
-        self._site.tracker.set_time(time.time())
-        self._site.tracker.resume()
+        self._site.ledger.resume(time.time())
         self._site.expect_trained()
         self._site.record_events()
 
@@ -97,6 +97,7 @@ class Checkpoints:
         self._follow_renewal()
         self.save_changed()
         self._save_births()
+        self._site.ledger.save_waits(self._site.now)
         due = list(filter(_has_news, self._site.devices.values()))
         while due and time.monotonic() < deadline:
             for device in due[-_PER_CALL:]:
@@ -156,12 +157,14 @@ def _has_news(device: Device) -> bool:
     return worth_keeping and device.readings > device.saved_readings
 
 
-def _restored(saved: StoredDevice, feed: Feed) -> Device:
+def _restored(saved: StoredDevice, feed: Feed, has_incident: bool) -> Device:
     device = Device(saved.name, feed=feed, established=saved.established, usual=saved.usual)
     device.readings = device.saved_readings = saved.readings
     device.seen_at, device.rows, device.counted_from = saved.seen_at, saved.rows, (0.0, saved.rows)
     device.nap, device.woke_at = saved.nap, 0.0 if saved.nap else -math.inf
     device.assign(_group_of(saved, feed.model) if saved.detector or saved.aligner else None)
+    if saved.detector and has_incident and device.lane is None:  # or it would learn its fault
+        device.stay_with(saved.model, saved.model_group)
     if device.lane and device.lane.restore(saved.name, (saved.aligner, saved.detector)):
         device.status = device.saved_status = saved.status
     return device

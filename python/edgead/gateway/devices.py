@@ -94,6 +94,13 @@ class Device(Watched):
         self.silent_after, self.least_timeout = self.feed.config.silent_after, 0.0
         self.follow_learners()
 
+    def stay_with(self, model: str, group: int | None) -> None:
+        """Give it its group in a former model, if the feed still has that on its shelf."""
+        if group is not None and (lane := self.feed.former_lane(model, group)):
+            self.group, self.model = group, model
+            self.lane = self.feed.former_lanes[self.name] = lane
+            self.use(lane.detector.schema)
+
     def follow_learners(self) -> None:
         if self.is_learned_locally and (first := self.learners[0]).model and first.lane:
             self.lane, self.model = first.lane, first.model.id

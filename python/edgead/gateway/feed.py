@@ -35,6 +35,7 @@ class Feed:
         """When a reading was last accepted, on the clock of `Silence`."""
         self._chooser = Chooser(config, state)
         self._tried = self._last_seen = self._chooser.stamps()
+        self._restored_lanes: dict[tuple[str, int], Lane] = {}
         self._retired_drops: Counter[str] = Counter()
         self._rules, self._may_learn = site, bool(site.learning)
         try:
@@ -64,6 +65,11 @@ class Feed:
         detector = detector_for(group, options)
         detector.direction_of = self._rules.direction_of if self._rules.sensors else None
         return Lane(Aligner(group.schema), detector)
+
+    def former_lane(self, model: str, group: int) -> Lane | None:
+        if (model, group) not in self._restored_lanes and (bundle := self._chooser.shelved(model)):
+            self._restored_lanes[model, group] = self.lane_for(bundle.groups[group])
+        return self._restored_lanes.get((model, group))
 
     def shelve(self) -> None:
         """Keep the model that is in use, for a later rollback."""

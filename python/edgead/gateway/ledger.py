@@ -19,7 +19,7 @@ from edgead.incidents.tracker import Tracker
 from edgead.mqtt.topics import alerts_topic, state_topic
 from edgead.storage.outbox import Outbox
 from edgead.storage.store import Store
-from edgead.storage.tables import StoredIncident, StoredRetirement, StoredVerdict
+from edgead.storage.tables import StoredIncident, StoredRetirement, StoredVerdict, StoredWait
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +65,7 @@ class Ledger:
         """The latest devices whose state was deleted."""
         self.on_alert: Callable[[Alert], None] = lambda _alert: None
         """Told of each alert that goes into the outbox."""
+        self._waits = {each.key: each for each in store.read(StoredWait)}
         self._shown: set[str] = set()
         self._refreshed: dict[str, float] = {}
         self._devices = devices
@@ -72,6 +73,22 @@ class Ledger:
         self._store = store
         self._outbox = outbox
         self._prefix = prefix
+
+    def resume(self, now: float) -> None:
+        """Call it once the devices are back."""
+        self.tracker.set_time(now)
+        self.tracker.resume()
+        for wait in self._waits.values():
+            self.tracker.limits.resume_wait(wait.pending, now - wait.began_at)
+
+    def save_waits(self, now: float) -> None:
+        """Of the alarms whose `for` has yet to pass. Each is written once."""
+        waits = {repr((p.device, p.limit, p.since)): p for p in self.tracker.limits.pending()}
+        for key in self._waits.keys() - waits.keys():
+            self._store.delete(StoredWait, self._waits.pop(key).key)
+        for key in waits.keys() - self._waits.keys():
+            self._waits[key] = StoredWait(key, waits[key], now)
+            self._store.put(self._waits[key])
 
     def record(self, events: Sequence[Event]) -> None:
         """An incident that stays open reaches the store with the next `save` of its device."""

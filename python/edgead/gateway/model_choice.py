@@ -1,6 +1,7 @@
 """Which model a feed is to use: that of its own file, or one that was promoted since."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +52,14 @@ class Chooser:
         ):
             return Choice(self._shelf.read(entry), entry)
         return own
+
+    def shelved(self, model: str) -> Bundle | None:
+        """The model with that id, if it is on the shelf and can be read."""
+        with suppress(EdgeadError):
+            for entry in self._shelf.feeds().get(self._name, ()):
+                if entry.id == model:
+                    return self._shelf.read(entry)
+        return None
 
     def record(self, choice: Choice) -> None:
         """Put the model that is now in use on the shelf, if it is not from there."""

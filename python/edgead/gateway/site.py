@@ -112,6 +112,7 @@ class Site:
         self.silence.sweep()
         self.limits.sweep(self.silence.clock)
         self.record_events()
+        self.ledger.save_waits(self.now)
         self.ledger.end_mutes(self.now)
         self.ledger.refresh(self.now)
         if self.skew.is_stale:

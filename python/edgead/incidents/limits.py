@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+import msgspec
+
 from edgead.align.clock import DeviceClock
 from edgead.data import cells, units
 from edgead.data.readings import FieldValue, Reading
@@ -27,7 +29,20 @@ CLEAR_WITHIN = 3600.0
 _OVERDUE = 2.0
 """Seconds left for a reading that is due just as the time runs out."""
 
+_BACKLOG_WITHIN = 15.0
+"""Seconds left after a restart for the readings that the broker has kept meanwhile."""
+
 _folded = lru_cache(4096)(cells.fold)
+
+
+class Pending(msgspec.Struct, frozen=True):
+    """A reading that is past a limit, and has yet to stay there for long enough."""
+
+    device: str
+    limit: str
+    column: str
+    value: float | str
+    since: float
 
 
 @dataclass(slots=True)
@@ -81,6 +96,23 @@ class Limits:
                     watch.incident, watch.fault = incident, incident.fault
                 else:
                     self._register.clear(incident, "retired", "its alarm is no longer configured")
+
+    def pending(self) -> list[Pending]:
+        return [
+            Pending(name, watch.limit.key, watch.column, watch.value, watch.fault.since)
+            for name in self._timed
+            for watch in self._devices[name]
+            if watch.fault and watch.fault.since is not None and watch.incident is None
+        ]
+
+    def resume_wait(self, pending: Pending, waited: float) -> None:
+        """Call it after `resume`. Its device may not speak again, as an open door does not."""
+        name = pending.device
+        for watch in self._devices.get(name) or self._admit(name):
+            if watch.limit.key == pending.limit and watch.incident is None:
+                watch.column, watch.value, watch.time = pending.column, pending.value, pending.since
+                watch.heard = -max(0.0, min(waited, watch.limit.seconds - _BACKLOG_WITHIN))
+                self._judge(name, watch)
 
     def describe_unmatched(self) -> list[str]:
         """For any thread."""

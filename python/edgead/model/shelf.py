@@ -114,7 +114,7 @@ class Shelf:
 
     @contextmanager
     def _changing(self, feed: str) -> Iterator[list[Entry]]:
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
         handle = os.open(self.folder, os.O_RDONLY)
         try:
             fcntl.flock(handle, fcntl.LOCK_EX)

@@ -39,6 +39,7 @@ _NEW_TABLES_2 = {
     "pieces": "key TEXT PRIMARY KEY, piece BLOB",
     "notices": "subject TEXT PRIMARY KEY, told_at REAL",
     "verdicts": "id TEXT PRIMARY KEY, verdict TEXT",
+    "waits": "key TEXT PRIMARY KEY, pending TEXT, began_at REAL",
     "rules": "role TEXT PRIMARY KEY, rules TEXT",
     "snapshots": "id TEXT PRIMARY KEY, device TEXT, taken_at REAL, detector BLOB",
     "notifications": """number INTEGER PRIMARY KEY, destination TEXT, device TEXT, severity TEXT,

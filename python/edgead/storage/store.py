@@ -180,6 +180,11 @@ class Store:
         if self._lock is None:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock = _take_lock(self.path.parent)
+        # It holds readings. SQLite gives its log the same mode.
+        with suppress(FileExistsError):  # to close it again would drop this process's locks on it
+            self.path.touch(0o600, exist_ok=False)
+        with suppress(OSError):
+            self.path.chmod(self.path.stat().st_mode & 0o700)
         database = connect(self.path)
         try:
             (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()

@@ -6,6 +6,7 @@ import msgspec
 
 from edgead.incidents.alerts import Alert, Kind, Severity
 from edgead.incidents.fault import Fault
+from edgead.incidents.limits import Pending
 from edgead.incidents.rules import Rules
 from edgead.incidents.suppression import Verdict
 
@@ -81,6 +82,16 @@ class StoredMute(Stored):
     until: float
     """0 if only some of its sensors are muted."""
     sensors: dict[str, float] = {}
+
+
+class StoredWait(Stored):
+    table = "waits"
+    as_json = ("pending",)
+
+    key: str
+    pending: Pending
+    began_at: float
+    """By the gateway's clock."""
 
 
 class StoredVerdict(Stored):
