@@ -15,7 +15,8 @@ import numpy as np
 from benchmarks.load.rig import DEVICES, MEGABYTE, arguments, report
 from edgead.data.rows import Rows
 from edgead.data.schema import Column, Role, Schema
-from edgead.storage.history import FOLDER_NAME, History, HistoryConfig, read_history
+from edgead.storage.history import FOLDER_NAME, History, HistoryConfig
+from edgead.storage.history_reader import Selection, read_history
 
 DAY = 86_400
 START = 20_000.0 * DAY
@@ -43,7 +44,7 @@ def main() -> None:
                 largest = max(largest, sum(512 * each.stat().st_blocks for each in files))
         seconds = time.process_time() - began
         blocks = resource.getrusage(resource.RUSAGE_SELF).ru_oublock - blocks
-        times = np.array([moment for _, moment, _ in read_history(state, names[-1:])])
+        times = np.array([moment for _, moment, _ in read_history(state, Selection(names[-1:]))])
     to_site = options.scale / MEGABYTE
     report("written a day", f"{history.written * to_site / options.days:.0f} MB")
     report("the same as the system counts it", f"{512 * blocks * to_site / options.days:.0f} MB")

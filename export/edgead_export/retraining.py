@@ -17,7 +17,7 @@ from edgead.data.errors import DataError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.data.readings import Reading
 from edgead.data.schema import Role, Schema
-from edgead.data.text import duration, one_line
+from edgead.data.text import one_line
 from edgead.detect.stream.model import Settings
 from edgead.learn.log import HELD_BACK
 from edgead.model.bundle import Bundle, Group
@@ -39,10 +39,6 @@ from edgead_export.training import provenance
 
 log = logging.getLogger(__name__)
 
-_THINNED = 3
-"""Rows that are usually so many periods apart have been thinned."""
-_FEWEST_ROWS = 100
-
 
 def retrain(state: Path, **changes: Any) -> Iterator[tuple[str, Outcome]]:
     """For each feed of streams. `changes` are to the `StreamSettings` of its present model."""
@@ -59,7 +55,7 @@ def train_on_history(feed: FeedState, feedback: Feedback, **changes: Any) -> Bun
     before = feed.model.provenance.get("settings", {}) if feed.model else {}
     known = {field.name for field in fields(StreamSettings)}
     settings = StreamSettings(**{k: v for k, v in before.items() if k in known} | changes)
-    readings = recent_readings(feed, {device.name for device in feed.devices})
+    readings = recent_readings(feed, feed.unthinned)
     groups: list[Group] = []
     kept: list[Group] = []
     problem = "the history has no rows"
@@ -110,7 +106,7 @@ def _normal(readings: list[Reading], feedback: Feedback) -> list[Reading]:
 def _trained(
     former: Group, extras: Sequence[Schema], devices: list[list[Reading]], settings: StreamSettings
 ) -> Sequence[Group]:
-    schema, source = former.schema, in_order(_whole(each, former.schema) for each in devices)
+    schema, source = former.schema, in_order(devices)
     present = {name for reading in source for name in reading.values}
     roles: dict[str, list[str]] = defaultdict(list)
     for column in schema.inputs:
@@ -122,20 +118,6 @@ def _trained(
     assert former.stream is not None
     rate = former.false_alarms or former.stream.settings_as(Settings).false_alarms.rate
     return fit_groups(groups, replace(settings, false_alarms=rate))
-
-
-def _whole(readings: list[Reading], schema: Schema) -> list[Reading]:
-    """The latest readings, as far back as the history has not thinned them."""
-    if not schema.timing or len(readings) < _FEWEST_ROWS:
-        return readings
-    steps = np.diff(np.array([each.time for each in readings], float))
-    parts = np.array_split(steps, len(readings) // _FEWEST_ROWS)[::-1]
-    limit = max(_THINNED * schema.timing.period, schema.timing.gap / _THINNED)
-    thinned = next((n for n, part in enumerate(parts) if np.median(part) > limit), len(parts))
-    if not thinned:
-        every = duration(float(np.median(parts[0])))
-        raise DataError(f"the history has only a row every {every}; raise history.megabytes")
-    return readings[-sum(map(len, parts[:thinned])) - 1 :]
 
 
 def _as_live(found: Schema, former: Schema, extras: Sequence[Schema]) -> Schema:

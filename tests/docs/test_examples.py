@@ -9,7 +9,7 @@ import pandas as pd
 
 import edgead
 from edgead.gateway.commands import send
-from edgead.storage.history import read_history
+from edgead.storage.history_reader import read_history
 from edgead_export.simulation import simulate
 from tests.support.brokers import wait_until
 from tests.support.commands import Command, running

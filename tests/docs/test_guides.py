@@ -11,7 +11,7 @@ from edgead.gateway.commands import send
 from edgead.gateway.config import Config, read_config
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
-from edgead.storage.history import read_history
+from edgead.storage.history_reader import read_history
 from edgead_export.simulation import simulate
 from tests.support.brokers import wait_until
 from tests.support.manual import blocks, shell_commands

@@ -1,6 +1,7 @@
 """The history keeps what it can within its bounds, and never stops its caller."""
 
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,8 @@ from hypothesis import strategies as st
 
 from edgead.data.rows import UNSEEN, Rows
 from edgead.data.schema import Column, Role, Schema
-from edgead.storage.history import MARGIN, RESERVE, History, HistoryConfig, read_history
+from edgead.storage.history import MARGIN, RESERVE, History, HistoryConfig
+from edgead.storage.history_reader import Selection, latest_rows, read_history, sampled_devices
 from tests.support.disks import full_disk
 from tests.support.plant import NOON
 
@@ -30,7 +32,7 @@ def run(history, start, seconds, devices=("a",), step=1, every=30):
 
 
 def times_of(folder, device="a"):
-    return np.array([time - NOON for _, time, _ in read_history(folder, [device])])
+    return np.array([time - NOON for _, time, _ in read_history(folder, Selection([device]))])
 
 
 def size_of(folder):
@@ -90,6 +92,35 @@ def test_a_fast_site_is_thinned_as_it_comes_but_not_round_an_alert(tmp_path):
     near = {name: abs(times_of(tmp_path, name) - 6 * 3600) < MARGIN for name in "a0"}
     assert near["a"].sum() == 2 * MARGIN - 1
     assert MARGIN / 64 < near["0"].sum() < MARGIN
+
+
+def test_a_fast_site_keeps_long_stretches_of_a_few_devices_whole(tmp_path):
+    history, devices = History(tmp_path, HistoryConfig(megabytes=100)), list(map(str, range(300)))
+    run(history, 0, 4 * 3600, devices, every=60)
+    assert history.written < 100e6 * (1 / 16 + 4 / 24 / 4)
+    sampled = sampled_devices(tmp_path)
+    assert len(sampled) == 8
+    lasts = {name: rows[-1][1] - NOON for name, rows in latest_rows(tmp_path, devices, 1).items()}
+    assert min(lasts[name] for name in sampled) > 1800 + max(lasts[n] for n in {*devices} - sampled)
+    for rows in latest_rows(tmp_path, sampled, 2000).values():
+        assert np.diff([time for _, time, _ in rows]).tolist() == [1] * 1999
+
+
+def test_rows_are_not_taken_for_thinned_because_of_restarts_or_pauses(tmp_path):
+    for start in range(0, 10 * DAY, DAY):
+        run(
+            History(tmp_path, HistoryConfig()), start, 3600 * (1 + start % 7), step=3600, every=3600
+        )
+    assert list(read_history(tmp_path, Selection(thinned=False))) == list(read_history(tmp_path))
+
+
+def test_the_stored_sample_opens_whole(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "samples" / "history-1", tmp_path / "history")
+    assert list(read_history(tmp_path)) == [
+        ("a", NOON, {"valve": "OPEN", "flow": 1.5}),
+        ("b", NOON, {"valve": "AJAR", "flow": None}),
+        ("a", NOON + 1, {"valve": "SHUT", "flow": 0.0}),
+    ]
 
 
 def test_a_clock_that_leaps_ahead_deletes_nothing(tmp_path):

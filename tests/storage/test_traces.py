@@ -3,7 +3,8 @@ import numpy as np
 from edgead.data.rows import UNSEEN, Rows
 from edgead.data.schema import Column, Role, Schema
 from edgead.storage import traces
-from edgead.storage.history import History, HistoryConfig, read_history
+from edgead.storage.history import History, HistoryConfig
+from edgead.storage.history_reader import read_history
 from edgead.storage.segments import Entry
 from tests.support.plant import NOON
 

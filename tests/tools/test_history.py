@@ -10,7 +10,8 @@ import edgead
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.gateway.config import Config
 from edgead.gateway.mqtt import BrokerOptions
-from edgead.storage.history import WRITE_EVERY, read_history
+from edgead.storage.history import WRITE_EVERY
+from edgead.storage.history_reader import read_history
 from edgead.tables.training import read_streams
 from tests.support.gateways import TOPIC, on_topic, plant_rows
 from tests.support.plant import Plant

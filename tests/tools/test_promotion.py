@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from functools import cache
 from itertools import count, groupby
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from edgead.gateway.config import Config
@@ -17,11 +19,12 @@ from edgead.gateway.feedback import judge
 from edgead.gateway.mqtt import BrokerOptions
 from edgead.gateway.service import Gateway
 from edgead.model.shelf import KEPT, Shelf
+from edgead.storage import history
 from edgead_export import fit_stream
 from tests.gateway.test_learning import play
 from tests.support.brokers import Peer, wait_until
 from tests.support.commands import running
-from tests.support.freezer import DAY, TRAINING, defrost, freezer, freezer_model, thaw
+from tests.support.freezer import DAY, PERIOD, TRAINING, defrost, freezer, freezer_model, thaw
 from tests.support.plant import Plant
 
 THAW = 6 * DAY
@@ -215,6 +218,35 @@ def test_training_and_comparing_on_an_export_leave_an_open_fault_out(start, cli,
     assert group.stream.arrays["scales"][0, 0] < 1  # a thaw would make it ten times that
     new = json.loads(cli("compare", path, path, log, "--json").out)["new"]
     assert (new["rows"], new["confirmed"]) == (pytest.approx(5 * DAY, abs=5), 0)
+
+
+def test_a_site_too_fast_for_its_history_is_exported_and_retrained_at_its_true_pace(
+    command, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(history, "_SEGMENT_SHARE", 1 / 4)  # long stretches, in so small a history
+    model("good").save(path := tmp_path / "model.edgead")
+    options = {
+        "state": tmp_path / "state",
+        "http": "off",
+        "history": history.HistoryConfig(megabytes=4),
+    }
+    config = Config.single(path, BrokerOptions(broker="127.0.0.1"), "plant/+", **options)
+    with closing(Plant(config)) as site:
+        for day in range(10):
+            for number in range(24):
+                rows = freezer(DAY, TRAINING + day * DAY, seed=100 * day + number)
+                site.send(*((f"plant/{number}", row) for row in rows.to_dict("records")))
+            site.site.history.write(site.now)
+    exported = cli("history", "--state", tmp_path / "state", "-o", log := tmp_path / "log.csv")
+    assert "--thinned adds them" in exported.err
+    assert (
+        pd.read_csv(log, parse_dates=["time"]).groupby("device").time.diff().median().seconds
+        == PERIOD
+    )
+    outcome = command("retrain", None, "--steps", 60)
+    assert outcome.status == 0, outcome
+    (group,) = (shelf := Shelf(tmp_path / "state")).read(shelf.feeds()["plant/+"][-1]).groups
+    assert (group.schema.timing.period, len(group.devices)) == (PERIOD, 8)
 
 
 def test_the_shelf_keeps_only_the_last_few(tmp_path):

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from edgead.data.errors import ConfigError
 from edgead.detect.threshold import SECONDS
 from edgead.incidents.rules import Rules
+from edgead.storage.history_reader import Selection
 from edgead.storage.store import peek
 from edgead.storage.tables import StoredIncident, StoredRules
 from edgead.tools.history import export_history
@@ -24,7 +25,8 @@ _AROUND = SECONDS["hour"]
 def history_table(state: Path, choice: Choice) -> Iterator[Path]:
     with TemporaryDirectory(prefix="edgead-") as folder:
         table = Path(folder) / "history.csv"
-        export_history(state, table, choice.devices, choice.since - LEAD_IN, choice.until)
+        span = choice.since - LEAD_IN, choice.until
+        export_history(state, table, Selection(choice.devices, *span, thinned=False))
         yield table
 
 

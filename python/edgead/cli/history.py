@@ -26,18 +26,26 @@ def history(
     device: Annotated[list[str] | None, typer.Option(help="Only this one. Repeatable.")] = None,
     since: TimeOption = None,
     until: TimeOption = None,
+    thinned: Annotated[
+        bool, typer.Option("--thinned", help="Also the rows of thinned stretches.")
+    ] = False,
     state: StateOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Write the readings that a gateway has kept, as a table for train and report."""
+    from edgead.storage.history_reader import Selection
     from edgead.storage.locate import find_state
     from edgead.tools.history import export_history
 
-    span = time_span(since, until)
-    found = export_history(find_state(state_folder(state, config)), output, device or (), *span)
+    selection = Selection(device or (), *time_span(since, until), thinned)
+    found = export_history(find_state(state_folder(state, config)), output, selection)
     log.info(
         "wrote %s of %s to %s", counted(found.rows, "row"), counted(found.devices, "device"), output
     )
+    if found.thinned:
+        log.info(
+            "left out %s of thinned stretches; --thinned adds them", counted(found.thinned, "row")
+        )
     if found.labelled:
         rows = counted(found.labelled, "row")
         log.info(

@@ -4,16 +4,14 @@ A row is written once, to the tier of the coarsest interval in which it is its d
 hour, 17 minutes, 4 minutes, and so on down to less than a second. The tiers together hold every
 row, and the coarser ones alone an evenly thinned log. So thinning rewrites nothing: old files of
 the largest tier are deleted, and where rows come too fast the finest tiers are not written. One
-more tier has all the rows round each alert.
+more tier has all the rows round each alert, and another those of a few devices while not all fit.
 """
 
 import logging
-import math
 import shutil
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, groupby
-from operator import attrgetter
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -21,10 +19,10 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from edgead.data.readings import Fields
-from edgead.data.rows import Indices, Rows, decode_cell
-from edgead.data.schema import Column, Role, Schema
-from edgead.storage.segments import Block, Entry, Segment
+from edgead.data.rows import Indices, Rows
+from edgead.data.schema import Column, Schema
+from edgead.storage.sampler import Sampler
+from edgead.storage.segments import DEVICE, PLACE, SERIAL, TIME, VALUES, Block, Segment
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +34,13 @@ RESERVE = 64e6
 """Bytes of the disk that are left to the state database."""
 
 _DAY = 86_400
-COARSEST, DETAIL = 7, 8
+COARSEST, DETAIL, SAMPLE = 7, 8, 9
 _PRECEDENCE = (0, 1, 2, 3, 5, 6, 7, 8, 4)
 """Of each tier, where not all can be written. Detail ranks just below a row a minute."""
 _DAILY_SHARE, _BURST_SHARE, _SEGMENT_SHARE = 1 / 4, 1 / 16, 1 / 256
 """Of the bound: what may be written in a day, what at once, and what to one file."""
+_SAMPLE_SHARE = 1 / 8
+"""Of what may be written."""
 _MOST_WAITING_BYTES, _MOST_HELD_BYTES = 4 << 20, 12 << 20
 _MOST_DEVICES = 100_000
 _PAGE = 4096
@@ -67,8 +67,10 @@ class History:
         self._held: deque[tuple[float, Block, Indices]] = deque()
         """The latest blocks, their times, and their rows that are not yet in the detail tier."""
         self._alerted: dict[str, float] = {}
-        self._seconds: dict[str, int] = {}
-        """That of each device's last row."""
+        self._latest: dict[tuple[str, str], tuple[int, int]] = {}
+        """The second of each device's last row, and its count of rows. Fields that came later have
+        rows of their own, so the key has a column too."""
+        self._sampler = Sampler(_SEGMENT_SHARE * self._bound)
         self._credit = _BURST_SHARE * self._bound
         self._written_at: float | None = None
         self._batch = 0
@@ -97,6 +99,7 @@ class History:
         elapsed, self._written_at = max(0.0, now - (self._written_at or now)), now
         earned = _DAILY_SHARE * self._bound * elapsed / _DAY
         self._credit = min(self._credit + earned, _BURST_SHARE * self._bound)
+        self._sampler.add_credit(_SAMPLE_SHARE * earned)
         waiting, self._waiting, self._waiting_bytes = self._waiting.values(), {}, 0
         if not (waiting or self._alerted):
             return
@@ -120,7 +123,7 @@ class History:
             self._batch = max(self._batch + 1, int(1000 * now))
             block = _joined(self._batch, schema.inputs, batches)
             self._held.append((now, block, np.arange(len(block.table))))
-            tiers = self._tiers(block)
+            tiers = self._place(block)
             yield from ((t, block, np.flatnonzero(tiers == t)) for t in np.unique(tiers).tolist())
         held = deque(each for each in self._held if abs(now - each[0]) <= MARGIN + WRITE_EVERY)
         for index, (at, block, rows) in enumerate(list(held) if self._alerted else ()):
@@ -134,16 +137,21 @@ class History:
         self._held = held
         self._alerted = {name: at for name, at in self._alerted.items() if abs(now - at) < MARGIN}
 
-    def _tiers(self, block: Block) -> Indices:
-        if len(self._seconds) > _MOST_DEVICES:
-            self._seconds.clear()
-        order = block.devices.argsort(kind="stable")
-        seconds = block.times[order].astype(np.int64)
-        firsts = np.flatnonzero(np.diff(block.devices[order], prepend=-1))
+    def _place(self, block: Block) -> Indices:
+        """Number each device's rows, and return their tiers."""
+        if len(self._latest) > _MOST_DEVICES:
+            self._latest.clear()
+        keys = [(name, block.columns[0].name) for name in block.names]
+        last_seconds, counts = np.array([self._latest.get(key, (0, 0)) for key in keys]).T
+        order, lengths = block.devices.argsort(kind="stable"), np.bincount(block.devices)
+        seconds, firsts = block.times[order].astype(np.int64), lengths.cumsum() - lengths
         before = np.roll(seconds, 1)
-        lasts = np.roll(before[firsts], -1).tolist()
-        before[firsts] = [self._seconds.get(name, 0) for name in block.names]
-        self._seconds.update(zip(block.names, lasts, strict=True))
+        before[firsts] = last_seconds
+        block.table[order, SERIAL] = np.arange(len(order)) + (counts - firsts).repeat(lengths)
+        latest = zip(
+            seconds[firsts + lengths - 1].tolist(), (counts + lengths).tolist(), strict=True
+        )
+        self._latest.update(zip(keys, latest, strict=True))
         # The highest bit in which two times differ is the longest interval that parts them.
         tiers = np.empty(len(order), np.intp)
         tiers[order] = np.minimum((np.frexp(seconds ^ before)[1] + 1) // 2, COARSEST)
@@ -156,14 +164,26 @@ class History:
         room = shutil.disk_usage(self.folder).free - RESERVE
         bound = min(self._bound, sum(map(_footprint, segments)) + max(0, room))
         is_stopped = room <= 0 and not segments
-        for tier, block, rows in sorted(parts, key=lambda part: -_PRECEDENCE[part[0]]):
+        dropped = []
+
+        def append(tier: int, block: Block, rows: Indices) -> int:
+            data = block.encode(rows)
+            self._credit -= len(data)
+            self._trim(segments, bound - len(data) - _PAGE)
+            self._segment_for(segments, tier, day).append(data)
+            self.written += len(data)
+            return len(data)
+
+        for tier, block, rows in (
+            () if is_stopped else sorted(parts, key=lambda p: _PRECEDENCE[p[0]], reverse=True)
+        ):
             spared = 1 - (1 + _PRECEDENCE[tier]) / len(_PRECEDENCE)
-            if self._credit > spared * _BURST_SHARE * self._bound and not is_stopped:
-                data = block.encode(rows)
-                self._credit -= len(data)
-                self._trim(segments, bound - len(data) - _PAGE)
-                self._segment_for(segments, tier, day).append(data)
-                self.written += len(data)
+            if self._credit > spared * _BURST_SHARE * self._bound:
+                append(tier, block, rows)
+            elif tier != DETAIL:
+                dropped.append((block, rows))
+        for block, rows in self._sampler.choose(dropped):
+            self._sampler.add_credit(-append(SAMPLE, block, rows))
         # Days on which the gateway ran, so that a clock which leaps ahead deletes nothing.
         kept = list(dict.fromkeys(each.day for each in reversed(segments)))[: self._days + 1]
         for segment in [each for each in segments if each.day not in kept]:
@@ -190,7 +210,7 @@ class History:
             sizes[COARSEST] //= 4  # it is all that is left of the oldest days
             ((largest, _),) = sizes.most_common(1)
             # Finer rows must not outlast the coarser ones that they lie between.
-            tiers = (DETAIL,) if largest == DETAIL else range(largest + 1)
+            tiers = (largest,) if largest > COARSEST else range(largest + 1)
             self._delete(segments, next(each for each in segments if each.tier in tiers))
 
     def _delete(self, segments: list[Segment], segment: Segment) -> None:
@@ -200,52 +220,19 @@ class History:
             del self._open[segment.tier]
 
 
-def read_history(
-    state: Path, devices: Collection[str] = (), since: float = -math.inf, until: float = math.inf
-) -> Iterator[tuple[str, float, Fields]]:
-    """Each row's device, time and values, in the order of scoring. The gateway may be running."""
-    for _, batch in groupby(_entries(state, since, until), attrgetter("batch")):
-        found: dict[float, tuple[str, float, Fields]] = {}
-        for block in filter(None, map(Entry.read, batch)):
-            names = [column.name for column in block.columns]
-            for place, device, time, *cells in block.rows_of(devices, since, until).tolist():
-                values = zip(names, map(decode_cell, block.columns, cells), strict=True)
-                found[place] = block.names[int(device)], time, dict(values)
-            for place, column, text in block.unseen:
-                if place in found:
-                    found[place][2][names[column]] = text
-        yield from (found[place] for place in sorted(found))
-
-
-def stored_columns(
-    state: Path, devices: Collection[str], since: float, until: float
-) -> dict[str, Role]:
-    """Those of `read_history`. One that was ever a state counts as one."""
-    roles: dict[str, Role] = {}
-    for block in filter(None, map(Entry.read, _entries(state, since, until))):
-        for column in block.columns if len(block.rows_of(devices, since, until)) else ():
-            if roles.get(column.name) is not Role.STATE:
-                roles[column.name] = column.role
-    return roles
-
-
-def _entries(state: Path, since: float, until: float) -> list[Entry]:
-    segments = Segment.all_in(state / FOLDER_NAME)
-    return sorted(chain.from_iterable(each.entries(since, until) for each in segments))
-
-
 def _joined(batch: int, columns: Sequence[Column], batches: list[Rows]) -> Block:
     devices = list(chain.from_iterable(rows.devices for rows in batches))
     numbers = {name: number for number, name in enumerate(dict.fromkeys(devices))}
-    table = np.empty((len(devices), 3 + len(columns)))
-    table[:, 0], table[:, 1] = np.arange(len(devices)), list(map(numbers.__getitem__, devices))
+    table = np.zeros((len(devices), VALUES + len(columns)))
+    table[:, PLACE] = np.arange(len(devices))
+    table[:, DEVICE] = list(map(numbers.__getitem__, devices))
     unseen, start = [], 0
     for rows in batches:
         own = table[start : start + len(rows)]
-        own[:, 2], own[:, 3:] = rows.times, rows.values
+        own[:, TIME], own[:, VALUES:] = rows.times, rows.values
         unseen += [(start + row, column, text) for (row, column), text in rows.unseen.items()]
         start += len(rows)
-    return Block(batch, columns, list(numbers), table, unseen)
+    return Block(batch, tuple(columns), list(numbers), table, unseen)
 
 
 def _footprint(segment: Segment) -> int:

@@ -4,6 +4,7 @@ Each block stands alone and has a checksum, so a kill, a full disk or a bad sect
 blocks that it touches.
 """
 
+import io
 import logging
 import math
 import mmap
@@ -11,10 +12,10 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -28,6 +29,8 @@ from edgead.data.schema import Column, Role
 log = logging.getLogger(__name__)
 
 VERSION = 1
+PLACE, DEVICE, TIME, SERIAL, VALUES = range(5)
+"""The columns of a block's table. The values take all the rest."""
 _MAGIC = b"EAHB"
 _HEAD = struct.Struct("<4sHIIQdd")
 """The magic, version, length, checksum, batch, and the earliest and latest time."""
@@ -36,12 +39,14 @@ _BITMAP_BYTES = 32
 _DEVICES_PER_BLOCK = 200
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.rows")
 
+_Columns = tuple[tuple[str, Role, tuple[str, ...]], ...]
+
 
 class _Packed(msgspec.Struct, array_like=True):
-    columns: list[tuple[str, Role, tuple[str, ...]]]
+    columns: _Columns
     names: list[str]
     cells: bytes
-    """Doubles, a column after another: each row's place, device and time, then its values."""
+    """The table as doubles, a column after another."""
     unseen: list[tuple[int, int, str]]
 
 
@@ -51,25 +56,21 @@ class Block:
 
     batch: int
     """When it was written, in milliseconds. Later batches have higher numbers."""
-    columns: Sequence[Column]
+    columns: tuple[Column, ...]
     names: Sequence[str]
     table: Floats
-    """Each row's place in the batch, its device as an index into `names`, its time, its values."""
+    """Each row's place in the batch, its device as an index into `names`, its time, its number
+    among its device's rows since the gateway started, and its values."""
     unseen: Sequence[tuple[int, int, str]]
     """The place, column and text of states that training never saw."""
 
     @property
     def devices(self) -> Indices:
-        return self.table[:, 1].astype(np.intp)
+        return self.table[:, DEVICE].astype(np.intp)
 
     @property
     def times(self) -> Floats:
-        return self.table[:, 2]
-
-    def rows_of(self, devices: Collection[str], since: float, until: float) -> Floats:
-        """Without `devices`, those of all."""
-        is_asked = np.array([not devices or name in devices for name in self.names])[self.devices]
-        return self.table.compress(is_asked & (since <= self.times) & (self.times <= until), 0)
+        return self.table[:, TIME]
 
     def encode(self, rows: Indices) -> bytes:
         """Many devices make several blocks, each with a part of the bitmap."""
@@ -84,25 +85,24 @@ class Block:
 
     def _encode(self, rows: Indices) -> bytes:
         table = self.table[rows]
-        named, table[:, 1] = np.unique(self.devices[rows], return_inverse=True)
-        places = set(table[:, 0].tolist()) if self.unseen else ()
+        named, table[:, DEVICE] = np.unique(self.devices[rows], return_inverse=True)
+        places = set(table[:, PLACE].tolist()) if self.unseen else ()
         packed = _Packed(
-            [(column.name, column.role, column.states) for column in self.columns],
+            tuple((column.name, column.role, column.states) for column in self.columns),
             [self.names[index] for index in named.tolist()],
             table.T.astype("<f8").tobytes(),
             [each for each in self.unseen if each[0] in places],
         )
-        bitmap = sum(1 << bit for bit in set(self._bits[named].tolist()))
-        body = bitmap.to_bytes(_BITMAP_BYTES, "little")
+        body = _bitmap(self._bits[named].tolist()).to_bytes(_BITMAP_BYTES, "little")
         body += zlib.compress(msgspec.msgpack.encode(packed), level=1)
-        span = table[:, 2].min(), table[:, 2].max()
+        span = table[:, TIME].min(), table[:, TIME].max()
         return _HEAD.pack(_MAGIC, VERSION, len(body), zlib.crc32(body), self.batch, *span) + body
 
     @classmethod
     def decode(cls, batch: int, body: bytes) -> Self:
         packed = msgspec.msgpack.decode(zlib.decompress(body[_BITMAP_BYTES:]), type=_Packed)
-        columns = [Column(name, role, states=states) for name, role, states in packed.columns]
-        table = np.frombuffer(packed.cells, "<f8").reshape(3 + len(columns), -1).T
+        columns = _columns(packed.columns)
+        table = np.frombuffer(packed.cells, "<f8").reshape(VALUES + len(columns), -1).T
         return cls(batch, columns, packed.names, table, packed.unseen)
 
 
@@ -110,13 +110,13 @@ class Entry(NamedTuple):
     """Where a block is."""
 
     batch: int
-    path: Path
+    path: str
     offset: int
     length: int
 
     def read(self) -> Block | None:
         """None if the gateway has dropped it meanwhile."""
-        with suppress(FileNotFoundError), self.path.open("rb") as file:
+        with suppress(FileNotFoundError), io.FileIO(self.path) as file:
             return Block.decode(self.batch, os.pread(file.fileno(), self.length, self.offset))
         return None
 
@@ -161,24 +161,24 @@ class Segment:
         finally:
             self.size = self.path.stat().st_size
 
-    def entries(self, since: float, until: float, device: str | None = None) -> Iterator[Entry]:
-        """The sound blocks that have rows of that time, and may have rows of that device."""
+    def entries(self, since: float, until: float, devices: Collection[str] = ()) -> Iterator[Entry]:
+        """The sound blocks that have rows of that time, and may have rows of those devices."""
         # An empty file cannot be mapped.
         with suppress(FileNotFoundError, ValueError), self.path.open("rb") as file:
             data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
             with data:
-                yield from self._entries(data, since, until, device)
+                yield from self._entries(data, since, until, _bitmap(map(_bit_of, devices)))
 
     def _entries(
-        self, data: mmap.mmap, since: float, until: float, device: str | None
+        self, data: mmap.mmap, since: float, until: float, devices: int
     ) -> Iterator[Entry]:
-        at, size = 0, len(data)
-        byte, bit = divmod(_bit_of(device or ""), 8)
-        while (at := data.find(_MAGIC, at)) >= 0 and (start := at + _HEAD.size) + byte < size:
+        at, size, path = 0, len(data), str(self.path)
+        while (at := data.find(_MAGIC, at)) >= 0 and (start := at + _HEAD.size) < size:
             _, version, length, checksum, batch, first, last = _HEAD.unpack_from(data, at)
             end = start + length
             is_wanted = first <= until and last >= since
-            is_wanted = is_wanted and (device is None or data[start + byte] >> bit & 1)
+            if is_wanted and devices:
+                is_wanted = devices & int.from_bytes(data[start : start + _BITMAP_BYTES], "little")
             if not is_wanted and version <= VERSION and data[end : end + len(_MAGIC)] == _MAGIC:
                 at = end
                 continue
@@ -190,9 +190,18 @@ class Segment:
             if version > VERSION:
                 raise DataError(f"{self.path} is of a newer format; upgrade edgead")
             if is_wanted:
-                yield Entry(batch, self.path, start, length)
+                yield Entry(batch, path, start, length)
             at = end
 
 
 def _bit_of(device: str) -> int:
     return zlib.crc32(device.encode(errors="replace")) % (8 * _BITMAP_BYTES)
+
+
+def _bitmap(bits: Iterable[int]) -> int:
+    return sum(1 << bit for bit in set(bits))
+
+
+@lru_cache(4096)
+def _columns(packed: _Columns) -> tuple[Column, ...]:
+    return tuple(Column(name, role, states=states) for name, role, states in packed)

@@ -12,7 +12,7 @@ import numpy as np
 from edgead.data.rows import UNSEEN, Floats, Rows
 from edgead.data.schema import Column, Role
 from edgead.storage.history import COARSEST, DETAIL, History
-from edgead.storage.segments import Block, Entry, Segment
+from edgead.storage.segments import DEVICE, TIME, VALUES, Block, Entry, Segment
 
 ENOUGH_ROWS = 1000
 EFFORT = 24e6
@@ -45,7 +45,7 @@ def read_trace(
     effort, evenly_spread = EFFORT, 0
     for tier in (COARSEST, DETAIL, *reversed(range(COARSEST))):
         recent = _since(written[0], [each for each in segments if each.tier == tier])
-        entries = (entry for each in recent for entry in each.entries(*span, device))
+        entries = (entry for each in recent for entry in each.entries(*span, [device]))
         chosen = _affordable(entries, effort, is_needed=not evenly_spread and tier != DETAIL)
         if chosen is not None:
             effort -= _cost(chosen)
@@ -90,11 +90,11 @@ def _table(
     if device not in block.names:
         return np.empty((0, 1 + len(columns)))
     times = block.times
-    is_own = block.table[:, 1] == block.names.index(device)
+    is_own = block.table[:, DEVICE] == block.names.index(device)
     rows = block.table[is_own & (span[0] <= times) & (times <= span[1])]
     table = np.full((len(rows), 1 + len(columns)), np.nan)
-    table[:, 0] = rows[:, 2]
-    stored = {column.name: (at, column) for at, column in enumerate(block.columns, 3)}
+    table[:, 0] = rows[:, TIME]
+    stored = {column.name: (at, column) for at, column in enumerate(block.columns, VALUES)}
     for place, column in enumerate(columns, 1):
         at, then = stored.get(column.name, (0, None))
         if then and (then.role is Role.STATE) == (column.role is Role.STATE):

@@ -1,7 +1,6 @@
 """`edgead history`: a gateway's stored rows as one table, with a column for each sensor."""
 
 import csv
-import math
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,7 +14,7 @@ from edgead.data.errors import ConfigError, DataError
 from edgead.data.readings import Fields
 from edgead.data.schema import Role
 from edgead.data.text import format_time
-from edgead.storage.history import read_history, stored_columns
+from edgead.storage.history_reader import Selection, read_history, survey
 from edgead.tables.formats import database
 from edgead.tables.labels import CONFIRMED, OPEN
 from edgead.tools.feedback import read_feedback
@@ -31,18 +30,14 @@ class Exported(NamedTuple):
     devices: int
     labelled: int
     """The rows of confirmed or open faults."""
+    thinned: int
+    """The rows that were left out."""
 
 
-def export_history(
-    state: Path,
-    target: Path,
-    devices: Collection[str] = (),
-    since: float = -math.inf,
-    until: float = math.inf,
-) -> Exported:
+def export_history(state: Path, target: Path, selection: Selection) -> Exported:
     if (suffix := target.suffix.lower()) not in SUFFIXES:
         raise ConfigError(f"cannot write {target}; end its name in one of {', '.join(SUFFIXES)}")
-    roles = stored_columns(state, devices, since, until)
+    roles, thinned = survey(state, selection)
     feedback = read_feedback(state)
     known = {CONFIRMED: feedback.confirmed, OPEN: feedback.open}
     faults = {_free_name(label, roles): periods for label, periods in known.items() if periods}
@@ -54,7 +49,7 @@ def export_history(
 
     def lines() -> Iterator[Fields]:
         nonlocal count, labelled
-        for name, moment, values in read_history(state, devices, since, until):
+        for name, moment, values in read_history(state, selection):
             count += 1
             seen.add(name)
             is_fault = False
@@ -63,14 +58,21 @@ def export_history(
                 values[label], is_fault = int(is_within), is_fault or is_within
             labelled += is_fault
             yield {time: format_time(moment), device: name, **values}
-        if absent := [name for name in devices if name not in seen]:
+        absent = [name for name in selection.devices if name not in seen]
+        if thinned and (absent or not count):
+            whose = f" of {listing(absent)}" * bool(absent)
+            raise DataError(
+                f"the history has only thinned rows{whose} in that time, which no model can use; "
+                "edgead history --thinned writes them"
+            )
+        if absent:
             raise DataError(f"the history has no such rows of {listing(absent)}; check the name")
         if not count:
             raise DataError(f"the history in {state} has no rows, or none of that time")
 
     with replacing(target) as scratch:
         {".csv": _csv, ".jsonl": _jsonl, ".parquet": _parquet}[suffix](lines(), types, scratch)
-    return Exported(count, len(seen), labelled)
+    return Exported(count, len(seen), labelled, thinned)
 
 
 def _free_name(name: str, sensors: Collection[str]) -> str:

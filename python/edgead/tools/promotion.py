@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ from edgead.gateway.commands import send
 from edgead.gateway.lanes import try_out
 from edgead.model.bundle import Bundle, Group
 from edgead.model.shelf import Entry, Shelf
-from edgead.storage.history import read_history
+from edgead.storage.history_reader import latest_rows, sampled_devices
 from edgead.storage.store import in_use, peek
 from edgead.storage.tables import (
     Stored,
@@ -80,6 +80,13 @@ class FeedState:
         own = (self.learned.get(d.name, [])[:1] for d in self.devices if d.model_group is None)
         return (*(self.model.groups if self.model else ()), *chain.from_iterable(own))
 
+    @cached_property
+    def unthinned(self) -> set[str]:
+        """All its devices but those for which a sample of their kind stands in the history."""
+        sampled = sampled_devices(self.state)
+        kinds = {tuple(each.inputs) for each in self.devices if each.name in sampled}
+        return {d.name for d in self.devices if d.name in sampled or tuple(d.inputs) not in kinds}
+
     def scorable_by(self, model: Bundle) -> list[str]:
         fits = (
             d
@@ -109,14 +116,12 @@ def read_feeds(state: Path) -> list[FeedState]:
 
 def recent_readings(
     feed: FeedState, names: Collection[str], most_rows: float = math.inf
-) -> dict[str, deque[Reading]]:
-    """By device, as many of the latest as memory allows."""
+) -> dict[str, list[Reading]]:
+    """By device, as many of the latest that are not thinned as memory allows."""
     columns = sum(len(device.inputs) + 1 for device in feed.devices if device.name in names)
     rows = int(min(most_rows, MOST_CELLS / max(columns, 1)))
-    found: dict[str, deque[Reading]] = defaultdict(lambda: deque(maxlen=rows))
-    for row in read_history(feed.state, names) if names else ():
-        found[row[0]].append(Reading(*row))
-    return dict(found)
+    found = latest_rows(feed.state, names, rows) if names else {}
+    return {name: [Reading(*row) for row in own] for name, own in found.items()}
 
 
 def promote(model: Path, state: Path, force: bool = False, feed: str | None = None) -> Outcome:
@@ -162,7 +167,7 @@ def _judged(feed: FeedState, model: Bundle) -> Outcome:
         return Outcome(None, f"The new model is worse: it cannot score {sends}.")
     if model.kind != "stream":
         raise ModelError("record models are not compared; use edgead evaluate, and then --force")
-    chosen = chosen_devices(sorted(names), feedback)
+    chosen = chosen_devices(sorted(names & {*feed.unthinned, *feedback.confirmed}), feedback)
     if not (readings := recent_readings(feed, chosen, 2 * MOST_ROWS)):
         raise DataError("the gateway has no history to compare on; wait for some, or use --force")
     history = Recorded("the history", in_order(readings.values()))
