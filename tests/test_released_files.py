@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import msgspec
 import numpy as np
@@ -14,7 +16,7 @@ from edgead.gateway.service import Gateway
 from edgead.payloads.sparkplug_pb2 import Payload
 from edgead.web.live import LivePage, Reader
 from tests.support.brokers import Peer, wait_until
-from tests.support.gateways import ALERTS, TOPIC, alerts, on_topic
+from tests.support.gateways import ALERTS, TOPIC, GatewayProcess, alerts, on_topic
 from tests.support.released import RELEASED, lines
 
 ROWS = [{"time": line["time"], **line["values"]} for line in lines("recording.jsonl")]
@@ -184,3 +186,37 @@ def test_a_sparkplug_node_need_not_be_born_again(start, peer):
         peer.publish("spBv1.0/works/NDATA/unborn", data)
         wait_until(lambda: gateway.view.status().messages == 2 and gateway.view.status().rows == 1)
         assert gateway.view.status().dropped == {"no_birth": 1}
+
+
+def test_the_command_carries_on_where_a_running_gateway_was_killed(broker, peer, cli, tmp_path):
+    for folder in ("state", "before"):
+        shutil.unpack_archive(RELEASED / "killed-state.zip", tmp_path / folder)
+    with closing(sqlite3.connect(tmp_path / "before" / "state.db")) as database:
+        stored = [
+            msgspec.msgpack.decode(v) for (v,) in database.execute("SELECT value FROM incidents")
+        ]
+    ids = {each["raised"]["device"]: each["raised"]["id"] for each in stored}
+    with Peer(broker, TOPIC, name="edgead-hall"):  # the session that the gateway left
+        pass
+    for name in ids:
+        peer.publish_all(on_topic(name, ROWS[66:68]))
+
+    with GatewayProcess(tmp_path, RELEASED / "stream.edgead", broker) as gateway:
+        status = gateway.wait_for_messages(6)
+        peer.wait_for("edgead/alerts/unsent", event="raised", id=ids["unsent"])
+        assert (status["gateway"], status["open_incidents"]) == ("hall", {"anomaly": 3})
+        assert cli("mute", "muted", "--off", "--state", gateway.state).status == 0
+        for name in ids:
+            peer.publish_all(on_topic(name, ROWS[68:] + NORMAL))
+        for name in ids:
+            peer.wait_for(f"edgead/alerts/{name}", event="cleared", reason="recovered")
+        sent = 3 * len(ROWS[66:] + NORMAL)
+        wait_until(lambda: gateway.status()["rows"] == sent)
+        assert gateway.status()["dropped"] == {}
+        assert gateway.stop() == 0
+    assert "lost our session" not in gateway.log
+    assert "warms up again" not in gateway.log
+    told = [each for each in alerts(peer) if each["kind"] != "silent"]
+    first = [each["id"] for each in told if each["event"] == "raised" and not each.get("replaces")]
+    assert first == [ids["unsent"], ids["muted"]]
+    assert {*ids.values()} <= {each["id"] for each in told if each["event"] == "cleared"}

@@ -11,6 +11,10 @@ stuck       an open incident of a stuck sensor
 unsent      an open anomaly whose alert is still in the outbox
 works/born  a Sparkplug node whose aliases count the recording's columns from 1
 hall        an open incident: the first five fell silent together
+
+`killed-state.zip` is the whole state folder of another run, as `kill -9` left it, with all its rows
+still in SQLite's log. Its `faulty`, `muted` and `unsent` are as above, and have sent the
+recording's first 66 rows, so they are in the middle of its fault.
 """
 
 import json
