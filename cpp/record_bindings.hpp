@@ -60,6 +60,7 @@ inline void weigh(Modes& modes, const Array<std::int64_t>& tokens, const Array<f
                 evidence.mutable_data() + row * columns * Modes::kEvidence,
                 signals.mutable_data() + row * Modes::kSignals);
   }
+  modes.publish();
 }
 
 inline void weigh_neighbours(Neighbours& neighbours, const Array<std::int64_t>& tokens,
@@ -94,9 +95,10 @@ std::vector<Cell> flat(const Array<Cell>& array) {
   return std::vector<Cell>(array.data(), array.data() + array.size());
 }
 
-inline Neighbours make_neighbours(const Array<float>& points, const Array<bool>& is_state) {
+inline Neighbours make_neighbours(const Array<float>& points, const Array<bool>& is_state,
+                                  std::size_t nearest) {
   check_size(points, points.shape(0) * is_state.size());
-  return {points.data(), static_cast<std::size_t>(points.shape(0)), flat(is_state)};
+  return {points.data(), static_cast<std::size_t>(points.shape(0)), flat(is_state), nearest};
 }
 
 inline LimitChecker make_checker(const Array<std::int64_t>& rules, const Array<double>& tails,
@@ -119,7 +121,11 @@ inline void bind_records(pybind11::module_& module) {
   module.def("tokenise", &tokenise, "vocabulary"_a, "centres"_a, "gains"_a, "values"_a,
              "tokens"_a.noconvert(), "numbers"_a.noconvert());
   pybind11::class_<Neighbours>(module, "Neighbours")
-      .def(pybind11::init(&make_neighbours), "points"_a, "is_state"_a)
+      .def(pybind11::init(&make_neighbours), "points"_a, "is_state"_a, "nearest"_a)
+      .def("closest",
+           [](const Neighbours& self) {
+             return Array<std::int64_t>(self.closest.size(), self.closest.data());
+           })
       .def("weigh", &weigh_neighbours, "tokens"_a, "numbers"_a, "signals"_a.noconvert());
   pybind11::class_<LimitChecker>(module, "LimitChecker")
       .def(pybind11::init(&make_checker), "rules"_a, "tails"_a, "columns"_a)

@@ -171,7 +171,12 @@ def tokenise(
 ) -> bool: ...
 
 class Neighbours:
-    def __init__(self, points: NDArray[np.float32], is_state: NDArray[np.bool_]) -> None: ...
+    def __init__(
+        self, points: NDArray[np.float32], is_state: NDArray[np.bool_], nearest: int
+    ) -> None: ...
+    def closest(self) -> NDArray[np.int64]:
+        """The `nearest` other points of each point, in one flat array."""
+
     def weigh(
         self, tokens: NDArray[np.int64], numbers: NDArray[np.float32], signals: NDArray[np.float64]
     ) -> None: ...

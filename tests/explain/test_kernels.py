@@ -163,8 +163,9 @@ class Gaussians:
         )
 
 
-def test_the_cores_evidence(rng):
-    modes, log_chances = Gaussians(rng), singles(-rng.random((SIZE, MODES)))
+@pytest.mark.parametrize("count", [1, 16, 37])
+def test_the_cores_evidence(rng, count):
+    modes, log_chances = Gaussians(rng, count), singles(-rng.random((SIZE, count)))
     log_weights = singles(-np.linalg.slogdet(modes.covariances)[1] / 2)
     core = Modes(log_weights, singles(modes.means), modes.precisions, log_chances)
     tokens, _ = random_rows(rng, 1)
@@ -194,17 +195,15 @@ def test_the_cores_neighbours(rng, count):
 
     def distances(these):
         apart = np.abs(these[:, None] - points)
-        return np.where(is_state, apart > 0, apart).sum(axis=2)
+        return np.where(is_state, apart > 0, 6 * apart / np.ptp(points, axis=0).clip(1)).sum(axis=2)
 
-    reaches, own = np.sort(distances(points))[:, 1:4].sum(axis=1), distances(rows)
-    theirs = reaches[own.argsort()[:, :3]].mean(axis=1) + reaches.mean() / 2 + 0.03
-    crowd = np.sort(own[:, :160])
-    near = np.sort(own)[:, :3].sum(axis=1)
-    slow = np.c_[near / 3, near / theirs, crowd[:, max(len(crowd.T) // 20, 3)]]
-    Neighbours(points, is_state).weigh(rows.astype(np.int64), rows, found := np.empty((20, 3)))
-    np.testing.assert_allclose(found, slow, rtol=1e-4)
+    reaches, own = np.sort(distances(points))[:, 1:4].mean(axis=1), distances(rows)
+    theirs = reaches[own.argsort()[:, :3]].mean(axis=1) + reaches.mean() / 2 + 0.01
+    near = np.sort(own)[:, :3].mean(axis=1)
+    Neighbours(points, is_state, 3).weigh(rows.astype(np.int64), rows, found := np.empty((20, 2)))
+    np.testing.assert_allclose(found, np.c_[near, near / theirs], rtol=1e-3, atol=2e-3)
     with pytest.raises(ValueError, match="too few"):
-        Neighbours(points[:3], is_state)
+        Neighbours(points[:3], is_state, 3)
 
 
 RULES = [

@@ -9,29 +9,28 @@ from edgead.detect.records.scoring import SIGNALS, Calibration, Novelty, Signals
 from edgead.detect.threshold import Tail
 from edgead.explain.tokenizer import Tokenizer, Tokens
 from edgead.learn.tails import fit_tail
-from edgead_export.records.forest import confidence
 from edgead_export.records.settings import RecordSettings
 
 Shares = Mapping[str, float]
 """Of the novelty signals."""
 
 ANY_NOVELTY: Shares = {
-    "isolation": 4,
-    "distance": 4,
-    "surprise": 3,
-    "misfit": 1.5,
-    "mean_cell": 2,
+    "distance": 2,
+    "isolation": 2,
+    "surprise": 1,
+    "misfit": 1,
+    "mean_cell": 1,
     "worst_cell": 1,
 }
-WRONG_CELLS: Shares = {"isolation": 4, "surprise": 4, "worst_cell": 4, "relief": 2, "misfit": 1}
+WRONG_CELLS: Shares = {"surprise": 2, "worst_cell": 2, "isolation": 1, "misfit": 1}
 """For where labels or a stream's detector see to the rows that are strange as a whole."""
-OWN_FAULTS: Shares = {"distance": 5, "remoteness": 3, "misfit": 1}
+OWN_FAULTS: Shares = {"distance": 8, "misfit": 1}
 """For an audit. Faults that resemble each other are not isolated, but they are remote."""
 
 _LEAST_UNIT = 0.1
 """A signal that hardly varied in training must not be magnified."""
-_VOTE_LEVELS = np.linspace(0.2, 0.7, 51)
-_USUAL_VOTE_LEVEL = 0.4
+_VOTE_LEVEL = 0.4
+"""It gives as good an F1 as a level that is fitted to each table."""
 
 
 def calibrate(
@@ -41,14 +40,14 @@ def calibrate(
     shares: Shares,
     *,
     rules: int,
-    doubted: float,
+    trimmed: float,
 ) -> Calibration:
-    """`rules` counts the limits. The share `doubted` of the normal rows may yet be faults."""
+    """`rules` counts the limits. The share `trimmed` of the normal rows may yet be faults."""
     normal = signals.novelty[:, ~labels]
     novelty = _fit_novelty(normal, shares)
     return Calibration(
         novelty,
-        fit_tail(novelty(list(normal)), doubted=int(doubted * normal.shape[1])),
+        fit_tail(novelty(list(normal)), trimmed=int(trimmed * normal.shape[1])),
         _fit_breach_tail(signals.breach[~labels], rules) if rules else None,
         _fit_votes(signals, labels) if labels.any() else None,
         settings.false_alarms,
@@ -88,11 +87,7 @@ def rarity_floors(tokenizer: Tokenizer, tokens: Tokens, tail: Tail) -> Floats:
 
 
 def _fit_votes(signals: Signals, labels: Mask) -> Votes:
-    """The level is that of the best smoothed F1, drawn to the usual where anomalies are few."""
     vote = Vote()
     votes = vote(signals.forest, signals.linear, signals.logit)
-    flagged = [np.clip((votes - level) / 0.2 + 0.5, 0, 1) for level in _VOTE_LEVELS]
-    f1 = [2 * each[labels].sum() / (each.sum() + labels.sum()) for each in flagged]
-    trust = confidence(labels)
-    level = float(trust * _VOTE_LEVELS[np.argmax(f1)] + (1 - trust) * _USUAL_VOTE_LEVEL)
-    return Votes(vote, fit_tail(votes[~labels]), level, float((votes[labels] >= level).mean()))
+    recall = float((votes[labels] >= _VOTE_LEVEL).mean())
+    return Votes(vote, fit_tail(votes[~labels]), _VOTE_LEVEL, recall)

@@ -94,7 +94,7 @@ class Transformer(nn.Module):
             Layer(places, width, settings.heads) for _ in range(settings.layers)
         )
         self.readouts = nn.Parameter(torch.zeros(2, places, width))
-        self.biases = nn.Parameter(torch.zeros(2, places))
+        self.biases = nn.Parameter(torch.zeros(2, places, 1))
         self.state_head = nn.Linear(width, tokens)
         """Which state a cell should have. The interpreter applies it on demand."""
 
@@ -112,12 +112,12 @@ class Transformer(nn.Module):
             hidden, attention = layer(hidden, cells)
         assert hidden is not None
         mean, spread = (
-            (hidden * readout).sum(dim=2) + bias
+            (hidden * readout).sum(dim=2, keepdim=True) + bias
             for readout, bias in zip(self.readouts, self.biases, strict=True)
         )
         spread = spread.clamp(max=_MOST_LOG_SPREAD).exp() + _LEAST_SPREAD
         scales = functional.embedding(tokens, self.is_number[:, None] / FREEDOM**0.5)
-        miss = (numbers.squeeze(2) - mean) / spread * scales.squeeze(2)
+        miss = (numbers - mean) / spread * scales
         return Prediction(tokens, hidden, attention, (miss * miss).log1p(), mean, spread)
 
 
@@ -135,8 +135,7 @@ class Critic(nn.Module):
 
     def forward(self, evidence: Tensor, found: Prediction) -> Tensor:
         """Each cell's logit, from its own clues and those of the cells that it attends to."""
-        own = (found.misfit, found.spread.log())
-        clues = torch.cat([_with_cls(evidence), *(each.unsqueeze(2) for each in own)], dim=2)
+        clues = torch.cat([_with_cls(evidence), found.misfit, found.spread.log()], dim=2)
         clues = torch.cat([clues, found.attention @ clues], dim=2)
         vectors = self.token_vectors + functional.embedding(self.owners, self.column_vectors)
         logits: Tensor = self.judge(self.read(clues) + functional.embedding(found.tokens, vectors))
@@ -151,7 +150,7 @@ class RecordEncoder(nn.Module):
     def forward(self, tokens: Tensor, numbers: Tensor, evidence: Tensor) -> RecordOutputs:
         """`evidence` is (rows, columns, EVIDENCE)."""
         found: Prediction = self.transformer(tokens, numbers)
-        numbers = torch.stack([found.misfit, found.mean, found.spread], dim=2)
+        numbers = torch.cat([found.misfit, found.mean, found.spread], dim=2)
         return RecordOutputs(self.critic(evidence, found), found.hidden, found.attention, numbers)
 
 

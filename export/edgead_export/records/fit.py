@@ -151,7 +151,7 @@ def fit_model(
     # The threshold comes from the int8 graph, with references that had not seen the rows.
     dealt = np.concatenate([fold.rows for fold in folds])
     parts = [EncoderSession(graph, tokenizer, f.reference).signals(values[f.rows]) for f in folds]
-    signals = Signals(*map(np.hstack, zip(*parts, strict=True)))
+    signals = Signals.joined(parts)
     if labels.any():
         evidence = np.concatenate([each["evidence"] for each in inputs])
         forest = Forest(tokenizer, tokens[dealt], evidence, labels[dealt], settings.seed)
@@ -164,7 +164,7 @@ def fit_model(
         OWN_FAULTS if is_audit else WRONG_CELLS if quick or labels.any() else ANY_NOVELTY,
         rules=len(reference.limits.limit_rules),
         # Where gross faults were found, milder ones of their kind remain.
-        doubted=(FAULTY_SHARE if is_audit else 1 - kept.mean()) / 2,
+        trimmed=(FAULTY_SHARE if is_audit else 1 - kept.mean()) / 2,
     )
     model = RecordModel(
         graph,

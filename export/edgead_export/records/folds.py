@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgead.data.rows import Floats, Indices, Mask
-from edgead.explain.knowledge import Reference
+from edgead.explain.knowledge import NO_POINTS, Reference
 from edgead.explain.tokenizer import Tokenizer
 from edgead_export.records.limits import choose_limits, fit_limits
 from edgead_export.records.mixture import fit_mixture
-from edgead_export.records.neighbours import sample_points
+from edgead_export.records.neighbours import blended_points
 
 _FOLDS, _QUICK_FOLDS = 5, 2
 
@@ -42,8 +42,8 @@ def cross_fit(
     def fit(rows: Mask) -> Reference:
         encoded = tokens[rows & typical], numbers[rows & typical]
         return Reference(
-            fit_mixture(tokenizer, *encoded, rng, restarts=1 if quick else None),
-            sample_points(tokenizer, *encoded)[: 0 if quick else None],
+            fit_mixture(tokenizer, *encoded, rng),
+            NO_POINTS if quick else blended_points(tokenizer, *encoded, rng),
             fit_limits(rules, tokenizer, values[rows]),
         )
 

@@ -17,20 +17,15 @@ from edgead.data.rows import Floats, Indices, Mask, Singles
 from edgead.detect.records.encoder import EVIDENCE
 from edgead.explain.tokenizer import Tokenizer, Tokens
 
-_LEAST_TREES, _MOST_TREES = 24, 64
-_MOST_LEAVES = 96
-_ENOUGH_LEAVES = 2000
-"""In all trees together. Large trees are slow to consult, and fewer of them do."""
-_MOST_ROWS_PER_TREE = 20_000
+_TREES, _MOST_LEAVES, _MOST_ROWS_PER_TREE = 32, 96, 20_000
+_ANOMALIES_FOR_DEVIATIONS = 100
+"""Deviations show broken relations, but to fewer anomalies they are only noise."""
 _NUMBER = 2
 """The place of the number in a cell's evidence. Its deviation comes just before."""
+_PRIOR_ROWS = 20
+"""A state needs so many rows for a code of its own, or it would give their labels away."""
 _BLANK_CODE = -10.0
 """Below every number, so that one split sets blanks apart."""
-
-
-def confidence(labels: Mask) -> float:
-    """From 0 to 1: how far there are anomalies enough to learn a subtle pattern from."""
-    return float(labels.sum() / (labels.sum() + 100))
 
 
 class Forest:
@@ -59,17 +54,11 @@ class Forest:
         # Bagged here: scikit-learn's forests draw by weight, which leaves no rare row out of bag.
         self._trees: list[tuple[DecisionTreeClassifier, Indices]] = []
         votes, voters = np.zeros(rows), np.zeros(rows)
-        while not self._is_grown():
-            index = len(self._trees)
-            # Deviations show broken relations, but to a handful of anomalies they are only noise.
-            used = (
-                with_deviations
-                if index % 2 and rng.random() < confidence(labels)
-                else self._numbers
-            )
+        for index in range(_TREES):
+            reads_deviations = index % 2 and labels.sum() >= _ANOMALIES_FOR_DEVIATIONS
+            used = with_deviations if reads_deviations else self._numbers
             bag = rng.integers(rows, size=min(rows, _MOST_ROWS_PER_TREE))
             tree = DecisionTreeClassifier(
-                splitter="random" if index % 3 == 2 else "best",
                 max_features=0.5,
                 max_leaf_nodes=_MOST_LEAVES,
                 random_state=int(rng.integers(2**32)),
@@ -122,10 +111,6 @@ class Forest:
         joined: bytes = model.SerializeToString()
         return joined
 
-    def _is_grown(self) -> bool:
-        leaves = sum(tree.get_n_leaves() for tree, _ in self._trees)
-        return len(self._trees) >= (_LEAST_TREES if leaves > _ENOUGH_LEAVES else _MOST_TREES)
-
     def _attributes(self) -> dict[str, Any]:
         lists: dict[str, list[Any]] = defaultdict(list)
         for index, (estimator, used) in enumerate(self._trees):
@@ -170,10 +155,9 @@ def _token_codes(tokenizer: Tokenizer, tokens: Tokens, labels: Mask) -> Singles:
     size, rate = len(tokenizer.known), labels.mean()
     seen = np.bincount(tokens.ravel(), minlength=size)
     anomalous = np.bincount(tokens[labels].ravel(), minlength=size)
-    # Drawn well towards the overall rate, so that a rare state does not give its own label away.
-    rates = np.where(seen >= 20, (anomalous + 10 * rate) / (seen + 10), rate)
-    is_state = np.repeat(tokenizer.gains == 0, np.diff(tokenizer.offsets))
+    is_state = tokenizer.gains[tokenizer.owners] == 0
+    rates = (anomalous + _PRIOR_ROWS * rate) / (seen + _PRIOR_ROWS)
     codes = np.zeros((size, EVIDENCE), np.float32)
-    codes[is_state, _NUMBER] = np.log((rates[is_state] + 0.01) / (rate + 0.01))
+    codes[:, _NUMBER] = np.log(rates / rate) * (is_state & (seen >= _PRIOR_ROWS))
     codes[tokenizer.offsets[1:] - 1, _NUMBER] = _BLANK_CODE
     return codes

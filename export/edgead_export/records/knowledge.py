@@ -29,8 +29,9 @@ def build_associations(
     normal = normal[:: -(-len(normal) // min(_MOST_ROWS, _MOST_PAIRS // normal.shape[1] ** 2))]
     size = len(tokenizer.known)
     sums, support = np.zeros((size, size)), np.zeros((size, size), np.uint16)
-    for _, found in session.run(normal, ["attention"]):
-        accumulate(sums, support, found["tokens"], found["attention"])
+    inputs = session.inputs(normal)
+    for part, (attention,) in session.run(inputs, ["attention"]):
+        accumulate(sums, support, inputs["tokens"][part], attention)
     matrix = np.divide(sums, np.maximum(support, 1), out=sums).astype(np.float16)
     return Associations(matrix, support, _dependence(support, tokenizer, len(normal)))
 

@@ -99,7 +99,7 @@ class _Task:
         """The negative log-likelihood of a row's cells, each given the others."""
         transformer = self._model.transformer
         found: Prediction = transformer(tokens, numbers)
-        spreads = found.spread.log() * transformer.is_number[found.tokens]
+        spreads = found.spread.log() * transformer.is_number[found.tokens, None]
         loss = (FREEDOM + 1) / 2 * found.misfit.sum() + spreads.sum()
         if len(self._states):
             logits = transformer.state_head(found.hidden[:, 1 + self._states])

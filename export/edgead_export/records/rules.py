@@ -21,7 +21,7 @@ _MOST_CHOSEN = 32
 _PARTNERS = 4
 _MOSTLY = 0.9
 _FEWEST_CAUGHT = 6
-_CAUGHT_FOR_A_FALSE_ALARM, _DOUBT = 5, 2
+_CAUGHT_FOR_A_FALSE_ALARM, _PRIOR_FALSE_ALARMS = 5, 2
 
 
 def choose_rules(
@@ -48,7 +48,7 @@ def choose_rules(
         caught = {column: is_outside(column) for column in rule.involved}
         alarms = false_alarms[rule] = 2 * int(np.count_nonzero(is_outside(None)[1::2]))
         most = max(int(np.count_nonzero(each)) for each in caught.values())
-        if most >= least and most >= _CAUGHT_FOR_A_FALSE_ALARM * (alarms + _DOUBT):
+        if most >= least and most >= _CAUGHT_FOR_A_FALSE_ALARM * (alarms + _PRIOR_FALSE_ALARMS):
             catches[rule] = caught
     chosen: list[Rule] = []
     uncaught = np.ones(values.T.shape, bool)

@@ -17,11 +17,12 @@ from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.spans import Spans
 from edgead.explain.tokenizer import Tokenizer, Tokens
 from edgead_export.records.fences import FAULTY_SHARE, beyond_fences, upper_fence
-from edgead_export.records.mixture import fit_mixture
+from edgead_export.records.mixture import MOST_MODES, fit_mixture
 from edgead_export.records.neighbours import remoteness
 from edgead_export.records.vocabulary import fit_tokenizer
 
 _CORE_SHARE = 1 - 2 * FAULTY_SHARE
+_AUDIT_CORE_SHARE = 0.75
 _CORE_MODES = (1, 4, 8)
 """So few that none is spared for a twentieth of the rows."""
 _ADMISSIONS = 3
@@ -37,7 +38,9 @@ _MOST_LEFT_OUT = 1.5 * FAULTY_SHARE
 
 def find_core(tokenizer: Tokenizer, tokens: Tokens, numbers: Singles) -> Mask:
     """All rows but the most remote, among which are any small clusters."""
-    return _least(remoteness(tokenizer, tokens, numbers), np.zeros(len(tokens), bool), _CORE_SHARE)
+    return _least(
+        remoteness(tokenizer, tokens, numbers), np.zeros(len(tokens), bool), _AUDIT_CORE_SHARE
+    )
 
 
 def find_faults(schema: Schema, spans: Spans, values: Floats, rng: np.random.Generator) -> Mask:
@@ -58,9 +61,9 @@ def find_faults(schema: Schema, spans: Spans, values: Floats, rng: np.random.Gen
     tokenizer = fit_tokenizer(schema, straight, straight)
     tokens, numbers = tokenizer.encode(straight)
 
-    def reliefs_beside(kept: Mask, modes: int | None = None) -> Floats:
+    def reliefs_beside(kept: Mask, modes: int = MOST_MODES) -> Floats:
         """How much better each row would fit the `kept` ones without each of its cells."""
-        mixture = fit_mixture(tokenizer, tokens[kept], numbers[kept], rng, modes=modes, restarts=1)
+        mixture = fit_mixture(tokenizer, tokens[kept], numbers[kept], rng, modes, lenient=True)
         evidence = graph_inputs(Modes(*mixture), tokens, numbers)[0]["evidence"]
         return np.asarray(np.sinh(evidence[..., 0]) * ~is_flat)
 

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from edgead.data.rows import Floats, Singles
 from edgead.explain.limits import Limits
 
+NO_POINTS = np.empty((0, 0), np.float16)
+
 
 class Mixture(NamedTuple):
     """Operating modes. In each, numbers are one Gaussian and states have their own frequencies."""
@@ -28,7 +30,7 @@ class Reference(NamedTuple):
 
     mixture: Mixture
     points: NDArray[np.float16]
-    """(rows, columns): a sample of normal rows, with a state as its token. It may be empty."""
+    """(rows, columns): blends of normal rows, with a state as its token. There may be none."""
     limits: Limits
 
 

@@ -41,7 +41,7 @@ def _weigh_no_new_signals(manifest: Manifest) -> None:
     """A record model scores as it did, without the signals and the limits that it lacks."""
     for group in manifest["groups"]:
         if records := group["encoders"].get("records"):
-            records["settings"]["novelty"]["weights"] += [0] * 5
+            records["settings"]["novelty"]["weights"] += [0] * 4
             records["settings"]["breach_tail"] = None
 
 

@@ -53,6 +53,13 @@ def test_faults_among_the_training_rows_do_not_become_normal():
     assert edgead.load(fit_records(table, steps=30)).score(table).anomalies[:3].all()
 
 
+def test_a_model_holds_none_of_its_training_rows():
+    table = np.random.default_rng(0).normal(size=(300, 5))
+    model = edgead.load(fit_records(table, steps=5)).model
+    apart = np.abs(model.reference.points[:, None] - model.tokenizer.encode(table)[1])
+    assert apart.max(axis=2).min() > 0.01  # rounding to 16 bits alone would give a tenth of that
+
+
 def test_rules_between_categories_alone_are_learned():
     rng = np.random.default_rng(0)
     city = rng.integers(12, size=1000)

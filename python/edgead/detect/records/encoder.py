@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from edgead._core import LimitChecker, Modes, Neighbours
 from edgead.data.rows import Floats, Singles
-from edgead.detect.records.scoring import SIGNALS, Signals
+from edgead.detect.records.scoring import Signals
 from edgead.detect.session import open_session
 from edgead.explain.knowledge import Reference
 from edgead.explain.tokenizer import Tokenizer, Tokens
@@ -17,13 +17,14 @@ Arrays = dict[str, NDArray[Any]]
 
 EVIDENCE = 3
 """Per cell: how much better its row fits without it, its deviation, and its number."""
-NEIGHBOUR_SIGNALS = 3
+NEIGHBOUR_SIGNALS = 2
+NEAREST = 3
 
 _SCORED_OUTPUTS = ("heads", "predictions", "votes", "linear_logit")
 _MISFIT = 0
 """Its place among a cell's `predictions`, before the mean and the spread."""
-_ATTENTION_PER_RUN = 1 << 16
-"""Batches are cut so that their attention weights stay in the processor's cache."""
+_CELLS_PER_PASS, _ATTENTION_PER_RUN = 1 << 16, 1 << 17
+"""Batches are cut so that their cells, and the graph's attention, stay in the processor's cache."""
 
 
 def graph_inputs(modes: Modes, tokens: Tokens, numbers: Singles) -> tuple[Arrays, Floats]:
@@ -34,8 +35,10 @@ def graph_inputs(modes: Modes, tokens: Tokens, numbers: Singles) -> tuple[Arrays
     return {"tokens": tokens, "numbers": numbers[:, :, None], "evidence": evidence}, signals
 
 
-def neighbours_among(points: NDArray[np.float16], tokenizer: Tokenizer) -> Neighbours:
-    return Neighbours(points.astype(np.float32), tokenizer.gains == 0)
+def neighbours_among(
+    points: NDArray[np.float16], tokenizer: Tokenizer, nearest: int = NEAREST
+) -> Neighbours:
+    return Neighbours(points.astype(np.float32), tokenizer.gains == 0, nearest)
 
 
 class EncoderSession:
@@ -86,37 +89,43 @@ class EncoderSession:
         ]
         return signals, self._checker.check(values, tokens, self._surprises)
 
-    def run(self, values: Floats, names: Sequence[str]) -> Iterator[tuple[slice, Arrays]]:
-        """For one part of the rows after another: the inputs, `signals`, and the outputs named."""
-        size = max(1, _ATTENTION_PER_RUN // (values.shape[1] + 1) ** 2)
-        for start in range(0, len(values), size):
+    def inputs(self, values: Floats) -> Arrays:
+        return graph_inputs(self._modes, *self._tokenizer.encode(values))[0]
+
+    def run(self, inputs: Arrays, names: Sequence[str]) -> Iterator[tuple[slice, list[Singles]]]:
+        """The outputs named, for one part of the `inputs` after another."""
+        rows, columns = inputs["tokens"].shape
+        size = max(1, _ATTENTION_PER_RUN // (columns + 1) ** 2)
+        for start in range(0, rows, size):
             part = slice(start, start + size)
-            inputs, signals = graph_inputs(self._modes, *self._tokenizer.encode(values[part]))
-            outputs = dict(zip(names, self._session.run(names, inputs), strict=True))
-            yield part, {**inputs, "signals": signals, **outputs}
+            yield part, self._session.run(names, {name: a[part] for name, a in inputs.items()})
 
     def signals(self, values: Floats, floors: Floats | None = None) -> Signals:
         """`floors` gives each token's least score."""
-        rows = len(values)
-        signals = Signals(np.zeros((len(SIGNALS), rows)), *np.zeros((5, rows)))
+        size = max(1, _CELLS_PER_PASS // values.shape[1])
+        starts = range(0, max(len(values), 1), size)
+        return Signals.joined([self._signals_of(values[at : at + size], floors) for at in starts])
+
+    def _signals_of(self, values: Floats, floors: Floats | None) -> Signals:
+        rows, (tokens, numbers) = len(values), self._tokenizer.encode(values)
+        inputs, by_modes = graph_inputs(self._modes, tokens, numbers)
         names = [name for name in _SCORED_OUTPUTS if name in self.view]
-        for part, found in self.run(values, names):
-            tokens, logits = found["tokens"], found["heads"][:, 1:, 0]
-            distances = np.zeros((len(tokens), NEIGHBOUR_SIGNALS))
-            if self._neighbours:
-                self._neighbours.weigh(tokens, found["numbers"], distances)
-            signals.novelty[:-1, part] = np.vstack(
-                [logits.max(axis=1), found["signals"].T, logits.mean(axis=1), distances.T]
-            )
-            if "predictions" in found:
-                signals.novelty[-1, part] = found["predictions"][:, :, _MISFIT].max(axis=1) ** 2
-            surprises = np.empty((len(tokens), self._surprises.shape[1]))
-            self._checker.check(values[part], tokens, surprises)
-            signals.breach[part] = surprises.max(axis=1, initial=0)
-            signals.logit[part] = found["heads"][:, 0, 0]
-            if floors is not None:
-                signals.floor[part] = floors[tokens].max(axis=1)
-            if "votes" in found:
-                signals.forest[part] = found["votes"][:, 0]
-                signals.linear[part] = found["linear_logit"][:, 0]
-        return signals
+        found = {name: np.empty((rows, *self.view[name].shape)) for name in names}
+        for part, outputs in self.run(inputs, names):
+            for whole, output in zip(found.values(), outputs, strict=True):
+                whole[part] = output
+        distances = np.zeros((rows, NEIGHBOUR_SIGNALS))
+        if self._neighbours:
+            self._neighbours.weigh(tokens, numbers, distances)
+        surprises = np.empty((rows, self._surprises.shape[1]))
+        self._checker.check(values, tokens, surprises)
+        logits, zeros = found["heads"][:, 1:, 0], np.zeros(rows)
+        misfit = found["predictions"][..., _MISFIT].max(1) ** 2 if "predictions" in found else zeros
+        return Signals(
+            np.vstack([logits.max(axis=1), by_modes.T, logits.mean(axis=1), distances.T, misfit]),
+            breach=surprises.max(axis=1, initial=0),
+            floor=zeros if floors is None else floors[tokens].max(axis=1),
+            forest=found["votes"][:, 0] if "votes" in found else zeros,
+            linear=found["linear_logit"][:, 0] if "votes" in found else zeros,
+            logit=found["heads"][:, 0, 0],
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from edgead.data.errors import ModelError
 from edgead.data.rows import Floats
 from edgead.detect.records.scoring import Calibration
-from edgead.explain.knowledge import Associations, Expectations, Mixture, Reference
+from edgead.explain.knowledge import NO_POINTS, Associations, Expectations, Mixture, Reference
 from edgead.explain.limits import Limits
 from edgead.explain.spans import NO_SPANS, Spans
 from edgead.explain.tokenizer import Tokenizer
@@ -19,7 +19,7 @@ _TOKENIZER_FIELDS = tuple(field.name for field in fields(Tokenizer))
 _NOTHING = {
     **NO_SPANS._asdict(),
     **Limits.of([], [], np.empty(0, np.int64))._asdict(),
-    "points": np.empty((0, 0), np.float16),
+    "points": NO_POINTS,
 }
 """For a model of format 1. Its migration cannot add arrays, because its id is their digest."""
 

@@ -7,7 +7,7 @@ it lies beyond a limit that they kept; and with labels the vote, how like their 
 import math
 from collections.abc import Sequence
 from operator import mul
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -22,13 +22,12 @@ T = TypeVar("T", float, Floats)
 SIGNALS = (
     "worst_cell",  # the largest logit of the encoder's critic
     "surprise",  # the mixture's negative log-likelihood, and then the length of its evidence
-    "relief",
-    "deviation",  # only models of format 1 weigh this and the next
+    "relief",  # only models of format 1 weigh this and the next two
+    "deviation",
     "size",
     "mean_cell",
-    "distance",  # these three are of the neighbours
+    "distance",  # this and the next are of the neighbours
     "isolation",
-    "remoteness",
     "misfit",  # of the number furthest from its prediction; squared, or the rest would dilute it
 )
 
@@ -55,6 +54,10 @@ class Signals(NamedTuple):
     linear: Floats
     logit: Floats
     """Of [CLS]."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.hstack(each) for each in zip(*parts, strict=True)))
 
 
 class Novelty(msgspec.Struct, frozen=True):
