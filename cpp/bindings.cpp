@@ -74,7 +74,8 @@ void bind_batch(py::module_& module) {
   expose("forecasts", &Batch::forecasts);
 }
 
-constexpr std::size_t kColumnCells = sizeof(ColumnState) / sizeof(double);
+constexpr std::size_t kColumnCells = ColumnState::kFields.size();
+static_assert(sizeof(ColumnState) == kColumnCells * sizeof(double));
 
 void bind_device(py::module_& module) {
   using Device = Normaliser::Device;
@@ -217,6 +218,7 @@ void bind_vocabulary(py::module_& module) {
 PYBIND11_MODULE(_core, module) {
   module.attr("WARM_UP_ROWS") = edgead::kWarmUpRows;
   module.attr("CLOCK_FEATURES") = edgead::kClockFeatures;
+  module.attr("COLUMN_FIELDS") = edgead::ColumnState::kFields;
   edgead::bind_batch(module);
   edgead::bind_device(module);
   edgead::bind_normaliser(module);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -38,6 +39,8 @@ struct ColumnState {
   double former;           // a counter's total before it fell, or the rows that a level rests on
   // Of a constant, `level` and `former` are the lowest and the highest that it has stepped to.
   double slope;
+  static constexpr std::array kFields{"last",  "run",      "exempt", "grid",
+                                      "level", "level_at", "former", "slope"};
 
   // `usual` is a large rise for one period, and `elapsed` counts periods.
   Reading counted(double value, double elapsed, double usual, const ColumnRule& rule) {

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 WARM_UP_ROWS: int
+COLUMN_FIELDS: list[str]
 CLOCK_FEATURES: int
 
 class Batch:

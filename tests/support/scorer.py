@@ -77,7 +77,7 @@ class Twin:
     def relate(self):
         now, past = self.values, self.channel[[at.FAST, at.LAST, at.SLOW]]
         inputs = np.concatenate([now, *past, now / np.sqrt(0.25 + now**2), abs(now)])
-        self.inputs = np.append(inputs[: len(self.own.moments) - at.CLOCK], self.clock)
+        self.inputs = np.append(inputs[: len(self.own.sums) - at.CLOCK], self.clock)
         self.relation = self.inputs @ self.own.relation_weights
 
     def predict(self):
@@ -124,7 +124,7 @@ class Twin:
         return np.sign(error) * (abs(error) - self.rounding).clip(0)
 
     def usual(self):
-        return self.own.moments[-1, : self.n] / max(self.own.moments[-1, -1], 1)
+        return self.own.sums[: self.n] / max(self.own.sums[-1], 1)
 
     def can_isolate(self):
         return self.channel[at.ISOLATED].sum() < max(self.n // 2, 1)
@@ -193,7 +193,7 @@ class Twin:
         bins = bin_of(value + np.outer([0, -1, 1], self.rounding))
         counts, rare = (
             self.own.value_counts[np.arange(self.n), bins],
-            0.004 * self.own.moments[-1, -1],
+            0.004 * self.own.sums[-1],
         )
         count = np.where(counts[0] < 10 * rare, counts.max(axis=0), counts[0])
         sample = (
@@ -206,7 +206,7 @@ class Twin:
     def measure_phase(self, j):
         channel, phases, unbroken = (
             self.channel[:, j],
-            self.own.phases[j],
+            self.own.phases[..., j],
             self.device[at.SINCE_GAP],
         )
         phase, time, trough = int(channel[at.PHASE]), channel[at.DWELL_TIME], channel[at.TROUGH]
@@ -390,7 +390,7 @@ class Twin:
             channel[at.OFF_DELAY] = 0
         if quiet >= max(CLEAR_AFTER, min(rows - quiet, longest_off_delay), channel[at.OFF_DELAY]):
             channel[at.ALARM_ROWS] = 0
-            if self.own.small_moments[0, at.TEMPORAL, j] < self.own.moments[-1, -1] / 10:
+            if self.own.small_moments[0, at.TEMPORAL, j] < self.own.sums[-1] / 10:
                 self.device[at.RELEARNING] = 600
         elif self.levels[j] >= 1 and self.kinds[j] >= names.CYCLING:
             channel[at.ALARM_KIND] = 1 + self.kinds[j]
@@ -460,7 +460,9 @@ class Twin:
     def add_sample(self, is_mild):
         own, size = self.own, self.channel[at.ERROR_SIZE]
         if is_mild.all() or not self.is_usable().all():
-            own.moments[:] += np.outer(self.inputs, self.inputs)
+            products = np.outer(self.inputs, np.pad(self.inputs, (0, 8)))
+            own.moments[:] += products[at.moment_indices(len(own.sums))]
+            own.sums[:] += self.inputs
         alpha = max(1 / self.capacity(), 2 / (self.device[at.ROWS] + 1))
         for j in np.flatnonzero(is_mild & self.is_usable()):
             square = (self.z[j] - self.channel[at.FORECAST, j]) ** 2
@@ -481,12 +483,15 @@ class Twin:
         return np.linalg.solve(means[np.ix_(inputs, inputs)], means[inputs, target])
 
     def refit(self):
-        own, p, channel, count = self.own, self.p, self.channel, max(self.own.moments[-1, -1], 1)
-        places, small = np.arange(len(own.moments)), np.zeros((at.INPUTS + 1,) * 2)
+        own, p, channel, count = self.own, self.p, self.channel, max(self.own.sums[-1], 1)
+        places, small = np.arange(len(own.sums)), np.zeros((at.INPUTS + 1,) * 2)
+        moments = np.zeros((len(places), len(places) + 8))
+        moments[at.moment_indices(len(places))], moments[-1, places] = own.moments, own.sums
+        moments = moments[:, places]
         for j in range(self.n):
             others = places[(places % self.n != j) | (places >= len(places) - at.CLOCK)]
             own.relation_weights[:, j] = 0
-            own.relation_weights[others, j] = self.regression(own.moments, -1, p.ridge, others, j)
+            own.relation_weights[others, j] = self.regression(moments, -1, p.ridge, others, j)
             for head in range(3):
                 small[PAIRS] = own.small_moments[:, head, j]
                 ridge = p.ridge if head == at.TEMPORAL else p.spread_ridge
@@ -495,7 +500,7 @@ class Twin:
                         small, 0, ridge, np.arange(at.INPUTS), -1
                     )
         if self.device[at.HAS_REFERENCE]:
-            implied = own.moments[-1] / count @ own.reference_weights
+            implied = own.sums / count @ own.reference_weights
             wear = abs(self.usual() - implied) - 0.25 * abs(implied)
             wear *= self.setup.weights[names.DRIFT] / p.drift.weight
             worn = wear >= channel[at.WEAR_LIMIT]
@@ -504,6 +509,7 @@ class Twin:
             self.device[at.HAS_REFERENCE], own.reference_weights[:] = 1, own.relation_weights
         self.device[at.DUE] = min(at.REFIT_EVERY, max(FEWEST, count / 4))
         kept = min(self.capacity() / count, 1)
+        own.sums[:] *= kept
         own.moments[:] *= kept
         own.value_counts[:] *= kept
         own.small_moments[:] *= kept if kept < 1 else 1 - 0.8 * min(at.REFIT_EVERY / count, 0.25)

@@ -11,6 +11,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _REORDERED = {"reassoc", "contract", "arcp", "nsz"}
 """Sums may be reordered, but NaN and infinity keep their meaning."""
+INLINED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
+"""The options of a function that only kernels call."""
+
+
+List = numba.typed.List
 
 
 def kernel(signature: str) -> Callable[[F], F]:
@@ -19,14 +24,17 @@ def kernel(signature: str) -> Callable[[F], F]:
 
 
 def lazy_kernel(function: F) -> F:
-    """Compile at the first call, and cache likewise."""
+    """Compile at the first call, and cache likewise, for as long as its folder does not change."""
+    # numba watches the kernel's file alone, and fails on a cache that names a class which is gone.
+    sources = sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
+    function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):08x}"
     return _cached(function, fastmath=_REORDERED, nogil=True)
 
 
 def step(function: F, inline: bool = True, allocates: bool = False) -> F:
     """A part of a kernel. Unless it `allocates`, it counts no references, which halves its time."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": allocates}
-    jit = numba.njit(error_model="numpy", fastmath=_REORDERED, forceinline=inline, **options)
+    options = INLINED | {"_nrt": allocates, "forceinline": inline}
+    jit = numba.njit(error_model="numpy", fastmath=_REORDERED, **options)
     return cast(F, jit(function))
 
 
@@ -39,20 +47,9 @@ def allocating_step(function: F) -> F:
     return step(function, inline=False, allocates=True)
 
 
-def source_digest(module: str) -> int:
-    """Of every source file in a module's folder."""
-    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(module).parent.glob("*.py")))))
-
-
 def _cached(function: F, *signatures: str, **options: Any) -> F:
     try:
         compiled = numba.njit(*signatures, cache=True, error_model="numpy", **options)(function)
     except (RuntimeError, OSError):  # neither the install nor the home folder is writable
         compiled = numba.njit(*signatures, error_model="numpy", **options)(function)
     return cast(F, compiled)
-
-
-@lazy_kernel
-def bound(arguments: Any) -> Any:
-    """A list that holds them in numba's own form, so that each call need not convert them anew."""
-    return numba.typed.List([arguments])

@@ -67,7 +67,6 @@ def test_each_step_agrees_with_the_twin(stream_model, device, rate):
             "marks": (block.marks[0], marks),
             "excess": (found[work.EXCESS], twin.excess),
             **dict(zip(own._fields, zip(own, before, strict=True), strict=True)),
-            "moments": (np.tril(own.moments), np.tril(before.moments)),
         }
         differing += [k for k, pair in pairs.items() if not np.allclose(*pair, 2e-3, 2e-3, True)]
         kinds |= set(twin.alarms - 1)
@@ -141,7 +140,7 @@ def test_a_device_s_state_does_not_grow(winter_model):
         detector.update_many(log[detector.columns], "a")
     own = detector._pipeline.state.of(0)
     assert own.device[at.ROWS] > 13_000
-    assert own.moments[-1, -1] < 1_500
+    assert own.sums[-1] < 1_500
     assert len(detector.snapshot("a")) < 40_000
 
 

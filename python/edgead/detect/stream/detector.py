@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -18,7 +19,7 @@ from edgead.data.rows import DEFAULT_DEVICE, Floats, RowEncoder, Rows
 from edgead.detect.base import Detector
 from edgead.detect.session import Session
 from edgead.detect.stream import arguments, snapshots
-from edgead.detect.stream.explanation import Details, Explainer
+from edgead.detect.stream.explanation import LEAST_EXPLAINED, Details, Explainer
 from edgead.detect.stream.forecaster import Slots
 from edgead.detect.stream.model import StreamModel
 from edgead.detect.stream.pipeline import Pipeline
@@ -42,7 +43,7 @@ class StreamDetector(Detector):
         super().__init__(group, options)
         self.model = _model_of(group, options)
         self._session = session or self.model.open_session()
-        self._pipeline = Pipeline(self.model, self._session)
+        self._pipeline = Pipeline(self.model, self._session, LEAST_EXPLAINED[options.explain])
         self._explainer = Explainer(self.model, self._pipeline, options)
         self._encoder = RowEncoder(self.schema)
         self._trained = {name: number for number, name in enumerate(group.devices)}
@@ -134,7 +135,7 @@ class StreamDetector(Detector):
 
         NaN while warming up, and for states and missing cells. Changes no state.
         """
-        twin = self.fresh()
+        twin = StreamDetector(self.group, replace(self.options, explain="all"), self._session)
         bands = np.full((3, *rows.values.shape), np.nan)
         for span in twin._blocks(rows):
             evidence = twin._explainer.evidence(np.arange(span.stop - span.start))

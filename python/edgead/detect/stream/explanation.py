@@ -21,7 +21,7 @@ from edgead.explain.words import summarise
 FindViolations = Callable[[Rows, Floats], list[list[Violation]]]
 
 _SIDES = np.array([[0], [-1], [1]])
-_LEAST_EXPLAINED = {"all": 0.0, "anomalies": THRESHOLD, "none": np.inf}
+LEAST_EXPLAINED = {"all": 0.0, "anomalies": THRESHOLD, "none": np.inf}
 _KINDS: dict[int, Literal["drift", "stuck"]] = {
     names.DRIFT: "drift",
     names.DWELL: "stuck",
@@ -55,7 +55,7 @@ class Details:
         lasting = (alarm for alarm in self.alarms[index] if alarm.kind != "anomaly")
         result.conditions = [Condition(each.kind, each.column, each.observed) for each in lasting]
         told, manners = [], {}
-        if result.score is not None and result.score >= _LEAST_EXPLAINED[self.options.explain]:
+        if result.score is not None and result.score >= LEAST_EXPLAINED[self.options.explain]:
             (evidence, row), cells = self.evidence[index], self._cells(index)
             result.causes = rank_causes(self.schema, cells, evidence, row, self.options)
             if result.anomaly:
@@ -102,7 +102,7 @@ class Explainer:
         self._firsts = first_channels(model.schema)
         self._logged = np.flatnonzero(model.by_channel("transform") == Transform.LOGARITHM)
         self._unsigned = ~model.by_channel("signed")
-        self._least_score = _LEAST_EXPLAINED[options.explain]
+        self._least_score = LEAST_EXPLAINED[options.explain]
         self.alarms: dict[int, tuple[Alarm, ...]] = {}
         """By slot, oldest first."""
 

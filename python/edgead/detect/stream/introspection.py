@@ -4,6 +4,7 @@ Scoring keeps none of this, so the rows are run again, and as few of them as pos
 """
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ def expected_ranges(
 
     For a reading out of range it is the one that a cause would state, and else the narrowest.
     """
-    return _Probe(detector.group, detector.options).ranges(series, spans)
+    return _Probe(detector.group, replace(detector.options, explain="all")).ranges(series, spans)
 
 
 def encode(detector: StreamDetector, series: Rows, rows: Collection[int]) -> dict[int, Moment]:

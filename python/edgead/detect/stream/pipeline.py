@@ -12,10 +12,9 @@ from edgead.detect.session import Session
 from edgead.detect.stream.false_alarms import USUAL_PERIOD
 from edgead.detect.stream.forecaster import Forecaster, LastValue, Slots
 from edgead.detect.stream.model import StreamModel, channel_owners, normaliser_for
-from edgead.detect.stream.scorer import kernels, work
+from edgead.detect.stream.scorer import kernels, lanes, work
 from edgead.detect.stream.scorer import state as scorer_state
 from edgead.detect.stream.scorer.parameters import Parameters
-from edgead.explain import jit
 
 BATCH_ROWS = 512
 UNREACHED = 1000.0
@@ -26,17 +25,25 @@ _FEW_ROWS = 32
 class Pipeline:
     """Holds every device's state, by slot, and the batch in which rows are worked on.
 
+    A row's findings are kept only if it has an alarm, or a score of `least_kept` or more.
     In `training`, all rows are learned from and no level is near the threshold.
     """
 
-    def __init__(self, model: StreamModel, session: Session | None, training: bool = False) -> None:
+    def __init__(
+        self,
+        model: StreamModel,
+        session: Session | None,
+        least_kept: float = 0.0,
+        *,
+        training: bool = False,
+    ) -> None:
         schema, settings, owners = model.schema, model.settings, channel_owners(model.schema)
         self._model, self._owners = model, np.asarray(owners)
         rows = BATCH_ROWS if session or training else _FEW_ROWS
         self.batch = batch = _core.Batch(rows, len(schema.inputs), len(owners))
         self.normaliser = normaliser_for(schema, settings.reading, model.arrays)
         self.forecaster = Forecaster(model, session, batch) if session else LastValue(batch)
-        self.state = model.states.of(slice(1)).each(np.zeros_like)
+        self.state = model.states.of(slice(0))
         parameters, false_alarms = settings.parameters, settings.false_alarms
         threshold = UNREACHED if training else false_alarms.threshold(parameters)
         # A quiet training log starts a device low, but a rough season may take it as high as any.
@@ -47,29 +54,39 @@ class Pipeline:
             statistics=parameters.statistics(),
             weights=model.weights(),
             least_spreads=model.least_spreads(),
+            varies=model.by_channel("varies").astype(np.float32),
             shaped=model.shaped,
             context=np.flatnonzero(model.by_channel("is_context")),
             period=float(schema.timing.period if schema.timing else USUAL_PERIOD),
             threshold=threshold,
             rate=false_alarms.per_row(),
+            least_kept=least_kept,
             counts_rows=false_alarms.counts_rows,
             is_training=training,
         )
-        self.block = work.block_for(batch, self.state)
+        self.block = work.batch_for(batch, self.state)
         self._arguments: Any = None
 
     def start(self, slot: int, trained: int, *, calibrate: bool = False) -> None:
         """Begin a device as the trained device of that number. An unseen one must `calibrate`."""
         self.start_series(slot, trained, calibrate)
         if slot >= len(self.state.device):
-            self.state = self.state.with_slots(2 * slot)
-            marks = np.resize(self.block.marks, (2 * slot, *self.block.marks.shape[1:]))
-            self.block, self._arguments = self.block._replace(marks=marks), None
+            self._grow(max(2 * slot, 1))
         self.block.marks[slot] = 0
         known = min(trained, len(self._model.states.device) - 1)
         self.state.put(slot, self._model.states.of(known))
         if calibrate:
             scorer_state.weaken_to_prior(self.state.of(slot))
+
+    def _grow(self, slots: int) -> None:
+        """An array at a time, so that a fleet's state is never in memory twice."""
+        self._arguments = None
+        for name in self.state._fields:
+            grown = scorer_state.with_slots(name, getattr(self.state, name), slots)
+            self.state = self.state._replace(**{name: grown})
+        marks = lanes.padded((slots, *self.block.marks.shape[1:]))
+        marks[: len(self.block.marks)] = self.block.marks
+        self.block = self.block._replace(marks=marks)
 
     def start_series(self, slot: int, trained: int, calibrate: bool = False) -> None:
         """The next row follows no other, and has that trained device's centres and scales."""
@@ -104,7 +121,7 @@ class Pipeline:
             surprise = np.logaddexp(0, self.block.forecasts[:rows, -1])
             self.block.labelled[:rows] = surprise / np.logaddexp(0, label_logit)
         if self._arguments is None:
-            self._arguments = jit.bound((self.state, self._setup, self.block))
+            self._arguments = kernels.bind(self.state, self._setup, self.block)
         kernels.run(self._arguments, rows)
 
     def blocks(self, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:
@@ -118,21 +135,24 @@ def warm_up() -> None:
     """Compile every kernel now, or load it from numba's cache, so that no row waits for that."""
     explain.warm_up()
     parameters, indices = Parameters(), np.zeros(1, np.intp)
-    state = scorer_state.initial_state(1, 1, parameters)
+    state = scorer_state.initial_state(lanes.WIDTH, 1, parameters)
     setup = work.Setup(
         parameters=parameters.as_array(),
         statistics=parameters.statistics(),
         weights=state.channel[0],
         least_spreads=state.channel[0, 0],
+        varies=state.channel[0, 0],
         shaped=indices,
         context=indices,
         period=1.0,
         threshold=1.0,
         rate=1.0,
+        least_kept=1.0,
         counts_rows=False,
         is_training=False,
     )
-    kernels.run(jit.bound((state, setup, work.block_for(_core.Batch(1, 1, 1), state))), 0)
+    batch = work.batch_for(_core.Batch(1, 1, lanes.WIDTH), state)
+    kernels.run(kernels.bind(state, setup, batch), 0)
 
 
 def fill(batch: _core.Batch, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:

@@ -1,6 +1,7 @@
 """One device's state as bytes, so that neither a restart nor a new model makes it begin again."""
 
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
@@ -17,6 +18,9 @@ from edgead.detect.stream.scorer import state as at
 
 _VERSION = 2
 _NUMBERS = ("elapsed", "age", "calibrated", "learns_scale", "came_at_once", "interval")
+_NUMBERS_1 = ("time", "elapsed", "age", "calibrated", "learns_scale")
+_COLUMN_FIELDS_1 = ("last", "run", "exempt", "unused", "grid", "level", "level_at")
+"""What version 1 kept of the normaliser: of a device, and of each column."""
 _UNREADABLE = (msgspec.DecodeError, ValueError, IndexError, zlib.error)
 _STATISTICS = {"anomaly": names.SHIFT, "drift": names.DRIFT, "stuck": names.FLAT}
 
@@ -82,7 +86,7 @@ def _restore(model: StreamModel, pipeline: Pipeline, slot: int, snapshot: _Snaps
     cells = np.frombuffer(snapshot.normaliser)
     same_columns, same_transforms, same_encoder = np.equal(snapshot.digests, model.digests)
     if snapshot.version == 1:
-        _read_normaliser(saved, _from_version_1(cells, saved.columns))
+        _read_normaliser(saved, cells, _NUMBERS_1, _COLUMN_FIELDS_1)
         _carry_alarms(model, own, snapshot.alarms)
     elif snapshot.version != _VERSION or not same_columns:
         raise ValueError("it is of other columns or of a later version")
@@ -91,7 +95,7 @@ def _restore(model: StreamModel, pipeline: Pipeline, slot: int, snapshot: _Snaps
         _carry_alarms(model, own, snapshot.alarms)
         return
     else:
-        _read_normaliser(saved, cells)
+        _read_normaliser(saved, cells, _NUMBERS, _core.COLUMN_FIELDS)
         _read_scorer(own, zlib.decompress(snapshot.scorer), snapshot.shaped, model)
     if snapshot.version == 1 or same_encoder:
         pipeline.forecaster.restore(slot, snapshot.entries)
@@ -115,10 +119,18 @@ def _change_model(
         saved.centres, saved.scales, saved.learns_scale = fresh.centres, fresh.scales, 0
 
 
-def _read_normaliser(device: _core.Device, cells: Floats) -> None:
-    numbers, columns, scaling = np.split(cells, np.cumsum([len(_NUMBERS), device.columns.size]))
-    for name, number in zip(_NUMBERS, numbers, strict=True):
-        setattr(device, name, number)
+def _read_normaliser(
+    device: _core.Device, cells: Floats, numbers: Sequence[str], fields: Sequence[str]
+) -> None:
+    """`cells` has those `numbers`, each column's `fields`, the centres and the scales."""
+    columns = device.columns
+    own, stored, scaling = np.split(cells, np.cumsum([len(numbers), len(columns) * len(fields)]))
+    for name, number in zip(numbers, own, strict=True):
+        if name in _NUMBERS:
+            setattr(device, name, number)
+    for name, values in zip(fields, stored.reshape(len(columns), len(fields)).T, strict=True):
+        if name in _core.COLUMN_FIELDS:
+            columns[:, _core.COLUMN_FIELDS.index(name)] = values
     device.columns = columns
     device.centres, device.scales = scaling.reshape(2, -1).tolist()
 
@@ -136,10 +148,3 @@ def _carry_alarms(model: StreamModel, own: at.State, alarms: list[Alarm]) -> Non
     for alarm in alarms:
         channel = first_channels(model.schema)[model.schema.names.index(alarm.column)]
         own.channel[[at.ALARM_ROWS, at.ALARM_KIND], channel] = 1, 1 + _STATISTICS[alarm.kind]
-
-
-def _from_version_1(cells: Floats, columns: Floats) -> Floats:
-    """It had a time and four numbers, then seven for each column, whose fourth is now unused."""
-    _, numbers, kept, scaling = np.split(cells, np.cumsum([1, 4, 7 * len(columns)]))
-    columns[:, :6] = np.delete(kept.reshape(-1, 7), 3, axis=1)
-    return np.concatenate([numbers, [0, 1], columns.ravel(), scaling])

@@ -22,7 +22,7 @@ def wear_of(model: StreamModel, pipeline: Pipeline, slot: int) -> dict[str, Wear
     own, device = pipeline.state.of(slot), pipeline.normaliser.device(slot)
     if not own.device[at.HAS_REFERENCE]:
         return {}
-    means = own.moments[-1] / max(own.moments[-1, -1], 1)
+    means = own.sums / max(own.sums[-1], 1)
     errors = means[: own.channel.shape[1]] - means @ own.reference_weights
     amounts = errors * device.scales / own.channel[at.GAIN]
     is_plain = model.by_channel("transform") == Transform.NONE

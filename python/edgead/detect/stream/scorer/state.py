@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from edgead.data.results import JOIN_WITHIN
 from edgead.data.rows import Floats, Indices, Singles
+from edgead.detect.stream.scorer import lanes
 from edgead.detect.stream.scorer.parameters import POOL, Parameters
 
 # The inputs of the relation head: up to TERMS for each channel, then the clock and a constant.
@@ -15,7 +16,7 @@ TERMS, CLOCK = 6, 8
 _MOST_INPUTS = 80
 # The small regressions of each channel, with INPUTS each and then their target.
 TEMPORAL, RELATION_SPREAD, TEMPORAL_SPREAD = range(3)
-INPUTS = 9
+INPUTS = TARGET = 9
 REFIT_EVERY = 64
 # A shape is the means of SEGMENTS stretches of STRIDE rows, kept in steps of 1 / SHAPE_STEPS.
 SEGMENTS, STRIDE, SHAPE_STEPS = 12, 4, 16
@@ -77,10 +78,12 @@ class State(NamedTuple):
     baselines: Singles
     """(4, statistics and the pool, channels)"""
     phases: Singles
-    """(channels, 2, 4)"""
+    """(2, 4, channels)"""
     value_counts: Singles
+    sums: Singles
+    """Of the relation head's inputs. The last is the constant's, and so counts the samples."""
     moments: Singles
-    """The sums of the products of the relation head's inputs, up to the diagonal."""
+    """The sums of the products of the others, at `moment_indices`."""
     small_moments: Singles
     """The same of each small regression, as (pairs of inputs, regressions, channels)."""
     reference_weights: Singles
@@ -101,10 +104,27 @@ class State(NamedTuple):
         for name in self._fields:
             getattr(self, name)[slots] = getattr(devices, name)
 
-    def with_slots(self, slots: int) -> "State":
-        grown = self.each(lambda array: np.zeros((slots, *array.shape[1:]), array.dtype))
-        grown.put(slice(len(self.device)), self)
-        return grown
+
+_PADDED = ("channel", "relation_weights", "small_weights", "baselines", "phases", "small_moments")
+"""The arrays whose channels the kernels take by tiles."""
+
+
+def with_slots(name: str, array: NDArray[Any], slots: int) -> NDArray[Any]:
+    """A copy of the state's array of that name, laid out for the kernels."""
+    allocate = lanes.padded if name in _PADDED else lanes.aligned
+    grown = allocate((slots, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown
+
+
+def whole(state: State) -> State:
+    return state._replace(**{name: lanes.whole(getattr(state, name)) for name in _PADDED})
+
+
+def moment_indices(inputs: int) -> tuple[Indices, Indices]:
+    """The rows and columns of a lower triangle, with each row filled up to a whole tile."""
+    lengths = [lanes.rounded_up(row + 1) for row in range(inputs - 1)]
+    return np.repeat(range(inputs - 1), lengths), np.concatenate(list(map(np.arange, lengths)))
 
 
 def initial_state(channels: int, varying: int, parameters: Parameters) -> State:
@@ -114,16 +134,17 @@ def initial_state(channels: int, varying: int, parameters: Parameters) -> State:
         return np.zeros((1, *shape), kind)
 
     inputs = int(np.clip(_MOST_INPUTS // channels, 1, TERMS)) * channels + CLOCK
-    shapes = int(np.clip(_SHAPES // max(varying, 1), *_SHAPES_FOR_ONE))
+    shapes = lanes.rounded_up(int(np.clip(_SHAPES // max(varying, 1), *_SHAPES_FOR_ONE)))
     state = State(
         zeros(_DEVICE, kind=np.float64),
         zeros(_CHANNEL, channels),
         zeros(inputs, channels),
         zeros(3, INPUTS, channels),
         zeros(4, POOL + 1, channels),
-        zeros(channels, 2, 4),
+        zeros(2, 4, channels),
         zeros(channels, BINS),
-        zeros(inputs, inputs),
+        zeros(inputs),
+        zeros(len(moment_indices(inputs)[0])),
         zeros((INPUTS + 1) * (INPUTS + 2) // 2, 3, channels),
         zeros(inputs, channels),
         zeros(varying, SEGMENTS),
@@ -140,9 +161,10 @@ def initial_state(channels: int, varying: int, parameters: Parameters) -> State:
 
 def seed(own: State, precision: Floats) -> None:
     """Teach a new device the relations in a precision matrix."""
-    channels, moments = len(precision), np.eye(len(own.moments))
+    channels, inputs = len(precision), len(own.sums)
+    moments = np.eye(inputs + lanes.WIDTH)
     moments[:channels, :channels] = np.linalg.inv(precision)
-    own.moments[:] = _SEED_ROWS * moments
+    own.sums[-1], own.moments[:] = _SEED_ROWS, _SEED_ROWS * moments[moment_indices(inputs)]
     own.device[[ROWS, DUE]] = _SEED_ROWS
     own.relation_weights[:channels] = np.eye(channels) - precision / precision.diagonal()
     own.small_weights[RELATION_SPREAD, 0] = -np.log(precision.diagonal()) / 2
@@ -151,8 +173,8 @@ def seed(own: State, precision: Floats) -> None:
 
 def weaken_to_prior(own: State) -> None:
     """Keep what another device has learned as a first guess, worth only a few rows."""
-    count = max(own.moments[-1, -1], _PRIOR_ROWS)
-    for sums in (own.moments, own.small_moments, own.value_counts):
+    count = max(own.sums[-1], _PRIOR_ROWS)
+    for sums in (own.sums, own.moments, own.small_moments, own.value_counts):
         sums *= _PRIOR_ROWS / count
     own.phases[:] = 0
     own.device[[ROWS, DUE, BLOCKS, HAS_REFERENCE]] = _PRIOR_ROWS, _PRIOR_ROWS, 1, 0
@@ -176,7 +198,7 @@ def reset_evidence(own: State, channels: Indices | slice = slice(None)) -> None:
 def relearn_forecasts(own: State) -> None:
     """What rests on the encoder's forecasts is learned anew. The rest goes on."""
     own.small_moments[:, [TEMPORAL, TEMPORAL_SPREAD]] *= _PRIOR_ROWS / max(
-        own.moments[-1, -1], _PRIOR_ROWS
+        own.sums[-1], _PRIOR_ROWS
     )
     own.device[[DUE, RELEARNING]] = REFIT_EVERY, RELEARNING_ROWS
 
@@ -186,7 +208,7 @@ def end_alarms(own: State, channels: Indices) -> None:
     alarmed = channels[own.channel[ALARM_ROWS, channels] > 0]
     own.channel[OFFSET, alarmed] -= own.channel[BIAS, alarmed]
     own.channel[ACCEPTED_ROWS, alarmed] = _ACCEPTED_ROWS
-    own.small_moments[..., alarmed] = own.phases[alarmed] = 0
+    own.small_moments[..., alarmed] = own.phases[..., alarmed] = 0
     reset_evidence(own, channels)
     relearn_forecasts(own)  # the encoder may be reading what it has never seen
 

@@ -6,9 +6,11 @@ import numpy as np
 from numpy import float32 as f4
 
 from edgead.data.results import CALIBRATING
+from edgead.detect.stream.scorer import lanes
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
-from edgead.detect.stream.scorer.heads import bin_of
+from edgead.detect.stream.scorer.lanes import tiles, where
+from edgead.detect.stream.scorer.learning import bin_of
 from edgead.detect.stream.scorer.state import State
 from edgead.detect.stream.scorer.work import (
     DAY,
@@ -18,17 +20,25 @@ from edgead.detect.stream.scorer.work import (
     POOLED,
     RELATION,
     RELATION_ERROR,
+    ROUNDING,
+    RUNS,
     SETTLING,
     TEMPORAL_ERROR,
     VALUES,
-    Block,
+    Batch,
     Setup,
+    Z,
     argmax,
     beyond,
     change_of_context,
+    channels,
     clip,
     context_novelty,
+    first_least,
+    is_known,
+    is_nan,
     outside,
+    square,
     total,
     usual,
     verdict_on,
@@ -58,189 +68,207 @@ _SHORTEST_BLOCK, _LONGEST_BLOCK = 24, 240
 
 
 @step
-def is_gross(own: State, setup: Setup, block: Block, j: int, threshold: Any) -> bool:
+def is_gross(own: State, setup: Setup, batch: Batch, j: Any, threshold: Any) -> Any:
     """Whether a value is, all by itself, far from what the others imply."""
-    size = abs(block.work[RELATION_ERROR, j]) * setup.weights[names.RELATION, j]
-    return bool(
-        size >= own.baselines[at.SPAN, names.RELATION, j] * setup.parameters.gross * threshold
-    )
+    size = abs(batch.work[RELATION_ERROR, j]) * setup.weights[names.RELATION, j]
+    return size > own.baselines[at.SPAN, names.RELATION, j] * (setup.parameters.gross * threshold)
 
 
 @step
-def _is_kept_out(own: State, block: Block, row: int, j: int) -> bool:
-    return bool(own.channel[at.ISOLATED, j] + verdict_on(block, row, j))
+def usual_peak(own: State, kind: int, j: Any, spans: Any) -> Any:
+    return own.baselines[at.MEAN, kind, j] + spans * own.baselines[at.SPAN, kind, j]
 
 
 @step
-def measure_errors(own: State, setup: Setup, block: Block, row: int, threshold: Any) -> None:
-    p, channel, statistics, work = setup.parameters, own.channel, block.statistics, block.work
-    half_width = _LARGEST_INPUT * (p.threshold if setup.is_training else threshold)
-    z, is_settled = block.z[row], own.device[at.SINCE_GAP] > SETTLING
-    # A isolated channel has stand-ins for a past, whose errors would keep its alarm up for ever.
-    for j in range(len(z) if total(channel[at.ISOLATED]) else 0):
-        peak = own.baselines[at.MEAN, names.RELATION, j] + own.baselines[at.SPAN, names.RELATION, j]
-        if channel[at.ISOLATED, j]:
-            work[TEMPORAL_ERROR, j] = clip(
-                work[TEMPORAL_ERROR, j], abs(beyond(work[RELATION_ERROR, j], peak))
-            )
-    for kind, field in (
-        (names.SHIFT, at.SHIFT_MEAN),
-        (names.DRIFT, at.DRIFT_MEAN),
-        (names.NOISE, at.NOISE_MEAN),
-    ):
-        alpha, is_size = setup.statistics[kind].alpha, kind == names.NOISE
-        for j in range(len(z)):
-            bound = own.baselines[at.MEAN, kind, j] + half_width * own.baselines[at.SPAN, kind, j]
-            sample = abs(work[TEMPORAL_ERROR, j]) if is_size else work[RELATION_ERROR, j]
-            sample -= channel[at.DRIFT_BASE, j] * f4(kind == names.DRIFT)
-            known = f4(z[j] == z[j])
-            channel[field, j] += known * alpha * (clip(sample, bound) - channel[field, j])
-            statistics[kind, j] = known * abs(channel[field, j])
-    is_familiar, change = not context_novelty(own, setup, z), change_of_context(own, setup, block)
-    for j in range(len(z)):
-        known = f4(z[j] == z[j])
-        bias = z[j] - work[RELATION, j] if known else channel[at.BIAS, j]
-        channel[at.BIAS, j] += setup.statistics[names.SHIFT].alpha * (bias - channel[at.BIAS, j])
-        is_trusted = known * f4(not _is_kept_out(own, block, row, j))
-        channel[at.DRIFT_BASE, j] += is_trusted * _BASE_ALPHA * channel[at.DRIFT_MEAN, j]
+def _is_kept_out(own: State, batch: Batch, row: int, j: Any) -> Any:
+    return own.channel[at.ISOLATED, j] + verdict_on(batch, row, j) > 0
+
+
+@step
+def _smoothed(own: State, setup: Setup, kind: int, field: int, j: Any, sample: Any) -> Any:
+    """Moves a statistic's average towards a sample that is not NaN, and returns it."""
+    change = setup.statistics[kind].alpha * (sample - own.channel[field, j])
+    own.channel[field, j] += where(is_nan(sample), 0, change)
+    return own.channel[field, j]
+
+
+@step
+def measure_errors(own: State, setup: Setup, batch: Batch, row: int, threshold: Any) -> None:
+    p, channel, statistics, work = setup.parameters, own.channel, batch.statistics, batch.work
+    spans = _LARGEST_INPUT * (p.threshold if setup.is_training else threshold)
+    is_pooled = own.device[at.SINCE_GAP] > SETTLING and not context_novelty(own, setup, batch)
+    least_spread = p.least_spread * (1 + change_of_context(own, setup, batch))
+    for j in tiles(channels(batch)):
+        known, error, temporal = (
+            is_known(batch, j),
+            work[RELATION_ERROR, j],
+            work[TEMPORAL_ERROR, j],
+        )
+        # An isolated channel has stand-ins for a past, whose errors would keep its alarm up.
+        excess = abs(beyond(error, usual_peak(own, names.RELATION, j, 1)))
+        temporal = abs(where(channel[at.ISOLATED, j] > 0, clip(temporal, excess), temporal))
+        statistics[names.SPIKE, j], statistics[names.RELATION, j] = temporal, abs(error)
+        for kind, field, sample in (
+            (names.SHIFT, at.SHIFT_MEAN, error),
+            (names.DRIFT, at.DRIFT_MEAN, error - channel[at.DRIFT_BASE, j]),
+            (names.NOISE, at.NOISE_MEAN, temporal),
+        ):
+            bounded = where(known, clip(sample, usual_peak(own, kind, j, spans)), np.nan)
+            statistics[kind, j] = known * abs(_smoothed(own, setup, kind, field, j, bounded))
+        _smoothed(own, setup, names.SHIFT, at.BIAS, j, work[Z, j] - work[RELATION, j])
+        follows = known & ~_is_kept_out(own, batch, row, j)
+        channel[at.DRIFT_BASE, j] += follows * _BASE_ALPHA * channel[at.DRIFT_MEAN, j]
         # A slow average that the fast one no longer bears out is of a fault that is over.
         lately = _DRIFT_CAP * abs(channel[at.SHIFT_MEAN, j] - channel[at.DRIFT_BASE, j])
         statistics[names.DRIFT, j] = min(statistics[names.DRIFT, j], lately)
-        statistics[names.SPIKE, j] = abs(work[TEMPORAL_ERROR, j])
-        statistics[names.RELATION, j] = abs(work[RELATION_ERROR, j])
-        error = z[j] - channel[at.FORECAST, j] if known and is_settled else f4(0)
-        square = beyond(error, block.rounding[row, j]) ** 2
-        least = p.least_spread * (1 + change) if block.rounding[row, j] < 1 else f4(1)
-        square /= channel[at.ERROR_SIZE, j] + least**2
-        square *= f4(setup.weights[names.POOL, j] > 0 and is_familiar)
-        square *= f4(channel[at.ALARM_ROWS, j] <= p.lasting_rows)
-        work[POOLED, j] = square / np.sqrt(f4(1) + _SATURATION * square)
+
+        part = square(beyond(work[Z, j] - channel[at.FORECAST, j], work[ROUNDING, j]))
+        part /= channel[at.ERROR_SIZE, j] + square(where(work[ROUNDING, j] < 1, least_spread, 1))
+        counts = (setup.weights[names.POOL, j] > 0) & (channel[at.ALARM_ROWS, j] <= p.lasting_rows)
+        part /= lanes.sqrt(1 + _SATURATION * part)
+        work[POOLED, j] = where(counts & known & is_pooled, part, 0)
     statistics[names.POOL, 0] = np.sqrt(total(work[POOLED]))
 
 
 @step
-def measure_values(own: State, setup: Setup, block: Block, row: int, threshold: Any) -> None:
-    channel, statistics, z, runs = own.channel, block.statistics, block.z[row], block.runs[row]
-    excess, alpha = block.findings[row, EXCESS], setup.statistics[names.RARITY].alpha
-    for j in range(len(z)):
-        width = channel[at.HIGHEST, j] - channel[at.LOWEST, j]
-        distance = max(outside(own, j, z[j]) - block.rounding[row, j], f4(0))
-        excess[j] = distance / (width if width > 2 else f4(2))
-    explained = context_novelty(own, setup, z)
-    rare = _RARE * own.moments[-1, -1]
-    for j in range(len(z)):
-        known = f4(z[j] == z[j])
-        statistics[names.RANGE, j] = max(excess[j] - explained, f4(0))
-        statistics[names.SHAPE, j] = known * channel[at.DISTANCE, j] * f4(not explained)
-        statistics[names.FLAT, j] = max(runs[j], f4(0))
-        statistics[names.MISSING, j] = max(-runs[j], f4(0))
-    for j in setup.shaped:
-        value = block.work[VALUES, j]
+def measure_values(own: State, setup: Setup, batch: Batch, row: int, threshold: Any) -> None:
+    channel, statistics, work, n = own.channel, batch.statistics, batch.work, channels(batch)
+    explained, rare = context_novelty(own, setup, batch), _RARE * own.sums[-1]
+    for j in tiles(n):
+        z, rounding, known = work[Z, j], work[ROUNDING, j], is_known(batch, j)
+        width = max(2, channel[at.HIGHEST, j] - channel[at.LOWEST, j])
+        batch.found[EXCESS, j] = excess = max(0, outside(own, j, z) - rounding) / width
+        statistics[names.RANGE, j] = max(excess - explained, 0)
+        statistics[names.SHAPE, j] = (known & (not explained)) * channel[at.DISTANCE, j]
+        statistics[names.FLAT, j] = max(work[RUNS, j], 0)
+        statistics[names.MISSING, j] = max(-work[RUNS, j], 0)
+
         # A gross error is told at once, and must not stay in the shapes when it is over.
-        if z[j] == z[j] and not (
-            channel[at.ISOLATED, j] and is_gross(own, setup, block, j, threshold)
-        ):
-            value = clip(z[j], INPUT_LIMIT)
-        channel[at.STRETCH, j] += value
-        count, rounding = own.value_counts[j, bin_of(value)], block.rounding[row, j]
-        if count < 10 * rare:
-            for neighbour in (value - rounding, value + rounding):
-                count = max(count, own.value_counts[j, bin_of(neighbour)])
-        rarity = rare / (rare + count + f4(1e-9)) * f4(not explained and rounding < 1)
-        channel[at.RARITY_MEAN, j] += alpha * (rarity - channel[at.RARITY_MEAN, j])
-        statistics[names.RARITY, j] = channel[at.RARITY_MEAN, j]
+        is_wild = (channel[at.ISOLATED, j] > 0) & is_gross(own, setup, batch, j, threshold)
+        value = where(known & ~is_wild, clip(z, INPUT_LIMIT), work[VALUES, j])
+        channel[at.STRETCH, j] += setup.varies[j] * value
+        count, lower, higher = (
+            _count_at(own, j, value),
+            _count_at(own, j, value - rounding),
+            _count_at(own, j, value + rounding),
+        )
+        count = where(count < 10 * rare, max(count, max(lower, higher)), count)
+        rarity = rare / (rare + count + 1e-9) * ((rounding < 1) & (not explained))
+        rarity *= setup.varies[j]
+        statistics[names.RARITY, j] = _smoothed(own, setup, names.RARITY, at.RARITY_MEAN, j, rarity)
 
 
 @step
-def measure_phases(own: State, setup: Setup, block: Block, row: int) -> None:
+def _count_at(own: State, j: Any, value: Any) -> Any:
+    rows = min(lanes.indices(j), len(own.value_counts) - 1)
+    return lanes.take(own.value_counts, at.BINS * rows + max(0, bin_of(value)))
+
+
+@step
+def measure_phases(own: State, setup: Setup, batch: Batch, row: int) -> None:
     """How long a channel has been low or high, beside the times that it has been so before."""
-    channel, z, unbroken = own.channel, block.z[row], own.device[at.SINCE_GAP]
-    for j in range(len(z)):
-        lowest, is_high = channel[at.TROUGH, j], channel[at.PHASE, j] > 0
-        edge = lowest + (_LOW if is_high else _HIGH) * (usual(own, j) - lowest)
-        past, time = own.phases[j, int(is_high)], channel[at.DWELL_TIME, j]
-        if z[j] < edge if is_high else z[j] > edge:
-            if 0 < time < (unbroken - 1) * block.intervals[row]:  # else its beginning was not seen
-                _end_phase(own, setup, j, past, time, verdict_on(block, row, j) > 0)
-            channel[at.PHASE, j], time = not is_high, f4(0)
-        elif unbroken == 1 and not channel[at.ALARM_ROWS, j]:
-            time = f4(0)
-        channel[at.DWELL_TIME, j] = time + block.intervals[row] * f4(z[j] == z[j])
-        block.statistics[names.CYCLING, j] = channel[at.SHORTNESS, j]
-        is_overdue = time > past[at.LONGEST] and _is_foreseeable(own.phases[j], int(is_high))
-        block.statistics[names.DWELL, j] = _lateness(past, time) if is_overdue else 0
-        if time > past[at.LONGEST]:
-            channel[at.SHORTNESS, j] *= f4(0.9)
+    channel, since_gap, interval = own.channel, own.device[at.SINCE_GAP], batch.intervals[row]
+    for j in tiles(channels(batch)):
+        z, lowest, is_high = batch.work[Z, j], channel[at.TROUGH, j], channel[at.PHASE, j] > 0
+        edge = lowest + where(is_high, _LOW, _HIGH) * (usual(own, j) - lowest)
+        switches, time = where(is_high, z < edge, z > edge), channel[at.DWELL_TIME, j]
+        # A phase whose beginning was not seen says nothing.
+        ends = switches & (time > 0) & (time < (since_gap - 1) * interval)
+        if lanes.any_of(ends):
+            _end_phases(own, setup, j, ends, verdict_on(batch, row, j) > 0)
+        channel[at.PHASE, j] = where(switches, ~is_high, is_high)
+        time = where(switches | ((since_gap == 1) & (channel[at.ALARM_ROWS, j] == 0)), 0, time)
+        channel[at.DWELL_TIME, j] = time + interval * is_known(batch, j)
+        batch.statistics[names.CYCLING, j] = channel[at.SHORTNESS, j]
+        batch.statistics[names.DWELL, j] = 0
+        is_long = time > _of_phase(own, is_high, at.LONGEST, j)
+        if lanes.any_of(is_long):
+            is_overdue = is_long & _is_foreseeable(own, is_high, j)
+            batch.statistics[names.DWELL, j] = where(
+                is_overdue, _lateness(own, is_high, j, time), 0
+            )
+            channel[at.SHORTNESS, j] *= where(is_long, 0.9, 1)
 
 
 @step
-def _end_phase(own: State, setup: Setup, j: int, past: Any, time: Any, is_kept_out: bool) -> None:
-    deviation, spread = np.log(time) - past[at.LOG_MEAN], np.sqrt(past[at.LOG_VARIANCE])
-    is_regular = past[at.COUNT] >= _FEWEST_PHASES and spread < _REGULAR
-    shortness = max(-deviation / (spread + f4(0.15)), 0) if is_regular else 0
-    sample = min(shortness, 8) - own.channel[at.SHORTNESS, j]
-    own.channel[at.SHORTNESS, j] += setup.statistics[names.CYCLING].alpha * sample
-    if is_kept_out:
-        return
-    if own.channel[at.ALARM_ROWS, j]:
-        past[at.LONGEST] = max(past[at.LONGEST], min(time, 1.5 * past[at.LONGEST]))
-    else:
-        past[at.COUNT] = min(past[at.COUNT] + 1, _PHASES_KEPT)
-        past[at.LOG_MEAN] += deviation / past[at.COUNT]
-        square = deviation * (np.log(time) - past[at.LOG_MEAN])
-        past[at.LOG_VARIANCE] += (square - past[at.LOG_VARIANCE]) / past[at.COUNT]
-        fading = max(1 - time * setup.period / setup.parameters.memory, 0.9)
-        past[at.LONGEST] = max(past[at.LONGEST] * fading, time)
+def _of_phase(own: State, is_high: Any, field: int, j: Any) -> Any:
+    return where(is_high, own.phases[1, field, j], own.phases[0, field, j])
 
 
 @step
-def _is_foreseeable(phases: Any, phase: int) -> bool:
+def _end_phases(own: State, setup: Setup, j: Any, ends: Any, is_kept_out: Any) -> None:
+    is_high, time = own.channel[at.PHASE, j] > 0, own.channel[at.DWELL_TIME, j]
+    count, mean = _of_phase(own, is_high, at.COUNT, j), _of_phase(own, is_high, at.LOG_MEAN, j)
+    variance = _of_phase(own, is_high, at.LOG_VARIANCE, j)
+    longest = _of_phase(own, is_high, at.LONGEST, j)
+    deviation, spread = lanes.log(time) - mean, lanes.sqrt(variance)
+    is_regular = (count >= _FEWEST_PHASES) & (spread < _REGULAR)
+    shortness = where(is_regular, min(max(-deviation / (spread + 0.15), 0), 8), 0)
+    _smoothed(own, setup, names.CYCLING, at.SHORTNESS, j, where(ends, shortness, np.nan))
+
+    is_alarmed, count = own.channel[at.ALARM_ROWS, j] > 0, min(count + 1, _PHASES_KEPT)
+    fading = max(1 - time * (setup.period / setup.parameters.memory), 0.9)
+    longest = where(is_alarmed, max(longest, min(time, 1.5 * longest)), max(longest * fading, time))
+    for field, value in (
+        (at.COUNT, count),
+        (at.LOG_MEAN, mean + deviation / count),
+        (at.LOG_VARIANCE, variance + (square(deviation) * (1 - 1 / count) - variance) / count),
+        (at.LONGEST, longest),
+    ):
+        learns = ends & ~is_kept_out & (~is_alarmed | (field == at.LONGEST))
+        own.phases[0, field, j] = where(learns & ~is_high, value, own.phases[0, field, j])
+        own.phases[1, field, j] = where(learns & is_high, value, own.phases[1, field, j])
+
+
+@step
+def _is_foreseeable(own: State, is_high: Any, j: Any) -> Any:
     """The quiet between stray spikes is no rest, and may last for ever."""
-    is_regular = phases[phase, at.LOG_VARIANCE] < _FORESEEABLE**2
-    has_runs = phase == 1 or phases[1, at.LOG_MEAN] > np.log(1.8)
-    return bool(phases[phase, at.COUNT] >= _FEWEST_PHASES and is_regular and has_runs)
+    is_regular = _of_phase(own, is_high, at.LOG_VARIANCE, j) < _FORESEEABLE**2
+    has_runs = is_high | (own.phases[1, at.LOG_MEAN, j] > np.log(1.8))
+    return (_of_phase(own, is_high, at.COUNT, j) >= _FEWEST_PHASES) & is_regular & has_runs
 
 
 @step
-def _lateness(past: Any, time: Any) -> Any:
+def _lateness(own: State, is_high: Any, j: Any, time: Any) -> Any:
     """Where times differ widely, one longer than all before it is still no surprise."""
-    spread = np.sqrt(max(past[at.LOG_VARIANCE], 0))
-    longest = max(past[at.LONGEST], np.exp(past[at.LOG_MEAN] + _DEVIATIONS * spread)) + 1
+    spread = lanes.sqrt(max(_of_phase(own, is_high, at.LOG_VARIANCE, j), 0))
+    plausible = lanes.exp(_of_phase(own, is_high, at.LOG_MEAN, j) + _DEVIATIONS * spread)
+    longest = max(_of_phase(own, is_high, at.LONGEST, j), plausible) + 1
     return max(time / longest - 1, 0) / min(_PUNCTUAL + 2 * spread, 1)
 
 
-@seldom_step
-def match_shapes(own: State, setup: Setup, block: Block, row: int) -> None:
+@step
+def match_shapes(own: State, setup: Setup, batch: Batch, row: int) -> None:
     """How far each channel's latest window is from the nearest that it has shown before."""
-    channel, distances, now = own.channel, block.distances, f4(own.device[at.ROWS] // at.STRIDE)
-    for place, j in enumerate(setup.shaped):
+    channel, now = own.channel, f4(own.device[at.ROWS] // at.STRIDE)
+    unit = f4(at.SHAPE_STEPS * np.sqrt(at.SEGMENTS))
+    for place, c in enumerate(setup.shaped):
         recent, shapes, matched = own.recent[place], own.shapes[place], own.last_matched[place]
         for k in range(at.SEGMENTS - 1):
             recent[k] = recent[k + 1]
-        recent[-1] = clip(channel[at.STRETCH, j] * f4(at.SHAPE_STEPS / at.STRIDE), f4(127))
+        recent[-1] = clip(channel[at.STRETCH, c] * f4(at.SHAPE_STEPS / at.STRIDE), f4(127))
+        channel[at.STRETCH, c] = 0
         if own.device[at.SINCE_GAP] < at.SEGMENTS * at.STRIDE:
             continue
-        for m in range(len(distances)):
-            squares = f4(0)
+        any_least, least, places = lanes.full(np.inf), lanes.full(np.inf), lanes.full(0)
+        for m in tiles(len(matched)):
+            squares = lanes.full(0)
             for k in range(at.SEGMENTS):
-                squares += (f4(shapes[k, m]) - recent[k]) ** 2
-            distances[m] = squares
-        nearest, least, any_least = -1, f4(np.inf), f4(np.inf)
-        for m in range(len(distances)):
-            if distances[m] < least and matched[m] > 0:
-                any_least = min(any_least, distances[m])
-                if matched[m] <= now:  # one that overlaps this window is not yet the past
-                    nearest, least = m, distances[m]
-        unit = f4(at.SHAPE_STEPS * np.sqrt(at.SEGMENTS))
-        if nearest >= 0:
-            channel[at.DISTANCE, j], matched[nearest] = np.sqrt(least) / unit, now
-        alike = _NOVELTY * own.baselines[at.MEAN, names.SHAPE, j] * unit + at.SEGMENTS**0.5
-        if np.sqrt(any_least) > alike and not _is_kept_out(own, block, row, j):
+                squares += square(shapes[k, m] - recent[k])
+            squares = where(matched[m] > 0, squares, np.inf)
+            any_least = min(any_least, squares)
+            # One that overlaps this window is not yet the past.
+            squares = where(matched[m] <= now, squares, np.inf)
+            least, places = min(least, squares), where(squares < least, lanes.indices(m), places)
+        distance, nearest = first_least(least, places)
+        if distance < np.inf:
+            channel[at.DISTANCE, c], matched[nearest] = np.sqrt(distance) / unit, now
+        alike = _NOVELTY * own.baselines[at.MEAN, names.SHAPE, c] * unit + at.SEGMENTS**0.5
+        if lanes.least_of(any_least) > square(alike) and not _is_kept_out(own, batch, row, c):
             oldest = argmax(matched, -1)
             for k in range(at.SEGMENTS):
-                shapes[k, oldest] = round(recent[k])
+                shapes[k, oldest] = np.rint(recent[k])
             matched[oldest] = now + at.SEGMENTS
-    channel[at.STRETCH, :] = 0
 
 
 @step
@@ -251,54 +279,47 @@ def block_length(own: State, setup: Setup) -> Any:
 
 
 @step
-def record(own: State, setup: Setup, block: Block, row: int) -> None:
+def record(own: State, setup: Setup, batch: Batch, row: int) -> None:
     """Add the row's normal channels to the present block, which may end with it."""
-    channel, baselines, z, is_normal = (
-        own.channel,
-        own.baselines,
-        block.z[row],
-        block.work[IS_NORMAL],
-    )
-    is_trusted = setup.is_training or block.statuses[row] == CALIBRATING
-    for kind in range(names.POOL + 1):
-        bound = f4(1e6) if is_trusted else setup.parameters.bound
-        for j in range(len(z)):
-            most = baselines[at.MEAN, kind, j] + bound * baselines[at.SPAN, kind, j]
-            value = min(block.statistics[kind, j], most) * is_normal[j]
+    channel, baselines = own.channel, own.baselines
+    is_trusted = setup.is_training or batch.statuses[row] == CALIBRATING
+    bound = f4(1e6) if is_trusted else setup.parameters.bound
+    for j in tiles(channels(batch)):
+        z, is_normal = batch.work[Z, j], batch.work[IS_NORMAL, j] > 0
+        for kind in range(names.POOL + 1):
+            value = is_normal * min(batch.statistics[kind, j], usual_peak(own, kind, j, bound))
             baselines[at.SUM, kind, j] += value
             baselines[at.PEAK, kind, j] = max(baselines[at.PEAK, kind, j], value)
-    for j in range(len(z)):
-        if is_normal[j]:
-            if not channel[at.COUNTED, j]:
-                channel[at.BLOCK_LOWEST, j] = channel[at.BLOCK_HIGHEST, j] = np.nan
-            channel[at.COUNTED, j] += 1
-            if is_trusted or not channel[at.ALARM_ROWS, j]:
-                channel[at.BLOCK_LOWEST, j] = np.fmin(channel[at.BLOCK_LOWEST, j], z[j])
-                channel[at.BLOCK_HIGHEST, j] = np.fmax(channel[at.BLOCK_HIGHEST, j], z[j])
+        is_first = is_normal & (channel[at.COUNTED, j] == 0)
+        channel[at.COUNTED, j] += is_normal
+        shown = where(is_normal & (is_trusted | (channel[at.ALARM_ROWS, j] == 0)), z, np.nan)
+        low, high = channel[at.BLOCK_LOWEST, j], channel[at.BLOCK_HIGHEST, j]
+        channel[at.BLOCK_LOWEST, j] = where(is_first | is_nan(low), shown, min(low, shown))
+        channel[at.BLOCK_HIGHEST, j] = where(is_first | is_nan(high), shown, max(high, shown))
     own.device[at.BLOCK_ROWS] += 1
     if own.device[at.BLOCK_ROWS] >= block_length(own, setup):
         # A flat line counts once it has ended. Short blocks would learn it as fast as it grows.
-        for j in range(0 if is_trusted else len(z)):
-            flat = baselines[:, names.FLAT, j]
-            if block.statistics[names.FLAT, j] >= flat[at.PEAK] > 0:
+        for c in range(0 if is_trusted else channels(batch)):
+            flat = baselines[:, names.FLAT, c]
+            if batch.statistics[names.FLAT, c] >= flat[at.PEAK] > 0:
                 flat[at.PEAK] = flat[at.MEAN] + flat[at.SPAN]
-                flat[at.SUM] = flat[at.MEAN] * channel[at.COUNTED, j]
-        _end_block(own, setup, not block.is_scaled[row])
+                flat[at.SUM] = flat[at.MEAN] * channel[at.COUNTED, c]
+        _end_block(own, setup, not batch.is_scaled[row])
 
 
 @step
-def widen_for_accepted(own: State, block: Block, row: int) -> None:
+def widen_for_accepted(own: State, batch: Batch) -> None:
     """Whatever a channel does just after `accept` becomes its usual peak."""
-    channel, baselines, z = own.channel, own.baselines, block.z[row]
-    for j in range(len(z)):
-        if channel[at.ACCEPTED_ROWS, j]:
-            channel[at.ACCEPTED_ROWS, j] -= 1
-            channel[at.LOWEST, j] = np.fmin(channel[at.LOWEST, j], z[j])
-            channel[at.HIGHEST, j] = np.fmax(channel[at.HIGHEST, j], z[j])
-            block.statistics[names.RANGE, j] = 0
+    channel, baselines, z = own.channel, own.baselines, batch.work[Z]
+    for c in range(channels(batch) if total(channel[at.ACCEPTED_ROWS]) else 0):
+        if channel[at.ACCEPTED_ROWS, c]:
+            channel[at.ACCEPTED_ROWS, c] -= 1
+            channel[at.LOWEST, c] = np.fmin(channel[at.LOWEST, c], z[c])
+            channel[at.HIGHEST, c] = np.fmax(channel[at.HIGHEST, c], z[c])
+            batch.statistics[names.RANGE, c] = 0
             for kind in range(names.POOL):
-                rise = block.statistics[kind, j] - baselines[at.MEAN, kind, j]
-                baselines[at.SPAN, kind, j] = max(baselines[at.SPAN, kind, j], rise)
+                rise = batch.statistics[kind, c] - baselines[at.MEAN, kind, c]
+                baselines[at.SPAN, kind, c] = max(baselines[at.SPAN, kind, c], rise)
 
 
 @seldom_step
@@ -313,27 +334,27 @@ def _end_block(own: State, setup: Setup, is_rescaling: bool) -> None:
     own.device[at.BLOCK_ROWS] = 0
     alpha = max(1 / p.blocks, 2 / (own.device[at.BLOCKS] + 2))
     fading = alpha / 2 if is_rescaling else rows * setup.period / p.memory / 2
-    for j in range(channel.shape[1]):
+    for c in range(channel.shape[1]):
         counted, low, high = (
-            channel[at.COUNTED, j],
-            channel[at.BLOCK_LOWEST, j],
-            channel[at.BLOCK_HIGHEST, j],
+            channel[at.COUNTED, c],
+            channel[at.BLOCK_LOWEST, c],
+            channel[at.BLOCK_HIGHEST, c],
         )
         if counted == 0:
             continue
         share = alpha * counted / rows
         for kind in range(names.POOL + 1):
-            mean, span = baselines[at.MEAN, kind, j], baselines[at.SPAN, kind, j]
-            peak = mean + span + share * (baselines[at.PEAK, kind, j] - mean - span)
+            mean, span = baselines[at.MEAN, kind, c], baselines[at.SPAN, kind, c]
+            peak = mean + span + share * (baselines[at.PEAK, kind, c] - mean - span)
             if kind == names.FLAT:  # a long flat line may come only once a week
-                peak = max(peak, baselines[at.PEAK, kind, j])
-            baselines[at.MEAN, kind, j] += share * (baselines[at.SUM, kind, j] / counted - mean)
+                peak = max(peak, baselines[at.PEAK, kind, c])
+            baselines[at.MEAN, kind, c] += share * (baselines[at.SUM, kind, c] / counted - mean)
             least = setup.statistics[kind].least_span
-            baselines[at.SPAN, kind, j] = max(peak - baselines[at.MEAN, kind, j], least)
+            baselines[at.SPAN, kind, c] = max(peak - baselines[at.MEAN, kind, c], least)
         if not np.isnan(low):
-            trough = channel[at.TROUGH, j] if channel[at.TROUGH, j] <= usual(own, j) else low
-            channel[at.TROUGH, j] = trough + share * clip(low - trough, usual(own, j) - trough)
-            lowest, highest = channel[at.LOWEST, j], channel[at.HIGHEST, j]
-            channel[at.LOWEST, j] = np.fmin(lowest + min(fading, 1) * (low - lowest), low)
-            channel[at.HIGHEST, j] = np.fmax(highest + min(fading, 1) * (high - highest), high)
+            trough = channel[at.TROUGH, c] if channel[at.TROUGH, c] <= usual(own, c) else low
+            channel[at.TROUGH, c] = trough + share * clip(low - trough, usual(own, c) - trough)
+            lowest, highest = channel[at.LOWEST, c], channel[at.HIGHEST, c]
+            channel[at.LOWEST, c] = np.fmin(lowest + min(fading, 1) * (low - lowest), low)
+            channel[at.HIGHEST, c] = np.fmax(highest + min(fading, 1) * (high - highest), high)
     baselines[at.SUM :], channel[at.COUNTED, :] = 0, 0

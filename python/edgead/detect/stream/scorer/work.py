@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32 as f4
-from numpy.typing import NDArray
 
 from edgead.data.rows import Floats, Singles
+from edgead.detect.stream.scorer import lanes
 from edgead.detect.stream.scorer import state as at
+from edgead.detect.stream.scorer.lanes import tiles, where
 from edgead.detect.stream.scorer.parameters import POOL
 from edgead.explain.jit import step
 
@@ -31,7 +32,11 @@ SETTLING = 8
 """What is found for each channel of a row. ALARMS is 1 + the statistic that raised it, or 0."""
 ALARMED, CHANGED = 1, 2
 """A row's flags: any channel has an alarm; one has begun, ended or changed its kind."""
-VALUES, RELATION, RELATION_ERROR, TEMPORAL_ERROR, PRESENT, POOLED, IS_NORMAL = range(_WORK := 7)
+Z, ROUNDING, RUNS, NEXT_FORECAST, NEXT_LOG_SPREAD = range(5)
+"""The present row's inputs, in the scales in which the device has learned."""
+(VALUES, RELATION, RELATION_ERROR, TEMPORAL_ERROR, PRESENT, POOLED, IS_NORMAL, RANKS) = range(
+    5, _WORK := 13
+)
 """What is worked out for each channel on the way."""
 DIRECTION, VERDICT = range(_MARKS := 2)
 """What a person has said of a channel: 1 or -1 if only its rise or its fall matters; and of its
@@ -48,6 +53,8 @@ class Setup(NamedTuple):
     weights: Singles
     """(statistics and the pool, channels)"""
     least_spreads: Singles
+    varies: Singles
+    """1 for each channel that is `shaped`."""
     shaped: Any
     """The channels that vary, and so have shapes."""
     context: Any
@@ -56,13 +63,14 @@ class Setup(NamedTuple):
     threshold: float
     rate: float
     """Allowed for each row."""
+    least_kept: float
     counts_rows: bool
     """Whether that rate is of flagged rows, and not of incidents."""
     is_training: bool
     """In training, which has left out the faults already."""
 
 
-class Block(NamedTuple):
+class Batch(NamedTuple):
     """Rows that are being scored, and room for the work."""
 
     slots: Any
@@ -82,66 +90,105 @@ class Block(NamedTuple):
     scores: Floats
     flags: Any
     findings: Singles
+    """What was `found` in each row that has flags, or a score from `least_kept` up or none."""
+    found: Singles
+    clock: Singles
     inputs: Singles
     small_inputs: Singles
     statistics: Singles
     work: Singles
-    distances: Singles
-    marks: NDArray[np.int8]
+    marks: Singles
     """(slots, 2, channels). They are given anew at each start, and so are no part of a state."""
 
 
-def block_for(batch: Any, state: at.State) -> Block:
+def batch_for(normalised: Any, state: at.State) -> Batch:
     """The arrays of the normaliser's batch, and the scorer's own beside them."""
-    rows, channels = batch.z.shape
-    return Block(
-        **{name: getattr(batch, name) for name in Block._fields[: Block._fields.index("labelled")]},
+    rows, channels = normalised.z.shape
+    shared = Batch._fields[: Batch._fields.index("labelled")]
+    return Batch(
+        **{name: getattr(normalised, name) for name in shared},
         labelled=np.zeros(rows, f4),
         scores=np.zeros(rows),
         flags=np.zeros(rows, np.uint8),
-        findings=np.zeros((rows, _FINDINGS, channels), f4),
-        inputs=np.zeros(state.moments.shape[-1], f4),
-        small_inputs=np.zeros((at.INPUTS + 1, 3, channels), f4),
-        statistics=np.zeros((POOL + 1, channels), f4),
-        work=np.zeros((_WORK, channels), f4),
-        distances=np.zeros(state.shapes.shape[-1], f4),
-        marks=np.zeros((len(state.device), _MARKS, channels), np.int8),
+        findings=lanes.padded((rows, _FINDINGS, channels)),
+        found=lanes.padded((_FINDINGS, channels)),
+        clock=lanes.aligned((at.CLOCK,)),
+        inputs=lanes.aligned((lanes.rounded_up(state.sums.shape[-1]),)),
+        small_inputs=lanes.padded((at.INPUTS + 1, 3, channels)),
+        statistics=lanes.padded((POOL + 1, channels)),
+        work=lanes.padded((_WORK, channels)),
+        marks=lanes.padded((len(state.device), _MARKS, channels)),
     )
 
 
-@step
-def verdict_on(block: Block, row: int, j: int) -> Any:
-    return block.marks[block.slots[row], VERDICT, j]
+def whole(setup: Setup, batch: Batch) -> tuple[Setup, Batch]:
+    """Both as the kernels take them, with channels up to the end of the last tile."""
+    spare = lanes.rounded_up(len(setup.varies)) - len(setup.varies)
+    constants: dict[str, Any] = {
+        "weights": np.pad(setup.weights, ((0, 0), (0, spare))),
+        **{name: np.pad(getattr(setup, name), (0, spare)) for name in ("least_spreads", "varies")},
+    }
+    padded = ("findings", "found", "small_inputs", "statistics", "work", "marks")
+    views = {name: lanes.whole(getattr(batch, name)) for name in padded}
+    return setup._replace(**constants), batch._replace(**views)
+
+
+# Below, `j` is a tile of channels. Where nothing needs `where`, it may be one channel too.
 
 
 @step
-def usual(own: at.State, j: int) -> Any:
+def channels(batch: Batch) -> int:
+    return int(batch.z.shape[1])
+
+
+@step
+def verdict_on(batch: Batch, row: int, j: Any) -> Any:
+    return batch.marks[batch.slots[row], VERDICT, j]
+
+
+@step
+def is_nan(value: Any) -> Any:
+    return value != value  # noqa: PLR0124
+
+
+@step
+def is_known(batch: Batch, j: Any) -> Any:
+    return ~is_nan(batch.work[Z, j])
+
+
+@step
+def is_usable(own: at.State, batch: Batch, j: Any) -> Any:
+    return is_known(batch, j) & (own.channel[at.ISOLATED, j] == 0)
+
+
+@step
+def usual(own: at.State, j: Any) -> Any:
     """A channel's mean over the samples that are remembered."""
-    return own.moments[-1, j] / max(own.moments[-1, -1], f4(1))
+    return own.sums[j] * (f4(1) / max(own.sums[-1], f4(1)))
 
 
 @step
-def outside(own: at.State, j: int, value: Any) -> Any:
-    """How far a value is from all that the channel has shown. 0 if that is not known."""
-    distance = max(own.channel[at.LOWEST, j] - value, value - own.channel[at.HIGHEST, j])
-    return distance if distance > 0 else f4(0)
+def outside(own: at.State, j: Any, value: Any) -> Any:
+    """How far a value is from all that the channel has shown. NaN if that is not known."""
+    return max(own.channel[at.LOWEST, j] - value, value - own.channel[at.HIGHEST, j])
 
 
 @step
-def context_novelty(own: at.State, setup: Setup, z: Singles) -> Any:
+def context_novelty(own: at.State, setup: Setup, batch: Batch) -> Any:
     """How far the context is from all that it has been. Unheard-of weather explains much."""
     found = f4(0)
-    for j in setup.context:
-        found = max(found, outside(own, j, z[j]))
+    for c in setup.context:
+        distance = outside(own, c, batch.work[Z, c])
+        found = max(found, distance)
     return found
 
 
 @step
-def change_of_context(own: at.State, setup: Setup, block: Block) -> Any:
+def change_of_context(own: at.State, setup: Setup, batch: Batch) -> Any:
     """How far the context is from where it has lately been."""
     found = f4(0)
-    for j in setup.context:
-        found += abs(block.work[VALUES, j] - own.channel[at.SLOW, j])
+    for c in setup.context:
+        found += abs(batch.work[VALUES, c] - own.channel[at.SLOW, c])
     return found
 
 
@@ -157,17 +204,34 @@ def clip(value: Any, limit: Any) -> Any:
 
 
 @step
+def square(value: Any) -> Any:
+    return value * value
+
+
+@step
+def cube(value: Any) -> Any:
+    return value * value * value
+
+
+@step
 def total(values: Singles) -> Any:
-    """numba's own reductions need the reference counts that a step does without."""
-    found = f4(0)
-    for i in range(len(values)):
-        found += values[i]
-    return found
+    found = lanes.full(0)
+    for j in tiles(len(values)):
+        found += values[j]
+    return lanes.sum_of(found)
+
+
+@step
+def first_least(values: Any, places: Any) -> tuple[Any, int]:
+    """The least of some lanes, and the first of its places."""
+    least = lanes.least_of(values)
+    return least, int(lanes.least_of(where(values == least, places, 2**24)))
 
 
 @step
 def argmax(values: Singles, sign: int) -> int:
-    best = 0
-    for i in range(len(values)):
-        best = i if sign * values[i] > sign * values[best] else best
-    return best
+    least, places = lanes.full(np.inf), lanes.full(0)
+    for j in tiles(len(values)):
+        value = -sign * values[j]
+        least, places = min(least, value), where(value < least, lanes.indices(j), places)
+    return first_least(least, places)[1]
