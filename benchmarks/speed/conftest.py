@@ -43,12 +43,18 @@ def note(request, capsys):
 
 @pytest.fixture
 def compare(benchmark, note):
-    """Time `ours` with pytest-benchmark and `peer` right after it; medians, per item."""
+    """Time `ours` with pytest-benchmark and `peer` right after it; medians, per item.
 
-    def run(label, *, ours, peer, peer_name, ours_items=1, peer_items=1):
+    Work whose cost comes in bursts gives its number of `calls`, and their mean counts.
+    """
+
+    def run(label, *, ours, peer, peer_name, ours_items=1, peer_items=1, calls=None):
         ours()
-        benchmark(ours)
-        mine = benchmark.stats.stats.median / ours_items
+        if calls:
+            benchmark.pedantic(ours, rounds=calls)
+        else:
+            benchmark(ours)
+        mine = getattr(benchmark.stats.stats, "mean" if calls else "median") / ours_items
         theirs = statistics.median(call_times(peer)) / peer_items
         benchmark.extra_info |= {"peer": peer_name, "ratio": theirs / mine}
         figures = f"{1e6 * mine:,.2f} | {peer_name} | {1e6 * theirs:,.2f} | {theirs / mine:.2f}x"

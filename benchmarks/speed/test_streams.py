@@ -1,6 +1,7 @@
 """The stream detector through Python and the command line, against the usual deployment."""
 
 import itertools
+import statistics
 import subprocess
 import sys
 import time
@@ -8,7 +9,6 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 from river.anomaly import HalfSpaceTrees
 from scipy.signal import lfilter
@@ -20,6 +20,10 @@ from benchmarks.speed.conftest import call_times
 
 SIZES = {"default": {}, "paper's size": {"width": 64, "layers": 4, "heads": 8}}
 COLUMNS = (1, 8, 38, 200)
+TICKS = 256
+"""A new device solves its heads anew about twice in so many rows."""
+EIGHT_WEEKS, YEAR = 56 * 1_440, 365 * 1_440
+"""In minutes. From eight weeks on, a device learns from a constant share of its rows."""
 
 
 def sensors(rows, columns, seed=0):
@@ -37,8 +41,9 @@ def model(columns, size="default"):
     return edgead_export.fit_stream(sensors(6_000, columns), steps=60, **SIZES[size])
 
 
-def against_baseline(compare, label, columns, work, items=1):
-    compare(label, ours=work, peer=baseline(columns), peer_name="baseline", ours_items=items)
+def against_baseline(compare, label, columns, work, items=1, calls=None):
+    peer = baseline(columns)
+    compare(label, ours=work, peer=peer, peer_name="baseline", ours_items=items, calls=calls)
 
 
 def updating(columns, size):
@@ -47,19 +52,30 @@ def updating(columns, size):
     return lambda: detector.update(next(samples), "pump3")
 
 
-def ticking(columns, size, devices):
+def ticking(columns, size, devices, age="new"):
     """Each call scores the next sample of every device, all of which have warmed up."""
     detector, names = edgead.load(model(columns, size)), [f"pump{n}" for n in range(devices)]
     series = sensors(devices + 20_000, columns, seed=1).to_numpy().copy()
+    if age == "settled":
+        settle(detector, names, sensors(EIGHT_WEEKS + 2 * devices, columns, seed=2).to_numpy())
     moments = itertools.cycle(range(20_000))
 
     def tick():
         first = next(moments)
         return detector.update_many(series[first : first + devices], names)
 
-    for _ in range(16):
+    for _ in range(50):  # until every statistic is at work
         tick()
     return tick
+
+
+def settle(detector, names, past):
+    """Each takes over from one old device, two rows after the last, so that refits are spread."""
+    detector.update_many(past[:EIGHT_WEEKS], "old")
+    for name, rows in zip(names, np.split(past[EIGHT_WEEKS:], len(names)), strict=True):
+        detector.update_many(rows, "old")
+        detector.restore(name, detector.snapshot("old"))
+    detector.forget("old")
 
 
 @pytest.mark.parametrize(
@@ -67,22 +83,24 @@ def ticking(columns, size, devices):
 )
 def test_update(compare, note, columns, size):
     update = updating(columns, size)
-    against_baseline(compare, f"`update`, {columns} sensors, {size}", columns, update)
+    against_baseline(compare, f"`update`, {columns} sensors, {size}", columns, update, calls=20_000)
     median, p99 = np.percentile(call_times(update), [50, 99])
     note(f"| the same, p99 | {1e6 * p99:.2f} | its median | {1e6 * median:.2f} | |")
 
 
 @pytest.mark.parametrize(
-    ("columns", "size", "devices"),
+    ("columns", "size", "devices", "age"),
     [
-        *((38, "default", n) for n in (1, 10, 100, 1_000, 10_000)),
-        *((n, "default", 1_000) for n in (1, 8, 200)),
-        (38, "paper's size", 1_000),
+        *((38, "default", n, "new") for n in (1, 10, 100, 1_000, 10_000)),
+        *((n, "default", 1_000, "new") for n in (1, 8, 200)),
+        *((n, "default", 1_000, "settled") for n in (38, 200)),
+        (38, "paper's size", 1_000, "new"),
     ],
 )
-def test_update_many(compare, columns, size, devices):
-    label = f"`update_many`, {devices:,} devices, {columns} sensors, {size}"
-    against_baseline(compare, label, columns, ticking(columns, size, devices), devices)
+def test_update_many(compare, columns, size, devices, age):
+    label = f"`update_many`, {devices:,} {age} devices, {columns} sensors, {size}"
+    tick, calls = ticking(columns, size, devices, age), TICKS * max(1, 32 // devices)
+    against_baseline(compare, label, columns, tick, devices, calls)
 
 
 def test_update_many_against_half_space_trees(compare):
@@ -96,9 +114,10 @@ def test_update_many_against_half_space_trees(compare):
             trees.learn_one(sample)
 
     compare(
-        "`update_many`, 1,000 devices, 38 sensors",
+        "`update_many`, 1,000 new devices, 38 sensors",
         ours=ticking(38, "default", 1_000),
         ours_items=1_000,
+        calls=TICKS,
         peer=score_and_learn,
         peer_items=500,
         peer_name="HalfSpaceTrees",
@@ -151,23 +170,93 @@ def test_command_line(compare, tmp_path, rows):
     compare(label, ours=run, peer=command("-c", "import numpy"), peer_name="`import numpy`")
 
 
+def minutes(rows, columns, seed=0):
+    times = pd.date_range("2026-01-01", periods=rows, freq="min", tz="UTC")
+    return sensors(rows, columns, seed).assign(time=times)
+
+
+@cache
+def clocked_model():
+    return edgead_export.fit_stream(minutes(6_000, 8), steps=60)
+
+
+def test_backtest(compare, tmp_path):
+    minutes(YEAR, 8, seed=1).to_parquet(log := tmp_path / "log.parquet")
+    compare(
+        "`backtest`, a year of minutes, 8 sensors",
+        ours=lambda: edgead.backtest(clocked_model(), log),
+        peer=lambda: edgead.load(clocked_model()).score(log),
+        peer_name="`score`",
+        ours_items=YEAR,
+        peer_items=YEAR,
+        calls=3,
+    )
+
+
+PEAK_MEMORY = """
+import runpy, sys
+try:
+    runpy.run_module("edgead", run_name="__main__")
+finally:  # getrusage would count the memory of the process that started this one
+    print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0], file=sys.stderr)
+"""
+
+
+def seconds_and_megabytes(*arguments):
+    before = time.perf_counter()
+    said = command("-c", PEAK_MEMORY, *arguments)().stderr
+    return time.perf_counter() - before, int(said.split()[-1]) / 1e3
+
+
+@pytest.mark.parametrize("verb", ["score", "backtest"])
+def test_ten_times_the_rows(note, tmp_path, verb):
+    clocked_model().save(saved := tmp_path / "m.edgead")
+    edgead.warm_up()
+    figures, output = [], ["-o", tmp_path / "out.parquet"] * (verb == "score")
+    for rows in (300_000, 3_000_000):
+        minutes(rows, 8, seed=1).to_parquet(log := tmp_path / "log.parquet", row_group_size=100_000)
+        figures.append(seconds_and_megabytes(verb, saved, log, *output))
+    (short, least), (long, most) = figures
+    found = f"{long / short:.1f} times the time; {least:.0f} MB, then {most:.0f} MB"
+    note(f"| `edgead {verb}`, 8 sensors, from 300,000 rows to 3 million | {found} | | | |")
+
+
+def test_ten_times_the_devices(note):
+    def seconds(devices):
+        tick, before = ticking(8, "default", devices), time.perf_counter()
+        for _ in range(TICKS):
+            tick()
+        return time.perf_counter() - before
+
+    ratio = seconds(10_000) / seconds(1_000)
+    label = "`update_many`, 8 sensors, from 1,000 devices to 10,000"
+    note(f"| {label} | {ratio:.1f} times the time | | | |")
+
+
+MEMORY_PER_DEVICE = """
+import sys, edgead, numpy, psutil
+detector, sizes = edgead.load(sys.argv[1]), []
+for thousand in range(4):
+    names = [f"pump{thousand}-{n}" for n in range(1_000)]
+    detector.update_many(numpy.ones((1_000, len(detector.columns))), names)
+    sizes.append(psutil.Process().memory_info().rss)
+print((sizes[3] - sizes[1]) / 2e6)
+"""
+
+
 @pytest.mark.parametrize("columns", [8, 38, 200])
-def test_memory_per_device(note, columns):
-    detector, process = edgead.load(model(columns)), psutil.Process()
-    values = sensors(1_000, columns).to_numpy()
-    sizes = []
-    for thousand in range(8):  # the later half, once freed memory has been used up
-        detector.update_many(values, [f"pump{thousand}-{n}" for n in range(1_000)])
-        sizes.append(process.memory_info().rss)
-    note(f"| memory, {columns} sensors | {(sizes[-1] - sizes[3]) / 4e6:.1f} KB a device | | | |")
+def test_memory_per_device(note, tmp_path, columns):
+    """In a process of its own, which has no freed memory to use again."""
+    model(columns).save(tmp_path / "m.edgead")
+    size = float(command("-c", MEMORY_PER_DEVICE, tmp_path / "m.edgead")().stdout)
+    note(f"| memory, {columns} sensors | {size:.1f} KB a device | | | |")
 
 
 def test_training(note, tmp_path):
-    sensors(24_000, 38).to_csv(tmp_path / "log.csv", index=False)
-    before = time.perf_counter()
-    command("-m", "edgead", "train", "stream", tmp_path / "log.csv", "-o", tmp_path / "m.edgead")()
-    seconds = time.perf_counter() - before
-    graph = edgead.load(tmp_path / "m.edgead").model.graph
-    note(
-        f"| `edgead train stream`, 24,000 x 38 | {seconds:.0f} s, {len(graph) / 1e3:.0f} KB | | | |"
-    )
+    sensors(24_000, 38).to_csv(log := tmp_path / "log.csv", index=False)
+    edgead.warm_up()
+    seconds, _ = seconds_and_megabytes("train", "stream", log, "-o", tmp_path / "m.edgead")
+    calls = seconds / statistics.median(call_times(baseline(38)))
+    size = len(edgead.load(tmp_path / "m.edgead").model.graph) / 1e3
+    found = f"{seconds:.1f} s, or {calls:,.0f} baseline calls; an encoder of {size:.0f} KB"
+    note(f"| `edgead train stream`, 24,000 x 38 | {found} | | | |")
