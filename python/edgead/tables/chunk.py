@@ -1,6 +1,6 @@
 """Some rows of a source as typed cells, with their devices and times."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,8 @@ from edgead.align.clock import LATEST_ARRIVAL
 from edgead.data.rows import DEFAULT_DEVICE, Floats, Indices
 from edgead.tables import table as columnar
 from edgead.tables.table import Cells, Chunk, positions_of
+
+_USUAL_LATE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,6 @@ class TypedChunk:
             return {DEFAULT_DEVICE: np.arange(len(self))}
         return positions_of(self.devices)
 
-    def is_shuffled(self) -> bool:
-        """Whether a device's rows are out of order by more than their arrival would explain."""
-        if self.times is None or not (np.diff(self.times) < 0).any():
-            return False
-        return any(are_shuffled(self.times[rows]) for rows in self.by_device.values())
-
     def in_time_order(self) -> Indices:
         assert self.times is not None
         return np.argsort(carried_forward(self.times), kind="stable")
@@ -74,7 +70,25 @@ def carried_forward(times: Floats) -> Floats:
     return times[np.maximum.accumulate(np.where(known, np.arange(len(times)), known.argmax()))]
 
 
-def are_shuffled(times: Floats) -> bool:
-    times = times[np.isfinite(times)]
-    lag = np.maximum.accumulate(times) - times
-    return bool((lag > LATEST_ARRIVAL).any() or (np.diff(times) < 0).sum() > len(times) / 10)
+def are_out_of_order(chunks: Iterable[TypedChunk], *, by_device: bool) -> bool:
+    """Whether rows are further or more often out of order than their arrival would explain."""
+    latest: dict[str, float] = {}
+    rows = steps_back = 0
+    for chunk in chunks:
+        if chunk.times is None or not np.isfinite(chunk.times).any():
+            continue
+        times, rows = carried_forward(chunk.times), rows + len(chunk)
+        if not by_device or chunk.devices is None:
+            places = {DEFAULT_DEVICE: np.arange(len(chunk))}
+        elif (np.diff(times, prepend=max(latest.values(), default=-np.inf)) >= 0).all():
+            latest.update(zip(chunk.devices.tolist(), times.tolist(), strict=True))
+            continue
+        else:
+            places = chunk.by_device
+        for device, own in places.items():
+            series = np.append(latest.get(device, times[own[0]]), times[own])
+            if (np.maximum.accumulate(series) - series > LATEST_ARRIVAL).any():
+                return True
+            latest[device] = series.max()
+            steps_back += np.count_nonzero(np.diff(series) < 0)
+    return steps_back > _USUAL_LATE_SHARE * rows

@@ -19,7 +19,7 @@ from edgead.data.schema import Column, Schema
 from edgead.data.times import Order, written
 from edgead.data.times import read as read_time
 from edgead.tables import table as columnar
-from edgead.tables.chunk import TypedChunk, are_shuffled, carried_forward
+from edgead.tables.chunk import TypedChunk, are_out_of_order, carried_forward
 from edgead.tables.formats.recording import (
     CSV_HEADER,
     Recorded,
@@ -118,19 +118,15 @@ class Reader:
         Only a table that is out of order is held in memory, to be sorted.
         """
         chunks = self.chunks()
-        first = next(chunks)
-        chunks = chain([first], chunks)
-        if self._strict and self.table is not None and self._needs_sorting(first):
+        firsts = list(islice(chunks, 2))
+        chunks = chain(firsts, chunks)
+        if self._strict and self._needs_sorting(firsts):
             whole = TypedChunk.concatenate(list(chunks))
             order = whole.in_time_order()
             for start in range(0, len(whole), BATCH_ROWS):
                 yield whole.take(order[start : start + BATCH_ROWS])
             return
-        is_scored_in_order = self._strict and self.is_wide and bool(self._schemas)
         for chunk in chunks:
-            if is_scored_in_order and chunk.is_shuffled():
-                is_scored_in_order = False
-                logger.warning("%s: times leap back far down the file; it is not sorted", self.name)
             for start in range(0, len(chunk), BATCH_ROWS):
                 yield chunk.take(slice(start, start + BATCH_ROWS))
 
@@ -271,19 +267,12 @@ class Reader:
         if not start:
             raise DataError(f"{self.name} holds no readings; record for longer")
 
-    def _needs_sorting(self, first: TypedChunk) -> bool:
+    def _needs_sorting(self, firsts: list[TypedChunk]) -> bool:
+        """Exports are joined, and sensors listed one after another, so all times must be seen."""
         if self.time_column is None or self.table is None:
             return False
-        if self.is_wide:
-            return first.is_shuffled()
-        # A long table often lists one sensor after another, which its first rows do not show.
-        latest = -np.inf
-        for chunk in self._with_arrivals(self._tabled(self.table, with_values=False)):
-            assert chunk.times is not None
-            if are_shuffled(np.append(latest, chunk.times)):
-                return True
-            latest = np.fmax.reduce(chunk.times, initial=latest)
-        return False
+        all_times = self._with_arrivals(self._tabled(self.table, with_values=False))
+        return are_out_of_order(all_times if len(firsts) > 1 else firsts, by_device=self.is_wide)
 
 
 def read_messages(source: object, options: ReadOptions) -> Iterator[tuple[str | None, Reading]]:

@@ -162,8 +162,6 @@ def _labels(readers: Sequence[Reader], options: LabelOptions) -> Iterator[Mask |
 
 def _device_logs(reader: Reader, labels: Mask | None, options: ReadOptions) -> Iterator[_Log]:
     whole = TypedChunk.concatenate(list(reader.ordered_chunks()))
-    if reader.is_wide and whole.is_shuffled():
-        whole = whole.take(whole.in_time_order())
     warn_of_clash(reader, whole)
     if whole.times is None:
         _warn_of_unread_time(reader.name, whole.columns)
