@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -117,6 +117,19 @@ def from_wall_clock(seconds: Seconds, name: str) -> Seconds:
 def _changes_by_wall_clock(name: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     times, offsets = map(np.array, changes(name))
     return times + offsets[:-1], offsets
+
+
+def runs_through_a_change(seconds: NDArray[np.float64], name: str) -> bool:
+    """Whether times without a zone have the hour that the zone's clocks skip in spring."""
+    starts, offsets = _changes_by_wall_clock(name)
+    seconds = np.sort(seconds)
+    ends = starts + np.diff(offsets)
+    # A row on one end alone proves nothing: some logs name an hour by its start, some by its end.
+    sides: tuple[Literal["left", "right"], ...] = ("left", "right")
+    within = [
+        seconds.searchsorted(ends, side) > seconds.searchsorted(starts, side) for side in sides
+    ]
+    return bool(np.all(within, axis=0).any())
 
 
 def hint(text: str, seconds: float | None) -> Hint:

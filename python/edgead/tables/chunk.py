@@ -90,5 +90,5 @@ def are_out_of_order(chunks: Iterable[TypedChunk], *, by_device: bool) -> bool:
             if (np.maximum.accumulate(series) - series > LATEST_ARRIVAL).any():
                 return True
             latest[device] = series.max()
-            steps_back += np.count_nonzero(np.diff(series) < 0)
+            steps_back += int(np.count_nonzero(np.diff(series) < 0))
     return steps_back > _USUAL_LATE_SHARE * rows

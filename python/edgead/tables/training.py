@@ -23,6 +23,7 @@ from edgead.tables.alignment import Alignment, Placed, arrivals
 from edgead.tables.chunk import TypedChunk, carried_forward
 from edgead.tables.clashes import warn_of_clash
 from edgead.tables.infer.columns import read_column
+from edgead.tables.infer.dates import TimeColumn
 from edgead.tables.infer.names import is_time
 from edgead.tables.infer.numerals import Numerals
 from edgead.tables.infer.roles import given_roles, ignored_by_name
@@ -73,8 +74,7 @@ def read_streams(
 ) -> list[DeviceGroup]:
     readers = [Reader(source, options, aside=_aside(labels)) for source in sources]
     clocks = [reader.time_column for reader in readers if reader.time_column]
-    hints = filter(None, (clock.zone_hint() for clock in clocks))
-    timezone = timezone or zones.of_site(next(hints, None))
+    timezone = timezone or _site_zone(clocks)
     zones.changes(timezone)  # refuses what is not a zone
     for clock in clocks:
         clock.timezone = timezone
@@ -99,6 +99,14 @@ def read_streams(
             group.series[:] = [_without_errors(rows, schema, errors) for rows in group.series]
     _report(notes, bool(groups), readers)
     return groups
+
+
+def _site_zone(clocks: Sequence[TimeColumn]) -> str:
+    zone = zones.of_site(next(filter(None, (clock.zone_hint() for clock in clocks)), None))
+    if any(clock.contradicts(zone) for clock in clocks):
+        logger.info("the log's times ignore summer time in %s, so they are read as UTC", zone)
+        return "UTC"
+    return zone
 
 
 def read_records(

@@ -119,6 +119,13 @@ class TimeColumn:
             )
         return zones.hint(str(first[0]), times.read(first[0], self.order)[0])
 
+    def contradicts(self, zone: str) -> bool:
+        """Whether it has times without a zone that the clocks there never showed."""
+        if not self.is_wall_clock or not zones.changes(zone)[0]:
+            return False
+        parts = [self.read(each, 0, strict=False) for each in self._table.chunks(self.text_columns)]
+        return zones.runs_through_a_change(np.concatenate(parts), zone)
+
     def read(self, chunk: Chunk, first_row: int, strict: bool = True) -> Floats:
         """NaN for a blank cell and, unless `strict`, for one that is not a time."""
         column = self._cells(chunk)
