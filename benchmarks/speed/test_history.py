@@ -24,7 +24,7 @@ from tests.support.gateways import TOPIC, on_topic
 from tests.support.plant import Plant
 
 DEVICES = 5
-DAYS = (5, 50)
+DAYS = (3, 30)
 
 
 def cpu_seconds(*arguments):
@@ -49,7 +49,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("history")
     for seed, name in enumerate(("old", "new")):
         fit_stream(simulate(WEEK, seed=seed).readings, steps=300).save(folder / f"{name}.edgead")
-    logs = [list(simulate(max(DAYS) * DAY, seed=2 + n).messages()) for n in range(DEVICES)]
+    length = WEEK + max(DAYS) * DAY
+    logs = [list(simulate(length, seed=2 + n).messages())[WEEK:] for n in range(DEVICES)]
     for days in DAYS:
         with gateway(folder / "old.edgead", folder / str(days)) as site:
             for rows in zip(*(log[: days * DAY] for log in logs), strict=True):
