@@ -23,7 +23,16 @@ from edgead.incidents import silence
 from edgead.model.bundle import Bundle
 from edgead.storage import outbox
 from tests.support.brokers import Peer, wait_until
-from tests.support.gateways import ALERTS, TOPIC, alerts, fetch, on_topic, plant_rows, send
+from tests.support.gateways import (
+    ALERTS,
+    TOPIC,
+    GatewayProcess,
+    alerts,
+    fetch,
+    on_topic,
+    plant_rows,
+    send,
+)
 
 ROOT = Path(__file__).parents[2]
 FAULT = range(60, 80)
@@ -328,3 +337,9 @@ def test_the_example_subscriber_and_the_shipped_broker_settings(start, mosquitto
             assert "'a' anomaly raised: 'temperature is" in printer.stdout.readline()
         finally:
             printer.kill()
+
+
+def test_the_command_leaves_scipy_unloaded(broker, stream_model, tmp_path):
+    with GatewayProcess(tmp_path, stream_model, broker) as gateway:
+        mapped = Path(f"/proc/{gateway.process.pid}/maps").read_text()
+    assert ("/numba/" in mapped, "/scipy/" in mapped) == (True, False)

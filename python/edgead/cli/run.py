@@ -47,11 +47,11 @@ def run(
 ) -> None:
     """Score a broker's sensor messages as they come, and publish explained alerts."""
     settings = _settings(model, config, broker, gateway, feed)
-    from edgead.gateway.service import Gateway, load_feeds
-
     if send_test and not (check and settings.notify):
         raise ConfigError("--send-test needs --check, and a --config that has a [[notify]] table")
     if check:
+        from edgead.gateway.service import load_feeds
+
         for each in load_feeds(settings, settings.state_folder):
             filters, loaded = ", ".join(each.config.filters), each.model
             groups = ", ".join(group.name for group in loaded.groups)
@@ -61,6 +61,8 @@ def run(
         print(f"The settings are usable. State is kept in {settings.state_folder}.")
         return
     with _without_scipy():
+        from edgead.gateway.service import Gateway
+
         service = Gateway(settings)
     gc.freeze()  # or each full collection would walk all of numba, and hold up an alert
     if service.http_url:
