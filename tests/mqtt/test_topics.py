@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
 from edgead.data.text import one_line
-from edgead.mqtt.topics import level, overlap
+from edgead.mqtt.topics import level, matcher, overlap
 
 
 @given(st.text(min_size=1, max_size=15))
@@ -55,3 +55,17 @@ def test_a_topic_overlaps_the_filters_that_match_it(filter_levels, topic_levels)
     topic = "/".join(topic_levels)
     for topic_filter in ("/".join(filter_levels), "/".join([*filter_levels, "#"])):
         assert overlap(topic_filter, topic) == topic_matches_sub(topic_filter, topic)
+
+
+def joined(*levels):
+    return st.lists(st.sampled_from(["a", "b.", "", *levels]), min_size=1, max_size=3).map("/".join)
+
+
+filters = st.just("#") | st.tuples(joined("+"), st.sampled_from(["", "/#"])).map("".join)
+
+
+@given(st.lists(filters.filter(bool), min_size=1, max_size=3), joined("bc", "\n"))
+def test_a_topic_goes_to_the_first_filter_that_paho_would_match(filters, topic):
+    first = next((n for n, each in enumerate(filters, 1) if topic_matches_sub(each, topic)), None)
+    match = matcher(filters).fullmatch(topic)
+    assert (match and match.lastindex) == first

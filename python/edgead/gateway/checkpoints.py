@@ -17,14 +17,16 @@ from edgead.gateway.devices import Device
 from edgead.gateway.feed import Feed
 from edgead.gateway.lanes import Model
 from edgead.gateway.site import Site
+from edgead.incidents.silence import SWEEP_EVERY
 from edgead.mqtt.receipts import Receipts
 from edgead.mqtt.redelivery import Redeliveries
 from edgead.mqtt.topics import overlap
 from edgead.storage.store import Store
 from edgead.storage.tables import StoredDecoder, StoredDeliveries, StoredDevice
 
-_PER_CALL = 50
-"""Few enough that an alert behind them is not held up."""
+_PER_CALL = 16
+"""Few enough that an alert behind them is not held up. A site that needs more to end a round in
+time gets more."""
 
 
 class Checkpoints:
@@ -36,7 +38,7 @@ class Checkpoints:
         self._due: list[Device] = []
         self._revisions: dict[str, int] = {}
         self._renewals = store.renewals
-        saved = next(iter([*store.read(StoredDeliveries)]), None)
+        saved = store.get(StoredDeliveries, "recent")
         self.redeliveries = Redeliveries(receipts, *astuple(saved)[1:] if saved else ())
         """Saved with every device, so that no reading which a checkpoint holds is scored again."""
 
@@ -72,7 +74,7 @@ class Checkpoints:
         self._save_deliveries()
 
     def save_some(self, uptime: float) -> None:
-        """Go on with the regular round. Call it about once a second."""
+        """Go on with the regular round. Call it every SWEEP_EVERY seconds."""
         devices = self._site.devices
         self._follow_renewal()
         if not self._due:
@@ -84,7 +86,8 @@ class Checkpoints:
                 for device in devices.values()
                 if (whole_round or device.status > device.saved_status) and _has_news(device)
             ]
-        batch, self._due = self._due[:_PER_CALL], self._due[_PER_CALL:]
+        size = max(_PER_CALL, math.ceil(len(devices) * SWEEP_EVERY / self._every))
+        batch, self._due = self._due[:size], self._due[size:]
         for device in batch:
             if devices.get(device.name) is device:
                 self._save(device)

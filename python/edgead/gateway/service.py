@@ -91,7 +91,7 @@ class Gateway:
             for feed in feeds:
                 feed.shelve()
             store.put(StoredRules("gateway", Rules(alarms=config.alarms, sensors=config.sensors)))
-            identity = next(iter([*store.read(StoredIdentity)]), None)
+            identity = store.get(StoredIdentity, "gateway")
             label = label_of(config.broker, config.filters)
             if not (config.state or config.name):
                 label = store.path.parent.name
@@ -143,8 +143,15 @@ class Gateway:
             self._progress = Progress()
             self._pace = Pacer(self._progress.started)
             self.view = GatewayView(
-                *(name, site, connection, store, outbox, self._notifier),
-                *(self._pace, self._progress, config.device_metrics),
+                name,
+                site,
+                connection,
+                store,
+                outbox,
+                self._notifier,
+                self._pace,
+                self._progress,
+                config.device_metrics,
             )
             server = serve(config.http, self.view)
             if server:

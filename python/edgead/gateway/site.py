@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 
 from edgead.data.cells import fold, listing
 from edgead.data.errors import PayloadError
@@ -22,13 +21,12 @@ from edgead.gateway.ledger import Ledger
 from edgead.gateway.unlearning import Unlearning
 from edgead.incidents.register import Watched
 from edgead.mqtt.client import Message
-from edgead.mqtt.topics import overlap
+from edgead.mqtt.topics import matcher
 from edgead.payloads.decoder import Decoder
 from edgead.storage.history import History
 from edgead.web.status import RECENT_SCORES
 
 FORGET_AFTER = 30 * 86_400
-_TOPICS_CACHED = 4096
 _RELAYS = re.compile(r"^spBv1\.0/|(^|/)zigbee2mqtt[^/]*/")
 """Topics on which it is a bridge that says whether a device is online."""
 
@@ -59,7 +57,8 @@ class Site:
         self.limits = self.tracker.limits
         self.limits.catch_up = self._catch_up
         self._discovery = discovery
-        self._reader_of = lru_cache(_TOPICS_CACHED)(self._find_reader)
+        self._readers = [(feed, decoder) for feed in feeds for decoder in feed.decoders.values()]
+        self._match = matcher(each for feed in feeds for each in feed.decoders).fullmatch
 
     def take(self, messages: Sequence[Message], now: float) -> None:
         """Decode a batch, then score the rows that are due."""
@@ -206,11 +205,9 @@ class Site:
     def drop_counts(self) -> Counter[str]:
         return sum((feed.drops() for feed in self.feeds), Counter(dict(self.drops.counts)))
 
-    def _find_reader(self, topic: str) -> tuple[Feed, Decoder]:
-        for feed in self.feeds:
-            for topic_filter, decoder in feed.decoders.items():
-                if overlap(topic_filter, topic):
-                    return feed, decoder
+    def _reader_of(self, topic: str) -> tuple[Feed, Decoder]:
+        if (match := self._match(topic)) and match.lastindex:
+            return self._readers[match.lastindex - 1]
         raise PayloadError("no_feed", "it was queued for a filter that is no longer configured")
 
     def _take_reading(self, feed: Feed, reading: Reading, size: int) -> None:

@@ -124,8 +124,14 @@ class GatewayView:
         held = self.site.ledger.held
         return [
             IncidentView(
-                *(i.raised, _moment(i.raised_at), None, None, i.raised.id in held),
-                *(i.fault, self._verdict(i.fault), i.current()),
+                i.raised,
+                _moment(i.raised_at),
+                None,
+                None,
+                i.raised.id in held,
+                i.fault,
+                self._verdict(i.fault),
+                i.current(),
             )
             for i in sorted(self._open(), key=lambda incident: -incident.raised_at)
         ]
@@ -134,8 +140,13 @@ class GatewayView:
         """The latest to have cleared, newest first."""
         return [
             IncidentView(
-                *(e.raised, _moment(e.raised_at), e.cleared, _moment(e.cleared_at)),
-                *(not e.announced, e.fault, self._verdict(e.fault)),
+                e.raised,
+                _moment(e.raised_at),
+                e.cleared,
+                _moment(e.cleared_at),
+                not e.announced,
+                e.fault,
+                self._verdict(e.fault),
             )
             for e in reversed(self.site.ledger.past.copy())
         ]

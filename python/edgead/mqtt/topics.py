@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from itertools import zip_longest
 
 from edgead.payloads.topics import levels_of
@@ -36,6 +37,16 @@ def overlap(first: str, second: str) -> bool:
         if one is None or other is None or (one != other and "+" not in (one, other)):
             return False
     return True
+
+
+def matcher(filters: Iterable[str]) -> re.Pattern[str]:
+    """For `fullmatch` on a topic. Its `lastindex` is the first filter that matches, from 1."""
+
+    def pattern(topic_filter: str) -> str:
+        levels = ("[^/]*" if each == "+" else re.escape(each) for each in levels_of(topic_filter))
+        return "/".join(levels).replace("/\\#", "(?:/.*)?").replace("\\#", ".*")
+
+    return re.compile("|".join(f"({pattern(each)})" for each in filters), re.DOTALL)
 
 
 def level(name: str) -> str:
