@@ -1,4 +1,4 @@
-"""Plain alarms. They judge readings as they come, so they need no model and watch any field.
+"""Fixed limits. They judge readings as they come, so they need no model and watch any field.
 
 A reading stands until the next. So a door that says once that it is open raises its alarm when
 the time is up, although nothing more is heard.

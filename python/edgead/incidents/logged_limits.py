@@ -1,4 +1,4 @@
-"""The alerts that plain alarms would have raised for a log."""
+"""The alerts that fixed limits would have raised for a log."""
 
 import heapq
 import logging
