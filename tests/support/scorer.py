@@ -320,6 +320,7 @@ class Twin:
     def rank(self, pool):
         p, device, rows = self.p, self.device, self.channel[at.ALARM_ROWS].copy()
         cubes, present = self.levels**3, self.present**3
+        cubes *= np.maximum(cubes, p.summed_channels / self.n).clip(max=1)
         self.blame = cubes + pool**3 * self.parts / (self.parts.sum() + 1e-9)
         is_new = (rows <= p.onset_rows) & (self.kinds != names.MISSING)
         lasting = present * (rows <= p.lasting_rows) * (self.present >= p.lasting_level)

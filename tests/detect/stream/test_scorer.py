@@ -1,16 +1,19 @@
 """The scorer beside its slow twin, and what it must do as a site changes."""
 
-import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 import edgead
 from edgead import _core
+from edgead.data.options import LabelOptions, ReadOptions, RoleOptions
 from edgead.data.results import WARMING
 from edgead.detect.stream.scorer import parameters as names
 from edgead.detect.stream.scorer import state as at
 from edgead.detect.stream.scorer import work
+from edgead.learn.heads import fit_heads
+from edgead.model.bundle import Bundle
+from edgead.tables.training import read_streams
 from edgead_export import fit_stream
 from edgead_export.simulation import DAY, simulate, simulate_boiler
 from tests.support.scorer import Twin
@@ -30,9 +33,9 @@ def eventful(seed):
 @pytest.mark.parametrize(("device", "rate"), [("default", "1/day"), ("unseen", "1%")])
 def test_each_step_agrees_with_the_twin(stream_model, device, rate):
     """Step by step, since a rounding that crosses a bin's edge would part them for good."""
-    bundle = edgead.model.bundle.Bundle.read(stream_model)
+    bundle = Bundle.read(stream_model)
     detector = edgead.load(bundle, false_alarms=rate, explain="none")
-    brief = msgspec.structs.replace(names.Parameters(), lasting_rows=80, wear=0.05, samples=900)
+    brief = names.Parameters(lasting_rows=80, wear=0.05, samples=900, summed_channels=5)
     pipeline = type(detector._pipeline)(
         detector.model.with_settings(parameters=brief), detector._session
     )
@@ -160,3 +163,16 @@ def test_an_alarm_on_a_lone_sensor_does_not_keep_itself_up():
     log.loc[200:203, "temperature"] += 8
     raised, cleared = (each.row for each in edgead.backtest(model, log).alerts)
     assert 200 == raised < cleared < 320
+
+
+def test_the_noise_of_a_thousand_sensors_is_no_fault_and_hides_none():
+    random, minutes = np.random.default_rng(0), np.arange(1_000)[:, None]
+    waves = np.sin(minutes / 20 + random.uniform(0, 6, 1_000))
+    log = pd.DataFrame(random.normal(waves, 0.1)).add_prefix("s")
+    log["time"] = pd.date_range("2026-01-01", periods=len(log), freq="min")
+    (device,) = read_streams([log[:600]], ReadOptions(), LabelOptions(), RoleOptions())
+    log.loc[950, "s7"] += 5
+    results = edgead.load(Bundle((fit_heads(device, ())[0],))).score(log[600:])
+    assert np.flatnonzero(results.anomalies)[0] == 350
+    assert np.nanmedian(results.scores[:350]) < 0.5
+    assert results[350].causes[0].column == "s7"

@@ -179,10 +179,13 @@ def _find_range(own: State, batch: Batch, j: Any) -> None:
 def score(own: State, setup: Setup, batch: Batch, row: int, pool: Any) -> None:
     p, channel, device, found = setup.parameters, own.channel, own.device, batch.found
     share = cube(pool) / (total(batch.work[POOLED]) + f4(1e-9))
+    ordinary = p.summed_channels / channels(batch)
+    in_thresholds = cube(setup.threshold / p.threshold) if setup.is_training else 1.0
     every, new, unalarmed = lanes.full(0), lanes.full(0), lanes.full(0)
     for j in tiles(channels(batch)):
         rows, kinds, present = channel[at.ALARM_ROWS, j], found[KINDS, j], batch.work[PRESENT, j]
         cubes = cube(found[LEVELS, j])
+        cubes *= min(max(in_thresholds * cubes, ordinary), 1)
         found[BLAME, j] = cubes + share * batch.work[POOLED, j]
         batch.work[RANKS, j] = where(rows == 0, found[BLAME, j], -1)
         every += where((kinds == names.DWELL) & (rows > p.onset_rows), cube(present), cubes)

@@ -48,6 +48,9 @@ class Parameters(msgspec.Struct, frozen=True):
     """Of a trend's single errors. It is its slope, or a collapse, that tells."""
     growth: float = 0.6
     """The power with which a statistic of many rows grows beyond the threshold."""
+    summed_channels: float = 64
+    """Ordinary levels add up to a score as those of so many channels would, however many more
+    there are. Else the noise of a thousand would reach the threshold by itself."""
 
     ridge: float = 3e-4
     spread_ridge: float = 0.03
