@@ -48,7 +48,7 @@ class Block(nn.Module):
         entries = self.entry(normed)
         visible = torch.cat([past, entries], dim=1)
         queries = self.query(normed).reshape(devices, -1, self.entry_width)
-        attention = (queries @ visible.transpose(1, 2) + bias).softmax(dim=-1)
+        attention = (queries @ visible.transpose(1, 2)).add_(bias).softmax(dim=-1)
         hidden = hidden + self.mix((attention @ visible).reshape(devices, -1, self.query_width))
         return hidden + self.feed_forward(hidden), entries, attention
 
@@ -98,3 +98,10 @@ class ForecastNetwork(nn.Module):
             "past": features.new_zeros(devices, shape.window - 1, shape.layers * shape.entry_width),
             "bias": nn.functional.embedding(ages, table).transpose(1, 2).flatten(0, 1),
         }
+
+    def forecasts_from_start(self, features: Tensor) -> Tensor:
+        """As by `from_start`, in half the time. One zero entry draws the attention of them all."""
+        _, past, bias = self.from_start(features).values()
+        cached, own = bias.split_with_sizes([past.shape[1], features.shape[1]], dim=1)
+        bias = torch.cat([cached.logsumexp(dim=1, keepdim=True), own], dim=1)
+        return self.forward(features, past[:, :1], bias).forecasts

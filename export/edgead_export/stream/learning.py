@@ -92,7 +92,7 @@ class TrainingWindows:
     def _loss(
         self, model: ForecastNetwork, features: Tensor, numbers: Tensor, inside: Tensor
     ) -> Tensor:
-        outputs = model(**model.from_start(features)).forecasts
+        outputs = model.forecasts_from_start(features)
         centres, log_spreads = outputs[:, :-1, : 2 * self._channels].chunk(2, dim=2)
         targets = self._targets[numbers[:, 1:]]
         counted = inside[:, 1:, None] & targets.isfinite()

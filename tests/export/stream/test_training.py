@@ -109,6 +109,14 @@ def test_attention_sees_exactly_the_window():
     assert features.grad[0].abs().sum(dim=1).nonzero().ravel().tolist() == list(range(11, 21))
 
 
+def test_training_s_shorter_cache_gives_the_same_forecasts():
+    torch.manual_seed(0)
+    model = ForecastNetwork(Shape(window=10, width=8, layers=2, heads=2), features=6)
+    features = torch.randn(3, 30, 6)
+    expected = model(**model.from_start(features)).forecasts
+    torch.testing.assert_close(model.forecasts_from_start(features), expected)
+
+
 def test_a_rest_at_zero_is_told_from_other_flat_lines():
     flow = simulate(DAY).table["flow"]
     rows = flow, np.zeros(DAY, np.int32), np.arange(DAY)
