@@ -20,14 +20,14 @@ class Twin:
     `status` is the row's before the scorer saw it.
     """
 
-    def __init__(self, own, setup, parameters, block, row, status, marks):
+    def __init__(self, own, setup, parameters, scored, row, status, marks):
         self.directions, self.verdicts = marks
         self.own, self.setup, self.p, self.status = own, setup, parameters, status
         self.device, self.channel = own.device, own.channel
-        self.z, self.runs = block.z[row].astype(float), block.runs[row]
-        self.rounding, self.interval = block.rounding[row], block.intervals[row]
-        self.known, self.n, self.is_scaled = ~np.isnan(self.z), len(self.z), block.is_scaled[row]
-        self.begin(block.wall_clocks[row], block.ages[row])
+        self.z, self.runs = scored.z[row].astype(float), scored.runs[row]
+        self.rounding, self.interval = scored.rounding[row], scored.intervals[row]
+        self.known, self.n, self.is_scaled = ~np.isnan(self.z), len(self.z), scored.is_scaled[row]
+        self.begin(scored.wall_clocks[row], scored.ages[row])
         self.predict()
         if self.isolates_fault():
             self.predict()
@@ -41,10 +41,10 @@ class Twin:
         self.widen_for_accepted()
         self.judge()
         self.find_ranges()
-        self.rank(max(self.pool, block.labelled[row]))
+        self.rank(max(self.pool, scored.labelled[row]))
         if self.device[at.SINCE_GAP] > SETTLING:
             self.learn()
-        self.remember(block.forecasts[row])
+        self.remember(scored.forecasts[row])
 
     def begin(self, time, age):
         device, channel, setup = self.device, self.channel, self.setup

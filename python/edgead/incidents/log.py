@@ -20,6 +20,7 @@ from edgead.incidents.rules import Rules
 from edgead.incidents.tracker import Tracker
 from edgead.model.bundle import Group
 from edgead.tables.alignment import Placed
+from edgead.tables.reader import BATCH_ROWS
 from edgead.tables.table import positions_of
 
 GATEWAY = "backtest"
@@ -105,13 +106,13 @@ class ScoredLog:
         )
         for rows in self.series.values():
             arrivals[rows] = np.fmax.accumulate(arrivals[rows])
-        if np.isnan(arrivals).any():
-            tracker.take(self.results)
-        elif (np.diff(arrivals) >= 0).all():
-            tracker.replay(self.results, arrivals.tolist())
-        else:
-            order = arrivals.argsort(kind="stable")
-            tracker.replay(self.results.take(order), arrivals[order].tolist())
+        has_clock = not np.isnan(arrivals).any()
+        order = arrivals.argsort(kind="stable") if has_clock else np.arange(len(arrivals))
+        for rows in np.split(order, range(BATCH_ROWS, len(order), BATCH_ROWS)):
+            if has_clock:
+                tracker.replay(self.results.take(rows), arrivals[rows].tolist())
+            else:
+                tracker.take(self.results.take(rows))
         return tracker.drain()
 
     @cached_property

@@ -68,20 +68,20 @@ def calibrate_with_pipeline(
 def _run(pipeline: Pipeline, log: TrainingLog) -> tuple[Floats, Floats, Mask]:
     """Each row's level and labelled logit, and whether they are worth counting."""
     levels, logits, is_judged = *np.zeros((2, len(log))), np.zeros(len(log), bool)
-    block, slots = pipeline.block, log.owners[log.series].astype(np.int32)
+    scored, slots = pipeline.scored, log.owners[log.series].astype(np.int32)
     for series, device in zip(log.series_rows, log.owners.tolist(), strict=True):
         pipeline.start_series(device, device)
-        for span in pipeline.blocks(log.values[series], slots[series], log.times[series]):
+        for span in pipeline.batches(log.values[series], slots[series], log.times[series]):
             size, rows = (
                 span.stop - span.start,
                 slice(series.start + span.start, series.start + span.stop),
             )
-            found = block.findings[:size]
+            found = scored.findings[:size]
             blame = found[:, work.BLAME] * ~np.isin(found[:, work.KINDS], parameters.COUNTS_TIME)
             levels[rows] = UNREACHED * np.cbrt(blame.sum(axis=1))
             logits[rows], is_judged[rows] = (
-                block.forecasts[:size, -1],
-                block.statuses[:size] != WARMING,
+                scored.forecasts[:size, -1],
+                scored.statuses[:size] != WARMING,
             )
     for device in range(len(pipeline.state.device)):
         own = np.flatnonzero(is_judged & (slots == device))

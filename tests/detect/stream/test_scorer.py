@@ -42,32 +42,32 @@ def test_each_step_agrees_with_the_twin(stream_model, device, rate):
     detector._pipeline, detector._slots[device] = pipeline, 0
     pipeline.start(0, 0, calibrate=device == "unseen")
     pipeline._setup = pipeline._setup._replace(context=np.array([3]))
-    own, block, differing, kinds = pipeline.state.of(0), pipeline.block, [], set()
+    own, scored, differing, kinds = pipeline.state.of(0), pipeline.scored, [], set()
     rows = eventful(seed=len(device)).to_dict("records")
     for number, row in enumerate(rows):
         if number == 2_700:
             pipeline.state.channel[0, at.ACCEPTED_ROWS, 3] = 20
         if number % 300 > 100:
-            block.marks[0] = (
-                np.arange(block.marks[0].size).reshape(2, -1) // (1 + number // 900) % 3
+            scored.marks[0] = (
+                np.arange(scored.marks[0].size).reshape(2, -1) // (1 + number // 900) % 3
             )
-            block.marks[0, work.DIRECTION] -= 1
-        before, marks = own.each(np.copy), block.marks[0].copy()
+            scored.marks[0, work.DIRECTION] -= 1
+        before, marks = own.each(np.copy), scored.marks[0].copy()
         detector._encoder.encode(row, pipeline.batch.values[0])
-        pipeline.batch.times[0], block.slots[0] = row["time"].timestamp(), 0
+        pipeline.batch.times[0], scored.slots[0] = row["time"].timestamp(), 0
         pipeline.run(1)
-        status = WARMING if block.ages[0] < _core.WARM_UP_ROWS else block.statuses[0]
+        status = WARMING if scored.ages[0] < _core.WARM_UP_ROWS else scored.statuses[0]
         twin, found = (
-            Twin(before, pipeline._setup, brief, block, 0, status, marks),
-            block.findings[0],
+            Twin(before, pipeline._setup, brief, scored, 0, status, marks),
+            scored.findings[0],
         )
         pairs = {
-            "score": (block.scores[0], twin.score),
+            "score": (scored.scores[0], twin.score),
             "levels": (found[work.LEVELS], twin.levels),
             "blame": (found[work.BLAME], twin.blame),
             "alarms": (found[work.ALARMS], twin.alarms),
             "range": (found[[work.EXPECTED, work.HALF_WIDTH]], [twin.expected, twin.half_width]),
-            "marks": (block.marks[0], marks),
+            "marks": (scored.marks[0], marks),
             "excess": (found[work.EXCESS], twin.excess),
             **dict(zip(own._fields, zip(own, before, strict=True), strict=True)),
         }

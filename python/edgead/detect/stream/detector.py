@@ -50,8 +50,8 @@ class StreamDetector(Detector):
         self._slots: dict[str, int] = {}
         self._free_slots: list[int] = []
         self._rows_seen = 0
-        block = self._pipeline.block
-        self._first_row = (self._pipeline.batch.values[0], self._pipeline.batch.times, block.slots)
+        scored = self._pipeline.scored
+        self._first_row = (self._pipeline.batch.values[0], self._pipeline.batch.times, scored.slots)
 
     def update(
         self,
@@ -77,8 +77,8 @@ class StreamDetector(Detector):
         slots[0] = self._slot(device)
 
         self._pipeline.run(1)
-        block = self._pipeline.block
-        score, status, flags = block.scores.item(0), block.statuses.item(0), block.flags.item(0)
+        scored = self._pipeline.scored
+        score, status, flags = scored.scores.item(0), scored.statuses.item(0), scored.flags.item(0)
         result = Result.unexplained(self._rows_seen, seconds, device, score, status)
         self._rows_seen += 1
         if self._explainer.has_details(score, flags):
@@ -109,11 +109,11 @@ class StreamDetector(Detector):
             np.empty(count, np.uint8),
             np.empty(count, bool),
         )
-        details, block = self._details(count, rows.unseen), self._pipeline.block
-        for span in self._blocks(rows):
+        details, scored = self._details(count, rows.unseen), self._pipeline.scored
+        for span in self._batches(rows):
             size = span.stop - span.start
-            scores[span], statuses[span] = block.scores[:size], block.statuses[:size]
-            detailed[span] = block.flags[:size]
+            scores[span], statuses[span] = scored.scores[:size], scored.statuses[:size]
+            detailed[span] = scored.flags[:size]
             self._explainer.record(span, details)
         detailed[list(details.evidence)] = True
         numbers = np.arange(self._rows_seen, self._rows_seen + count)
@@ -137,9 +137,9 @@ class StreamDetector(Detector):
         """
         twin = StreamDetector(self.group, replace(self.options, explain="all"), self._session)
         bands = np.full((3, *rows.values.shape), np.nan)
-        for span in twin._blocks(rows):
+        for span in twin._batches(rows):
             evidence = twin._explainer.evidence(np.arange(span.stop - span.start))
-            ready = ~np.isnan(twin._pipeline.block.scores[: span.stop - span.start, None])
+            ready = ~np.isnan(twin._pipeline.scored.scores[: span.stop - span.start, None])
             bands[:, span] = np.where(ready, evidence.forecast_band(self.schema), np.nan)
         return bands[0], bands[1], bands[2]
 
@@ -235,11 +235,11 @@ class StreamDetector(Detector):
     def expectation(self) -> list[str]:
         return self.model.settings.false_alarms.describe()
 
-    def _blocks(self, rows: Rows) -> Iterator[slice]:
+    def _batches(self, rows: Rows) -> Iterator[slice]:
         times = rows.times
         if times is None or not self.schema.timing:
             times = np.full(len(rows), np.nan)
-        return self._pipeline.blocks(rows.values, self._slots_of(rows), times)
+        return self._pipeline.batches(rows.values, self._slots_of(rows), times)
 
     def _slots_of(self, rows: Rows) -> Slots:
         if isinstance(rows.devices, str):

@@ -1,4 +1,4 @@
-"""Keeps what a block of scored rows leaves behind, and turns it into explanations on demand."""
+"""Keeps what a batch of scored rows leaves behind, and turns it into explanations on demand."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -94,10 +94,10 @@ def _is_in_range(cause: Cause) -> bool:
 
 
 class Explainer:
-    """Reads a scored block before the next overwrites it, and knows each device's alarms."""
+    """Reads a scored batch before the next overwrites it, and knows each device's alarms."""
 
     def __init__(self, model: StreamModel, pipeline: Pipeline, options: ScoreOptions) -> None:
-        self._schema, self._batch, self._block = model.schema, pipeline.batch, pipeline.block
+        self._schema, self._batch, self._scored = model.schema, pipeline.batch, pipeline.scored
         self._owners = channel_owners(model.schema)
         self._firsts = first_channels(model.schema)
         self._logged = np.flatnonzero(model.by_channel("transform") == Transform.LOGARITHM)
@@ -110,23 +110,23 @@ class Explainer:
         return bool(flags) or score >= self._least_score
 
     def record(self, span: slice, details: Details) -> None:
-        block, rows = self._block, span.stop - span.start
-        flags = block.flags[:rows]
+        scored, rows = self._scored, span.stop - span.start
+        flags = scored.flags[:rows]
         if (marked := np.flatnonzero(flags)).size:
             cases = zip(
-                marked.tolist(), flags[marked].tolist(), block.slots[marked].tolist(), strict=True
+                marked.tolist(), flags[marked].tolist(), scored.slots[marked].tolist(), strict=True
             )
             for row, flag, slot in cases:
                 if flag & work.CHANGED:
                     self.alarms[slot] = self._renewed(self.alarms.get(slot, ()), row)
                 details.alarms[span.start + row] = self.alarms[slot]
-        if (explained := np.flatnonzero(flags | (block.scores[:rows] >= self._least_score))).size:
+        if (explained := np.flatnonzero(flags | (scored.scores[:rows] >= self._least_score))).size:
             evidence = self.evidence(explained)
             for position, row in enumerate(explained.tolist()):
                 details.evidence[span.start + row] = evidence, position
 
     def evidence(self, rows: Indices) -> Evidence:
-        batch, found = self._batch, self._block.findings[rows].transpose(1, 0, 2)
+        batch, found = self._batch, self._scored.findings[rows].transpose(1, 0, 2)
         blame, excesses = np.maximum.reduceat(
             found[[work.BLAME, work.EXCESS]], self._firsts, axis=2
         )
@@ -154,7 +154,7 @@ class Explainer:
         return band
 
     def _renewed(self, before: tuple[Alarm, ...], row: int) -> tuple[Alarm, ...]:
-        found = self._block.findings[row]
+        found = self._scored.findings[row]
         now: dict[str, Alarm] = {}
         for channel in np.argsort(-found[work.BLAME], kind="stable").tolist():
             if raised_by := int(found[work.ALARMS, channel]):

@@ -46,9 +46,9 @@ class _Probe(StreamDetector):
         for span in sorted(spans, key=lambda span: span.start):
             rows = slice(done, span.stop)
             times = None if series.times is None else series.times[rows]
-            for block in self._blocks(Rows(series.values[rows], series.devices, times)):
-                first = done + block.start
-                if wanted := range(max(first, span.start), done + block.stop):
+            for part in self._batches(Rows(series.values[rows], series.devices, times)):
+                first = done + part.start
+                if wanted := range(max(first, span.start), done + part.stop):
                     found.update(zip(wanted, self._ranges(np.array(wanted) - first), strict=True))
             done = max(done, span.stop)
         return found
@@ -75,18 +75,18 @@ class _Probe(StreamDetector):
         bias = attention_bias(self.model.arrays["positions"], 1)
         found = {}
         for start, stop in pairwise(sorted(cuts)):
-            for block in fill(batch, series.values[start:stop], slots, times[start:stop]):
-                pipeline.normaliser.run(batch, block.stop - block.start)
+            for part in fill(batch, series.values[start:stop], slots, times[start:stop]):
+                pipeline.normaliser.run(batch, part.stop - part.start)
                 if start in moments:
                     ring.read(batch.slots[:1], batch.ages[:1], past)
                     feeds = {"features": batch.features[None, :1], "past": past, "bias": bias}
                     attention, states = self._session.run(("attention", "states"), feeds)
                     found[start] = Moment(attention[0].mean(axis=0), states[0, 0])
                 if in_view[start]:
-                    pipeline.forecaster.run(block.stop - block.start)
+                    pipeline.forecaster.run(part.stop - part.start)
         return found
 
     def _ranges(self, rows: NDArray[np.intp]) -> Floats:
         evidence = self._explainer.evidence(rows)
-        warming = np.isnan(self._pipeline.block.scores[rows, None, None])
+        warming = np.isnan(self._pipeline.scored.scores[rows, None, None])
         return np.where(warming, np.nan, evidence.expected)[..., evidence.first_channels]

@@ -56,6 +56,7 @@ class Pipeline:
             least_spreads=model.least_spreads(),
             varies=model.by_channel("varies").astype(np.float32),
             shaped=model.shaped,
+            kept_shapes=self.state.shapes.shape[-1],
             context=np.flatnonzero(model.by_channel("is_context")),
             period=float(schema.timing.period if schema.timing else USUAL_PERIOD),
             threshold=threshold,
@@ -64,7 +65,7 @@ class Pipeline:
             counts_rows=false_alarms.counts_rows,
             is_training=training,
         )
-        self.block = work.batch_for(batch, self.state)
+        self.scored = work.batch_for(batch, self.state)
         self._arguments: Any = None
 
     def start(self, slot: int, trained: int, *, calibrate: bool = False) -> None:
@@ -72,7 +73,7 @@ class Pipeline:
         self.start_series(slot, trained, calibrate)
         if slot >= len(self.state.device):
             self._grow(max(2 * slot, 1))
-        self.block.marks[slot] = 0
+        self.scored.marks[slot] = 0
         known = min(trained, len(self._model.states.device) - 1)
         self.state.put(slot, self._model.states.of(known))
         if calibrate:
@@ -84,9 +85,9 @@ class Pipeline:
         for name in self.state._fields:
             grown = scorer_state.with_slots(name, getattr(self.state, name), slots)
             self.state = self.state._replace(**{name: grown})
-        marks = lanes.padded((slots, *self.block.marks.shape[1:]))
-        marks[: len(self.block.marks)] = self.block.marks
-        self.block = self.block._replace(marks=marks)
+        marks = lanes.padded((slots, *self.scored.marks.shape[1:]))
+        marks[: len(self.scored.marks)] = self.scored.marks
+        self.scored = self.scored._replace(marks=marks)
 
     def start_series(self, slot: int, trained: int, calibrate: bool = False) -> None:
         """The next row follows no other, and has that trained device's centres and scales."""
@@ -101,10 +102,10 @@ class Pipeline:
             self.normaliser.accept_column(slot, column)
         channels = np.flatnonzero((self._owners == column) | (column is None))
         scorer_state.end_alarms(self.state.of(slot), channels)
-        self.block.marks[slot, work.VERDICT, channels] = 0
+        self.scored.marks[slot, work.VERDICT, channels] = 0
 
     def mark(self, slot: int, mark: int, by_column: list[int]) -> None:
-        self.block.marks[slot, mark] = np.take(by_column, self._owners)
+        self.scored.marks[slot, mark] = np.take(by_column, self._owners)
 
     def discount(self, slot: int, alarms: int) -> None:
         p, device = self._parameters, self.state.device[slot]
@@ -118,13 +119,13 @@ class Pipeline:
         self.forecaster.run(rows)
         if (label_logit := self._model.settings.label_logit) is not None:
             # Softplus is the sigmoid head's surprise at "normal".
-            surprise = np.logaddexp(0, self.block.forecasts[:rows, -1])
-            self.block.labelled[:rows] = surprise / np.logaddexp(0, label_logit)
+            surprise = np.logaddexp(0, self.scored.forecasts[:rows, -1])
+            self.scored.labelled[:rows] = surprise / np.logaddexp(0, label_logit)
         if self._arguments is None:
-            self._arguments = kernels.bind(self.state, self._setup, self.block)
+            self._arguments = kernels.bind(self.state, self._setup, self.scored)
         kernels.run(self._arguments, rows)
 
-    def blocks(self, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:
+    def batches(self, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:
         """Score any number of rows. The batch holds each yielded span until the next is asked."""
         for span in fill(self.batch, values, slots, times):
             self.run(span.stop - span.start)
@@ -143,6 +144,7 @@ def warm_up() -> None:
         least_spreads=state.channel[0, 0],
         varies=state.channel[0, 0],
         shaped=indices,
+        kept_shapes=1,
         context=indices,
         period=1.0,
         threshold=1.0,

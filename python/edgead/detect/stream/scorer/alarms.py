@@ -94,7 +94,7 @@ def isolates_fault(own: State, setup: Setup, batch: Batch, threshold: Any) -> bo
             has_suspect |= lanes.any_of(work[RANKS, j] > 0)
     if not (has_suspect and _can_isolate(own, batch)):
         return False
-    faulty = argmax(work[RANKS], 1)
+    faulty = argmax(work[RANKS], channels(batch), 1)
     channel[at.ISOLATED, faulty], work[VALUES, faulty] = 1, channel[at.LAST, faulty]
     return True
 
@@ -215,11 +215,13 @@ def score(own: State, setup: Setup, batch: Batch, row: int, pool: Any) -> None:
     is_warming = batch.statuses[row] == WARMING
     batch.scores[row] = np.nan if is_warming else found_score
     is_due = lanes.sum_of(unalarmed) >= 1 or (pool >= 1 and not total(channel[at.ALARM_ROWS]))
-    worst = argmax(batch.work[RANKS], 1) if is_due else -1
+    worst = argmax(batch.work[RANKS], channels(batch), 1) if is_due else -1
     is_incident = _follow_alarms(own, setup, batch, row, worst, is_warming)
     if not (setup.is_training or is_warming):
         if setup.counts_rows:
-            is_false = 1 <= onset < p.gross and _counts(batch, row, argmax(found[BLAME], 1))
+            is_false = 1 <= onset < p.gross and _counts(
+                batch, row, argmax(found[BLAME], channels(batch), 1)
+            )
             device[at.THRESHOLD] += p.row_step * (is_false - setup.rate)
         else:
             allowed = _AIM * setup.rate * batch.intervals[row]
@@ -270,7 +272,9 @@ def _follow_alarms(
         # Of two that disagree, it is rather the one that has left all that it has shown.
         suspicion = found[LEVELS, j] * (1 + found[EXCESS, j])
         batch.work[RANKS, j] = where(_counts_time(found[KINDS, j]), -1, suspicion)
-    worst = argmax(batch.work[RANKS], 1) if flags and _can_isolate(own, batch) else -1
+    worst = (
+        argmax(batch.work[RANKS], channels(batch), 1) if flags and _can_isolate(own, batch) else -1
+    )
     for j in tiles(n):
         is_young = channel[at.ALARM_ROWS, j] * setup.period < p.isolation_seconds
         enough = where(is_young | (marks[VERDICT, j] > 0), 1, p.gross)
@@ -318,7 +322,7 @@ def _continue_alarm(own: State, setup: Setup, batch: Batch, row: int, c: int) ->
     if quiet_rows >= max(CLEAR_AFTER, off_delay, channel[at.OFF_DELAY, c]):
         channel[at.ALARM_ROWS, c] = 0
         # It was kept out while the other channels got used to a new encoder.
-        if own.small_moments[0, at.TEMPORAL, c] < _UNDERTRAINED * own.sums[-1]:
+        if own.small_moments[0, at.TEMPORAL * channels(batch) + c] < _UNDERTRAINED * own.sums[-1]:
             own.device[at.RELEARNING] = at.RELEARNING_ROWS
     elif level >= 1 and found[KINDS, c] >= names.CYCLING:
         channel[at.ALARM_KIND, c] = 1 + found[KINDS, c]

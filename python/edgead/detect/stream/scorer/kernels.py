@@ -86,8 +86,7 @@ def _run(state: State, setup: Setup, batch: Batch, rows: int) -> None:
                     learning.refit(own, setup, work.channels(batch))
         heads.remember(own, batch)
         if batch.flags[row] or not batch.scores[row] < setup.least_kept:
-            for k in lanes.tiles(batch.found.size):
-                batch.findings[row, 0, k] = batch.found[0, k]
+            _keep_findings(batch, row)
 
 
 @step
@@ -133,6 +132,13 @@ def _begin(own: State, setup: Setup, batch: Batch, row: int) -> None:
             batch.forecasts[row, c],
         )
         cells[work.NEXT_LOG_SPREAD, c] = batch.forecasts[row, n + c]
+
+
+@step
+def _keep_findings(batch: Batch, row: int) -> None:
+    for field in range(len(batch.found)):
+        for c in range(work.channels(batch)):
+            batch.findings[row, field, c] = batch.found[field, c]
 
 
 @step

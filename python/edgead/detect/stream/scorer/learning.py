@@ -52,16 +52,10 @@ def add_sample(own: State, setup: Setup, batch: Batch, has_usable_inputs: bool) 
         bounded = min(square(error), _LARGEST_ERROR**2 * (size + 4e-4))
         channel[at.ERROR_SIZE, j] += where(is_learned, alpha * (bounded - size), 0)
         work[RANKS, j] = where(is_learned, bin_of(work[Z, j]), -1)
-        for k in range(at.TARGET + 1 if lanes.any_of(~is_learned) else 0):
-            for head in range(3):
-                u[k, head, j] = where(is_learned, u[k, head, j], 0)
     for c in range(n):
         if work[RANKS, c] >= 0:
             own.value_counts[c, int(work[RANKS, c])] += 1
-    for a in range(at.TARGET + 1):
-        for b in range(a + 1):
-            for j in tiles(3 * u.shape[2]):  # the three regressions lie end to end
-                own.small_moments[_pair(a, b), 0, j] += u[a, 0, j] * u[b, 0, j]
+    _add_small_inputs(own, batch)
     own.device[at.DUE] -= 1
     own.device[at.RELEARNING] = max(own.device[at.RELEARNING] - 1, 0)
 
@@ -79,6 +73,20 @@ def _add_inputs(own: State, x: Singles) -> None:
 
 
 @step
+def _add_small_inputs(own: State, batch: Batch) -> None:
+    sample, n = batch.sample, channels(batch)
+    for head in range(3):  # a head's last tile runs into the next, which is written after it
+        for j in tiles(n):
+            is_learned, place = batch.work[RANKS, j] >= 0, lanes.moved(j, head * n)
+            for a in range(at.TARGET + 1):
+                sample[a, place] = where(is_learned, batch.small_inputs[a, head, j], 0)
+    for a in range(at.TARGET + 1):
+        for b in range(a + 1):
+            for k in tiles(3 * n):
+                own.small_moments[_pair(a, b), k] += sample[a, k] * sample[b, k]
+
+
+@step
 def bin_of(value: Any) -> Any:
     unwrapped = lanes.floor((clip(value, INPUT_LIMIT) + INPUT_LIMIT) * at.BINS_PER_UNIT + 0.5)
     return unwrapped - at.BINS * lanes.floor(unwrapped / at.BINS)
@@ -87,7 +95,7 @@ def bin_of(value: Any) -> Any:
 @seldom_step
 def refit(own: State, setup: Setup, n: int) -> None:
     _fit_relations(own.sums, own.moments, own.relation_weights, n, setup.parameters)
-    _fit_small_regressions(own.small_moments, own.small_weights, setup.parameters)
+    _fit_small_regressions(own.small_moments, own.small_weights, n, setup.parameters)
     _measure_wear(own, setup, n)
     _forget(own, setup)
 
@@ -144,35 +152,45 @@ def _sweep(matrix: Floats, column: Floats) -> None:
 
 
 @allocating_step
-def _fit_small_regressions(moments: Singles, out: Singles, p: Any) -> None:
-    """By Gaussian elimination in doubles, a tile of channels at a time."""
+def _fit_small_regressions(moments: Singles, out: Singles, n: int, p: Any) -> None:
+    """In doubles, a tile of them at a time."""
     means = np.empty((len(moments), lanes.WIDTH))
-    for head in range(3):
-        ridge = p.ridge if head == at.TEMPORAL else p.spread_ridge
-        for j in tiles(moments.shape[2]):
-            k = lanes.moved(j, -lanes.start(j))
-            for pair in range(len(means)):
-                means[pair, k] = moments[pair, head, j]
-            is_fitted, per_sample = means[0, k] >= _FEWEST, 1 / max(means[0, k], 1)
-            for pair in range(len(means)):
-                means[pair, k] *= per_sample
-            means[0, k], load = _CONSTANT, (at.TARGET + 1) * per_sample
-            for a in range(1, at.TARGET):
-                mean_square, mean = means[_pair(a, a), k], means[_pair(a, 0), k]
-                means[_pair(a, a), k] = _with_ridge(mean_square, mean, ridge, load, p)
-            for pivot in range(at.TARGET):
-                per_pivot = 1 / means[_pair(pivot, pivot), k]
-                for a in range(at.TARGET, pivot, -1):  # upwards, so that each reads unscaled rows
-                    factor = means[_pair(a, pivot), k] * per_pivot
-                    for b in range(pivot + 1, a + 1):
-                        means[_pair(a, b), k] -= factor * means[_pair(b, pivot), k]
-                    means[_pair(a, pivot), k] = factor
-            for b in range(at.TARGET - 1, -1, -1):
-                weight = means[_pair(at.TARGET, b), k]
-                for a in range(b + 1, at.TARGET):
-                    weight -= means[_pair(a, b), k] * means[_pair(at.TARGET, a), k]
-                means[_pair(at.TARGET, b), k] = weight
-                out[head, b, j] = where(is_fitted, weight, out[head, b, j])
+    for j in tiles(3 * n):
+        k = lanes.moved(j, -lanes.start(j))
+        for pair in range(len(means)):
+            means[pair, k] = moments[pair, j]
+        per_sample = 1 / max(means[0, k], 1)
+        ridge = where(
+            lanes.floor((lanes.indices(j) + 0.5) / n) == at.TEMPORAL, p.ridge, p.spread_ridge
+        )
+        for pair in range(len(means)):
+            means[pair, k] *= per_sample
+        means[0, k], load = _CONSTANT, (at.TARGET + 1) * per_sample
+        for a in range(1, at.TARGET):
+            mean_square, mean = means[_pair(a, a), k], means[_pair(a, 0), k]
+            means[_pair(a, a), k] = _with_ridge(mean_square, mean, ridge, load, p)
+        _solve(means, k)
+        first = lanes.start(j)
+        for place in range(first, min(first + lanes.WIDTH, 3 * n)):
+            for b in range(at.INPUTS if moments[0, place] >= _FEWEST else 0):
+                out[place // n, b, place % n] = means[_pair(at.TARGET, b), place - first]
+
+
+@step
+def _solve(means: Floats, k: Any) -> None:
+    """By Gaussian elimination of a lower triangle. The weights end up in its last row."""
+    for pivot in range(at.TARGET):
+        per_pivot = 1 / means[_pair(pivot, pivot), k]
+        for a in range(at.TARGET, pivot, -1):  # upwards, so that each reads unscaled rows
+            factor = means[_pair(a, pivot), k] * per_pivot
+            for b in range(pivot + 1, a + 1):
+                means[_pair(a, b), k] -= factor * means[_pair(b, pivot), k]
+            means[_pair(a, pivot), k] = factor
+    for b in range(at.TARGET - 1, -1, -1):
+        weight = means[_pair(at.TARGET, b), k]
+        for a in range(b + 1, at.TARGET):
+            weight -= means[_pair(a, b), k] * means[_pair(at.TARGET, a), k]
+        means[_pair(at.TARGET, b), k] = weight
 
 
 @step

@@ -105,20 +105,36 @@ class State(NamedTuple):
             getattr(self, name)[slots] = getattr(devices, name)
 
 
-_PADDED = ("channel", "relation_weights", "small_weights", "baselines", "phases", "small_moments")
-"""The arrays whose channels the kernels take by tiles."""
+_PADDED = (
+    "channel",
+    "relation_weights",
+    "small_weights",
+    "baselines",
+    "phases",
+    "shapes",
+    "last_matched",
+)
+"""The arrays whose last axis the kernels take by tiles."""
 
 
 def with_slots(name: str, array: NDArray[Any], slots: int) -> NDArray[Any]:
     """A copy of the state's array of that name, laid out for the kernels."""
-    allocate = lanes.padded if name in _PADDED else lanes.aligned
-    grown = allocate((slots, *array.shape[1:]), array.dtype)
+    shape = (slots, *array.shape[1:])
+    if name == "small_moments":  # its three regressions lie end to end, and share tiles
+        grown = lanes.padded((*shape[:-2], shape[-2] * shape[-1])).reshape(shape)
+    else:
+        grown = (lanes.padded if name in _PADDED else lanes.aligned)(shape, array.dtype)
     grown[: len(array)] = array
     return grown
 
 
 def whole(state: State) -> State:
-    return state._replace(**{name: lanes.whole(getattr(state, name)) for name in _PADDED})
+    """As the kernels take it. There, `small_moments` has one axis less."""
+    state = state._replace(
+        small_moments=state.small_moments.reshape(*state.small_moments.shape[:2], -1)
+    )
+    padded = (*_PADDED, "small_moments")
+    return state._replace(**{name: lanes.whole(getattr(state, name)) for name in padded})
 
 
 def moment_indices(inputs: int) -> tuple[Indices, Indices]:
@@ -134,7 +150,7 @@ def initial_state(channels: int, varying: int, parameters: Parameters) -> State:
         return np.zeros((1, *shape), kind)
 
     inputs = int(np.clip(_MOST_INPUTS // channels, 1, TERMS)) * channels + CLOCK
-    shapes = lanes.rounded_up(int(np.clip(_SHAPES // max(varying, 1), *_SHAPES_FOR_ONE)))
+    shapes = int(np.clip(_SHAPES // max(varying, 1), *_SHAPES_FOR_ONE))
     state = State(
         zeros(_DEVICE, kind=np.float64),
         zeros(_CHANNEL, channels),

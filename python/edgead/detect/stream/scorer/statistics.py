@@ -265,7 +265,7 @@ def match_shapes(own: State, setup: Setup, batch: Batch, row: int) -> None:
             channel[at.DISTANCE, c], matched[nearest] = np.sqrt(distance) / unit, now
         alike = _NOVELTY * own.baselines[at.MEAN, names.SHAPE, c] * unit + at.SEGMENTS**0.5
         if lanes.least_of(any_least) > square(alike) and not _is_kept_out(own, batch, row, c):
-            oldest = argmax(matched, -1)
+            oldest = argmax(matched, setup.kept_shapes, -1)
             for k in range(at.SEGMENTS):
                 shapes[k, oldest] = np.rint(recent[k])
             matched[oldest] = now + at.SEGMENTS

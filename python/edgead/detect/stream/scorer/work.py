@@ -57,6 +57,8 @@ class Setup(NamedTuple):
     """1 for each channel that is `shaped`."""
     shaped: Any
     """The channels that vary, and so have shapes."""
+    kept_shapes: int
+    """For each of those."""
     context: Any
     """The channels that explain others."""
     period: float
@@ -95,6 +97,8 @@ class Batch(NamedTuple):
     clock: Singles
     inputs: Singles
     small_inputs: Singles
+    sample: Singles
+    """The `small_inputs` that are learned, with the three regressions end to end."""
     statistics: Singles
     work: Singles
     marks: Singles
@@ -110,11 +114,12 @@ def batch_for(normalised: Any, state: at.State) -> Batch:
         labelled=np.zeros(rows, f4),
         scores=np.zeros(rows),
         flags=np.zeros(rows, np.uint8),
-        findings=lanes.padded((rows, _FINDINGS, channels)),
+        findings=np.zeros((rows, _FINDINGS, channels), f4),
         found=lanes.padded((_FINDINGS, channels)),
         clock=lanes.aligned((at.CLOCK,)),
         inputs=lanes.aligned((lanes.rounded_up(state.sums.shape[-1]),)),
         small_inputs=lanes.padded((at.INPUTS + 1, 3, channels)),
+        sample=lanes.aligned((at.INPUTS + 1, lanes.rounded_up(3 * channels) + lanes.WIDTH)),
         statistics=lanes.padded((POOL + 1, channels)),
         work=lanes.padded((_WORK, channels)),
         marks=lanes.padded((len(state.device), _MARKS, channels)),
@@ -128,7 +133,7 @@ def whole(setup: Setup, batch: Batch) -> tuple[Setup, Batch]:
         "weights": np.pad(setup.weights, ((0, 0), (0, spare))),
         **{name: np.pad(getattr(setup, name), (0, spare)) for name in ("least_spreads", "varies")},
     }
-    padded = ("findings", "found", "small_inputs", "statistics", "work", "marks")
+    padded = ("found", "small_inputs", "statistics", "work", "marks")
     views = {name: lanes.whole(getattr(batch, name)) for name in padded}
     return setup._replace(**constants), batch._replace(**views)
 
@@ -229,9 +234,10 @@ def first_least(values: Any, places: Any) -> tuple[Any, int]:
 
 
 @step
-def argmax(values: Singles, sign: int) -> int:
+def argmax(values: Singles, count: int, sign: int) -> int:
+    """Of the first `count`, or with a `sign` of -1 the least."""
     least, places = lanes.full(np.inf), lanes.full(0)
-    for j in tiles(len(values)):
-        value = -sign * values[j]
+    for j in tiles(count):
+        value = where(lanes.indices(j) < count, -sign * values[j], np.inf)
         least, places = min(least, value), where(value < least, lanes.indices(j), places)
     return first_least(least, places)[1]
