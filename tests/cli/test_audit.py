@@ -123,3 +123,18 @@ def test_the_smallest_table_is_audited_from_python():
     results = audit_records(table, steps=5)
     assert (len(results), results[0].row, results[0].causes[0].column) == (20, 19, "a")
     assert all(each.summary for each in results if each.anomaly)
+
+
+def test_text_among_numbers_is_listed_and_a_row_of_totals_is_not(cli, tmp_path):
+    table = station(200, seed=0).round(2).astype({"y": object, "x": object})
+    table.loc[200] = {"x": "Total", "flow": table.flow.sum()}
+    table.loc[[40, 41], "y"] = "tbd", "5O.2"
+    table.loc[50:70, "y"] = None
+    table.to_csv(source := tmp_path / "table.csv", index=False)
+    page, out = tmp_path / "faults.html", tmp_path / "faults.csv"
+    assert cli("audit", source, "--steps", 5, "--all", "-o", out, "--report", page).status == 0
+    listed = pd.read_csv(out, index_col="row")
+    assert sorted(listed.index) == list(range(200))
+    assert listed.anomaly[[40, 41]].all()
+    assert listed.summary[41] == "y is 5O.2, expected a number"
+    assert "5O.2" in page.read_text()

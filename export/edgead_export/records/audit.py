@@ -9,7 +9,7 @@ import numpy as np
 
 from edgead.data.errors import DataError
 from edgead.data.options import LabelOptions, ReadOptions, RoleOptions, ScoreOptions, split_options
-from edgead.data.results import THRESHOLD, Results
+from edgead.data.results import THRESHOLD, Cause, Explainer, Result, Results
 from edgead.data.rows import Indices, Rows
 from edgead.data.schema import Schema
 from edgead.data.text import counted
@@ -17,6 +17,7 @@ from edgead.detect.records import RecordDetector
 from edgead.detect.records.model import RecordModel
 from edgead.detect.records.scoring import share_of_rows
 from edgead.detect.threshold import Tail
+from edgead.explain.words import summarise
 from edgead.model.bundle import Group
 from edgead.tables.training import read_record_table
 from edgead_export.records.fit import MAX_ROWS, MIN_ROWS, check_rows, fit_model
@@ -53,7 +54,9 @@ class Audit:
     ) -> Self:
         if settings.false_alarms is not None:
             share_of_rows(settings.false_alarms)
-        schema, rows, to_learn = read_record_table([table], parsing, LabelOptions(), roles)
+        schema, rows, to_learn = read_record_table(
+            [table], parsing, LabelOptions(), roles, strict=False
+        )
         if len(rows) < _FEWEST_ROWS:
             raise DataError(
                 f"too few rows: an audit needs at least {_FEWEST_ROWS}, and a few hundred to do "
@@ -66,6 +69,7 @@ class Audit:
         # Where categories are many, only the whole table has enough of each to show its faults.
         spans = fit_spans(schema, sample := to_learn.values[order[:MAX_ROWS]])
         gross[order[:MAX_ROWS]] = find_faults(schema, spans, spans.of(sample), rng)
+        gross[[row for row, _ in rows.unseen]] = True
         others = (to_learn.values[(judges != part) & ~gross] for part in range(_PARTS))
         settings = replace(settings, all_normal=True)
         models = [
@@ -82,7 +86,11 @@ class Audit:
         results = Results.concatenate(parts).take(np.argsort(judges, kind="stable").argsort())
         scores = np.maximum(results.scores, gross * (THRESHOLD + results.scores / 10))
         results = replace(
-            results, scores=scores, detailed=scores >= THRESHOLD, rows=np.arange(len(rows))
+            results,
+            scores=scores,
+            detailed=scores >= THRESHOLD,
+            rows=np.arange(len(rows)),
+            explainer=_naming_text(results.explainer, schema, rows),
         )
         return cls(schema, rows, results, detectors, judges)
 
@@ -103,6 +111,21 @@ class Audit:
             f"{flagged:,} of {counted(rows, 'row')} flagged; "
             f"a sound table of this size would have about {by_chance:,}"
         )
+
+
+def _naming_text(explainer: Explainer, schema: Schema, rows: Rows) -> Explainer:
+    """To a model, text in place of a number is a blank, which may be usual in its column."""
+
+    def explain(row: int, result: Result) -> None:
+        names = enumerate(schema.names)
+        texts = {name: text for at, name in names if (text := rows.unseen.get((row, at)))}
+        if not texts:
+            explainer(row, result)
+            return
+        result.causes = [Cause(name, t, ["a number"], 1 / len(texts)) for name, t in texts.items()]
+        result.summary = summarise(result.causes, [])
+
+    return explain
 
 
 def _with_one_threshold(models: list[RecordModel]) -> list[RecordModel]:

@@ -44,11 +44,11 @@ def calibrate(
 ) -> Calibration:
     """`rules` counts the limits. The share `trimmed` of the normal rows may yet be faults."""
     normal = signals.novelty[:, ~labels]
-    novelty = _fit_novelty(normal, shares)
+    novelty, outermost = _fit_novelty(normal, shares), int(trimmed * normal.shape[1])
     return Calibration(
         novelty,
-        fit_tail(novelty(list(normal)), trimmed=int(trimmed * normal.shape[1])),
-        _fit_breach_tail(signals.breach[~labels], rules) if rules else None,
+        fit_tail(novelty(list(normal)), trimmed=outermost),
+        _fit_breach_tail(signals.breach[~labels], rules, outermost) if rules else None,
         _fit_votes(signals, labels) if labels.any() else None,
         settings.false_alarms,
         normal_rows=normal.shape[1],
@@ -64,9 +64,9 @@ def _fit_novelty(signals: Floats, shares: Shares) -> Novelty:
     return Novelty(tuple(weights.tolist()), -float(weights @ medians))
 
 
-def _fit_breach_tail(breaches: Floats, rules: int) -> Tail:
+def _fit_breach_tail(breaches: Floats, rules: int, trimmed: int) -> Tail:
     """A breach is -log of a chance, which settles its level at rates that the rows cannot show."""
-    tail = fit_tail(breaches)
+    tail = fit_tail(breaches, trimmed=trimmed)
     rates = np.array(tail.rates)
     by_chance = np.log(2 * rules) / (1 + rates * len(breaches)) - np.log(rates)
     return Tail(tail.rates, np.maximum(tail.levels, by_chance).tolist())

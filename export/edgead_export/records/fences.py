@@ -44,12 +44,6 @@ def beyond_fences(
     yield from _stray_states(tokenizer, tokens)
 
 
-def upper_fence(amounts: Floats) -> float:
-    order = np.argsort(amounts)
-    groups = Groups(amounts[order], order, np.array([len(order)]), False, 0.0)
-    return float(_fences(groups)[0, 1])
-
-
 def _outside(rule: Rule, groups: Groups) -> Indices:
     lows, highs = np.repeat(_fences(groups), groups.sizes, axis=0).T
     is_outside = (groups.amounts < lows) | (groups.amounts > highs)

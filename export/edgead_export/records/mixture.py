@@ -40,7 +40,7 @@ def fit_mixture(
     present = sparse.csr_array(
         (np.ones(tokens.size), tokens.ravel(), np.arange(rows + 1) * columns), (rows, len(kinds))
     )
-    overall = (present.sum(axis=0) + 1 / rows) / rows
+    overall = (present.sum(axis=0) + 1) / rows
     floors = np.diag(np.where(tokenizer.gains == 0, 1.0, _LEAST_VARIANCE))
     shares = _first_shares(numbers, present, max(1, min(modes, rows // _ROWS_PER_MODE)), rng)
     for _ in range(_ROUNDS):

@@ -5,9 +5,10 @@ starts from the core of the table, and admits the other rows as far as they join
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 from scipy.stats import rankdata
 
 from edgead._core import Modes
@@ -16,7 +17,7 @@ from edgead.data.schema import Schema
 from edgead.detect.records.encoder import graph_inputs
 from edgead.explain.spans import Spans
 from edgead.explain.tokenizer import Tokenizer, Tokens
-from edgead_export.records.fences import FAULTY_SHARE, beyond_fences, upper_fence
+from edgead_export.records.fences import FAULTY_SHARE, beyond_fences
 from edgead_export.records.mixture import MOST_MODES, fit_mixture
 from edgead_export.records.neighbours import remoteness
 from edgead_export.records.vocabulary import fit_tokenizer
@@ -26,13 +27,17 @@ _AUDIT_CORE_SHARE = 0.75
 _CORE_MODES = (1, 4, 8)
 """So few that none is spared for a twentieth of the rows."""
 _ADMISSIONS = 3
-_CLEAR_RELIEF, _GROSS_RELIEF = 10, 72
-"""In log-likelihood: as of a cell 4.5 and 12 standard deviations from what is expected. Between the
-two, only rows that stand apart from the rest are faults."""
+_CLEAR_RELIEF, _GROSS_RELIEF = 10, 50
+"""In log-likelihood: as of a cell 4.5 and 10 standard deviations from what is expected. A row
+between the two is no fault, but the search does not learn from it."""
 _ROWS_PER_COLUMN = 10
 """With fewer, any row that a mixture was not fitted on looks wrong to it."""
+_SPIKE_HEIGHT, _AROUND = 4, 5
+"""A spike has that many times the rows of any of so many values on each side of it."""
 _WIDE_RATIO = 3
 _LARGEST_SHIFT = 0.25
+_SMALLEST_CATEGORY = 4
+"""One of fewer rows, such as a one-off note, counts as if sound rows filled it up to this."""
 _MOST_LEFT_OUT = 1.5 * FAULTY_SHARE
 
 
@@ -62,26 +67,46 @@ def find_faults(schema: Schema, spans: Spans, values: Floats, rng: np.random.Gen
     tokens, numbers = tokenizer.encode(straight)
 
     def reliefs_beside(kept: Mask, modes: int = MOST_MODES) -> Floats:
-        """How much better each row would fit the `kept` ones without each of its cells."""
+        """How much better each row would fit the `kept` ones without each of its numbers."""
         mixture = fit_mixture(tokenizer, tokens[kept], numbers[kept], rng, modes, lenient=True)
         evidence = graph_inputs(Modes(*mixture), tokens, numbers)[0]["evidence"]
-        return np.asarray(np.sinh(evidence[..., 0]) * ~is_flat)
+        return np.asarray(np.sinh(evidence[..., 0]) * (tokenizer.is_number[tokens] & ~is_flat))
 
-    kept = _least(remoteness(tokenizer, tokens, numbers), fenced, _CORE_SHARE)
+    spikes, suspects = list(_spikes(values, tokenizer.gains != 0)), fenced.copy()
+    for _, rows in spikes:
+        suspects[rows] = True
+    kept = _least(remoteness(tokenizer, tokens, numbers), suspects, _CORE_SHARE)
     for modes in _CORE_MODES:
-        kept = _least(reliefs_beside(kept, modes).max(axis=1), fenced, _CORE_SHARE)
+        kept = _least(reliefs_beside(kept, modes).max(axis=1), suspects, _CORE_SHARE)
 
-    def beyond(reliefs: Floats, least: float) -> Mask:
-        found = [(np.flatnonzero(each > least), [c]) for c, each in enumerate(reliefs.T)]
-        return _faults(tokenizer, tokens, places, found)
+    def with_beyond(known: Mask, reliefs: Floats, least: float) -> Mask:
+        found = [(np.flatnonzero((r > least) & ~known), [c]) for c, r in enumerate(reliefs.T)]
+        return known | _faults(tokenizer, tokens, places, found)
 
     # With caution: a few faults that slipped in would win a mode, and the rest would follow.
     for _ in range(_ADMISSIONS):
         worst = (reliefs := reliefs_beside(kept)).max(axis=1)
-        if (fence := upper_fence(np.sqrt(np.maximum(worst, 0))) ** 2) < _GROSS_RELIEF:
-            fenced |= beyond(reliefs, max(fence, _CLEAR_RELIEF))
-        kept = _all_but(fenced | beyond(reliefs, _CLEAR_RELIEF), worst)
-    return ~_all_but(fenced | beyond(reliefs, _GROSS_RELIEF), worst)
+        codes = [(rows, [c]) for c, rows in spikes if _is_contradicted(reliefs[rows, c])]
+        faults = fenced | _faults(tokenizer, tokens, places, codes)
+        kept = _all_but(with_beyond(faults, reliefs, _CLEAR_RELIEF), worst)
+    return ~_all_but(with_beyond(faults, reliefs, _GROSS_RELIEF), worst)
+
+
+def _spikes(values: Floats, is_number: Mask) -> Iterator[tuple[int, Indices]]:
+    """The column and the rows of each rare value that repeats far more than those around it."""
+    for column in np.flatnonzero(is_number).tolist():
+        distinct, counts = np.unique(values[:, column], return_counts=True)
+        around = maximum_filter(
+            counts, footprint=np.arange(-_AROUND, _AROUND + 1) != 0, mode="constant", cval=1
+        )
+        is_spike = (counts > _SPIKE_HEIGHT * around) & (counts < _MOST_LEFT_OUT * len(values))
+        for value in distinct[is_spike & np.isfinite(distinct)]:
+            yield column, np.flatnonzero(values[:, column] == value)
+
+
+def _is_contradicted(reliefs: Floats) -> bool:
+    """An error value within its column's range fits some of its rows by chance, but not all."""
+    return bool(np.quantile(reliefs, 0.75) > _CLEAR_RELIEF)
 
 
 def _all_but(faults: Mask, reliefs: Floats) -> Mask:
@@ -128,5 +153,5 @@ def _faults(
         np.bincount(each.ravel(), minlength=len(tokenizer.known))
         for each in (states[faults], states)
     )
-    faults &= ~(2 * among > overall)[states].any(axis=1)
+    faults &= ~(2 * among > np.maximum(overall, _SMALLEST_CATEGORY))[states].any(axis=1)
     return faults

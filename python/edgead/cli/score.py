@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgead.cli.flags import GroupOption, ModelArgument, with_flags
+from edgead.cli.notes import notes_once
 from edgead.cli.outputs import FORMATS, check_not_an_input, format_for, opened
 from edgead.data.atomic import check_writable
 from edgead.data.errors import ConfigError
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 @app.command()
 @with_flags
+@notes_once()
 def score(
     model: ModelArgument,
     data: Annotated[

@@ -22,6 +22,9 @@ _OTHERS = re.compile(
     r"(?i).*[°%/²³].*|(deg\w*|celsius|fahrenheit) ?[cf]?|[cfk]|psi|rpm|pp[mb]|lu?x|db\w?"
 )
 _FEW = 20
+DURATION = "h:mm:ss"
+"""The unit of a column of durations, which are read as seconds."""
+_DURATION = re.compile(r"(?:(\d{1,6}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d{1,9})?))?")
 
 
 def is_unit(text: str) -> bool:
@@ -40,10 +43,20 @@ def split(value: object) -> tuple[str, str] | None:
 
 def read(value: object, unit: str, thousands: Thousands) -> float | None:
     """The cell as a number of `unit`. None if it is text, or in a unit that is no multiple."""
+    if unit == DURATION:
+        return seconds(value)
     if (parts := split(value)) is None or (factor := _factor(parts[1], unit)) is None:
         return None
     number = amount(parts[0], thousands)
     return None if number is None else float(f"{number * factor:.15g}")
+
+
+def seconds(value: object) -> float | None:
+    """Of a duration, as a spreadsheet, pandas or a person writes it."""
+    if not (match := _DURATION.fullmatch(str(value).strip())):
+        return None
+    days, hours, minutes, rest = map(float, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + rest
 
 
 def amount(text: str, thousands: Thousands) -> float | None:

@@ -25,6 +25,8 @@ _LEAST_SHARE = 0.1
 _LEAST_STRENGTH, _CLEAR_STRENGTH = 0.08, 0.3
 _PREDICTED_SPREADS = 4
 """These hold 98% of a Student's t, about as much as the range that the modes give."""
+_NEARLY = 0.8
+"""Of the level. In a row that has broken one limit, less is needed to believe in another."""
 _UNBLAMED = 0.05
 """The blame that a broken limit's column counts as having at least."""
 _CONDITION = 0.3
@@ -97,9 +99,9 @@ class Interpreter:
         return cells.blend(blame, kept, self._votes)
 
     def broken_limits(self, level: float) -> list[int]:
-        """The rules whose surprise reaches `level`: the simplest first, and then the furthest."""
+        """Of a row whose worst surprise reaches `level`: the simplest first, then the furthest."""
         surprises = self._surprises.tolist()
-        broken = (index for index, surprise in enumerate(surprises) if surprise >= level)
+        broken = (index for index, surprise in enumerate(surprises) if surprise >= _NEARLY * level)
         return sorted(broken, key=lambda at: (self._sizes[at], -surprises[at]))
 
     def with_limits(self, blame: Floats, broken: Sequence[int], kept: float) -> Floats:
@@ -109,7 +111,9 @@ class Interpreter:
         another. A rule between columns cannot tell them apart, so it follows the blame they have.
         """
         lone = [index for index in broken if self._sizes[index] == 1]
-        if (kept := min(kept, 1 / max(len(lone), 1) ** 2)) == 1:
+        if len(lone) > 1 or (lone and 2 * self._stakes[lone[0]] @ blame < blame.max()):
+            kept = min(kept, 1 / max(len(lone), 2) ** 2)
+        if kept == 1:
             return blame
         parts = self._stakes[lone or list(broken)].sum(axis=0) * (blame + _UNBLAMED)
         return cells.blend(blame, kept, parts.astype(np.float32))

@@ -13,7 +13,9 @@ from edgead.tables.table import distinct, is_numeric
 class ChunkEncoder:
     """Does for whole columns what RowEncoder does for one message."""
 
-    def __init__(self, schema: Schema, source: str) -> None:
+    def __init__(self, schema: Schema, source: str, *, strict: bool = True) -> None:
+        """Unless `strict`, text in place of a number is missing, and is kept among the unseen."""
+        self._strict = strict
         self._schema = schema
         self._source = source
         self._exact = frozenset(schema.names)
@@ -46,8 +48,12 @@ class ChunkEncoder:
             if is_state:
                 for row in np.flatnonzero(values[index] == UNSEEN).tolist():
                     unseen[row, index] = cells.state(found[codes[row]]) or ""
-            elif (text := next((v for v in found if self._is_text(index, v)), None)) is not None:
-                row = chunk.rows[codes == found.index(text)][0]
+            elif texts := [at for at, value in enumerate(found) if self._is_text(index, value)]:
+                places = np.flatnonzero(np.isin(codes, texts)).tolist()
+                if not self._strict:
+                    unseen |= {(row, index): cells.tidy(str(found[codes[row]])) for row in places}
+                    continue
+                row, text = chunk.rows[places[0]], found[codes[places[0]]]
                 unit = self._schema.inputs[index].unit
                 raise DataError(
                     f"row {row + 1} of {self._source} has {str(text)[:60]!r} in column {name!r}, "

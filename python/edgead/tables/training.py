@@ -22,11 +22,13 @@ from edgead.data.schema import Column, Role, Schema
 from edgead.tables.alignment import Alignment, Placed, arrivals
 from edgead.tables.chunk import TypedChunk, carried_forward
 from edgead.tables.clashes import warn_of_clash
+from edgead.tables.encoding import ChunkEncoder
 from edgead.tables.infer.columns import read_column
 from edgead.tables.infer.dates import TimeColumn
 from edgead.tables.infer.names import is_time
 from edgead.tables.infer.numerals import Numerals
 from edgead.tables.infer.roles import given_roles, ignored_by_name
+from edgead.tables.infer.totals import ends_in_totals
 from edgead.tables.labels import CONFIRMED, OPEN, labels_of
 from edgead.tables.reader import BATCH_ROWS, Reader
 from edgead.tables.table import Cells, Chunk, as_cells, check_width, from_records, present
@@ -117,9 +119,17 @@ def read_records(
 
 
 def read_record_table(
-    sources: Sequence[object], options: ReadOptions, labels: LabelOptions, roles: RoleOptions
+    sources: Sequence[object],
+    options: ReadOptions,
+    labels: LabelOptions,
+    roles: RoleOptions,
+    *,
+    strict: bool = True,
 ) -> tuple[Schema, Rows, Rows]:
-    """The schema, the rows as they are written, and the same without their error values."""
+    """The schema, the rows as they are written, and the same without their error values.
+
+    Text among numbers is an error only if `strict`.
+    """
     readers = [Reader(source, options, clock=False, aside=_aside(labels)) for source in sources]
     logs = []
     for reader, flags in zip(readers, _labels(readers, labels), strict=True):
@@ -127,20 +137,31 @@ def read_record_table(
         if not reader.is_wide:
             messages = [reading.values for reading in reader.readings(chunk)]
             chunk = TypedChunk(chunk.rows, None, None, from_records(messages, reader.name))
+        if ends_in_totals(chunk.columns):
+            logger.info("%s: passed over the last row, which has the totals", reader.name)
+            chunk, flags = chunk.take(slice(-1)), None if flags is None else flags[:-1]
         log = _typed_log("", reader, chunk, flags, chunk.columns, options)
         logs.append(replace(log, chunk=replace(chunk, columns=log.columns)))
     keys = tuple(filter(None, (options.time, options.device)))
     given = _given_roles(replace(roles, ignore=(*roles.ignore, *keys)), logs)
-    schema, errors = _schema(logs, options, given, ordered=False)
+    schema, errors = _schema(logs, options, given, ordered=False, strict=strict)
     schema = msgspec.structs.replace(
         schema,
         time=(options.time,) if options.time else (),
         device=options.device,
     )
     _report(_left_out(schema), bool(schema.inputs), readers)
-    parts = [_encoded(log, schema).values for log in logs]
+    parts, texts = list[Floats](), dict[tuple[int, int], str]()
+    for log in logs:
+        log.reader.require_columns(schema)
+        part = ChunkEncoder(schema, log.reader.name, strict=strict).encode(log.chunk)
+        start = sum(map(len, parts))
+        texts |= {(start + row, column): text for (row, column), text in part.unseen.items()}
+        parts.append(part.values)
     known = [log.labels for log in logs if log.labels is not None]
-    rows = Rows(np.concatenate(parts), labels=np.concatenate(known) if known else None)
+    rows = Rows(
+        np.concatenate(parts), unseen=texts, labels=np.concatenate(known) if known else None
+    )
     to_learn = replace(rows, values=rows.values.copy()) if any(errors.values()) else rows
     return schema, rows, _without_errors(to_learn, schema, errors)
 
@@ -277,7 +298,12 @@ def _group_name(logs: Sequence[_Log], groups: int) -> str:
 
 
 def _schema(
-    logs: Sequence[_Log], options: ReadOptions, given: dict[str, Role], *, ordered: bool
+    logs: Sequence[_Log],
+    options: ReadOptions,
+    given: dict[str, Role],
+    *,
+    ordered: bool,
+    strict: bool = True,
 ) -> tuple[Schema, ErrorValues]:
     series: dict[str, list[Cells]] = {}
     for log in logs:
@@ -286,7 +312,7 @@ def _schema(
     check_width(len(series), logs[0].reader.name)
     columns: list[Column] = []
     errors: ErrorValues = {}
-    strict = all(log.reader.is_wide for log in logs)
+    strict &= all(log.reader.is_wide for log in logs)
     for name, parts in series.items():
         mark = commonest(log.numerals.mark_of(name) for log in logs)
         found = read_column(

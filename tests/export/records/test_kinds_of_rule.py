@@ -1,10 +1,13 @@
 """What tables really hold: dates, signs, bounds, rates, and categories with their own numbers."""
 
+from datetime import timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import edgead
+from edgead.data.rows import ColumnEncoder
 from edgead_export import fit_records
 from tests.support.records import PRICES, PRODUCTS, orders
 from tests.support.tables import records
@@ -112,3 +115,25 @@ def test_a_rows_own_time_is_checked_but_need_not_be_there():
     assert not detector.score([row]).anomalies.any()
     (result,) = detector.score([{"time": "1970-01-01", **row}])
     assert (result.causes[0].column, result.time.year) == ("time", 1970)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda seconds: timedelta(seconds=seconds),
+        lambda seconds: f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}",
+        lambda seconds: str(pd.Timedelta(seconds=seconds)),
+    ],
+)
+def test_durations_are_read_as_seconds(written):
+    seconds = np.random.default_rng(0).integers(60, 200_000, 50).tolist()
+    schema, rows = records({"took": np.array(list(map(written, seconds)), object)})
+    assert rows.values[:, 0].tolist() == seconds
+    assert ColumnEncoder(schema.inputs[0]).encode("1:30") == 5400
+
+
+def test_a_cell_beyond_its_own_bound_is_blamed_first():
+    table = orders(1500, seed=0).assign(count=np.arange(1500) % 9 + 1)
+    table["total"] = table.price * table["count"]
+    results = edgead.load(fit_records(table, steps=60)).score(table[:30].assign(total=-5.0))
+    assert {result.causes[0].column for result in results} == {"total"}

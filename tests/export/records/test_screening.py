@@ -47,6 +47,7 @@ FAULTS = {
     "zeros for unknown sizes": (parts, lambda t: dict.fromkeys("xyz", 0.0)),
     "zeros in a column by itself": (parts, lambda t: {"alone": 0.0}),
     "one error value": (parts, lambda t: {"a": 777.0}),
+    "an error value within range": (parts, lambda t: {"weight": 999.0}),
     "a rule of three columns": (parts, lambda t: {"mix": t.mix + 15}),
     "the wrong country": (
         parts,
@@ -90,6 +91,39 @@ def test_long_tails_counts_and_mostly_zero_columns_hold_no_faults(draw, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_on_values_next_to_zero_breaks_no_ratio(seed):
     assert found_in(station(600, seed)[["x", "y", "kind"]]).sum() <= 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_price_list_holds_no_faults(seed):
+    rng = np.random.default_rng(seed)
+    product, count = rng.integers(12, size=ROWS), rng.integers(1, 10, ROWS)
+    price = np.exp(rng.uniform(1, 5, 12)).round(2)[product]
+    names = [f"product {each}" for each in product]
+    table = pd.DataFrame({"product": names, "price": price, "count": count, "total": price * count})
+    assert not found_in(table).any()
+
+
+def test_faults_of_one_kind_do_not_hide_another():
+    table = parts(seed=0)
+    table.loc[:39, ["x", "y", "z"]] = 0
+    table.loc[40:69, "weight"] /= 10
+    table.loc[70:99, "mix"] = 99.9
+    found = found_in(table)
+    assert found[:100].mean() > 0.95
+    assert found[100:].mean() < 0.005
+
+
+def test_a_category_of_one_row_is_no_fault_and_excuses_none():
+    table = parts(seed=0).assign(note="")
+    table.loc[:9, "note"] = [f"note {each}" for each in "abcdefghij"]
+    table.loc[:2, "weight"] *= 10
+    assert np.flatnonzero(found_in(table)).tolist() == [0, 1, 2]
+
+
+def test_a_value_that_is_often_rounded_to_is_no_error_value():
+    table = parts(seed=0)
+    table.loc[(table.a - 50).abs() < 0.4, "a"] = 50.0
+    assert not found_in(table).any()
 
 
 def test_a_rare_category_may_have_numbers_of_its_own():

@@ -14,6 +14,7 @@ from edgead.data.options import ReadOptions
 from edgead.data.schema import Column, Role, Thousands
 from edgead.tables.infer.dates import date_order, holds_dates
 from edgead.tables.infer.error_values import error_values
+from edgead.tables.infer.names import is_time
 from edgead.tables.infer.roles import Profile, infer_column
 from edgead.tables.table import Cells, as_cells, distinct
 
@@ -46,7 +47,7 @@ def read_column(
         return Inferred(dated, True, [])
     profile, thousands = Profile(name, series, options.missing), None
     may_have_unit = given not in (Role.STATE, Role.IGNORED) and profile.words
-    if unit := units.unit_of(profile.words) if may_have_unit else None:
+    if unit := _unit(profile, ordered) if may_have_unit else None:
         thousands = _thousands(profile, mark, options)
         series = [_without_unit(part, unit, thousands) for part in series]
         profile = Profile(name, series, options.missing)
@@ -82,6 +83,18 @@ def _dates(name: str, series: Sequence[Cells], options: ReadOptions) -> Column |
     except DataError:
         return Column(name, Role.IGNORED, "dates of unclear order: pass --dates")
     return Column(name, Role.MEASUREMENT, "holds dates", dates=order or "ymd")
+
+
+def _unit(profile: Profile, ordered: bool) -> str | None:
+    """In a stream, and under a name like `time`, 8:30 is the clock and no duration."""
+    if not ordered and not is_time(profile.name):
+        words = profile.words.items()
+        if (
+            2 * sum(count for word, count in words if units.seconds(word) is not None)
+            > profile.cells
+        ):
+            return units.DURATION
+    return units.unit_of(profile.words)
 
 
 def _errors(profile: Profile, ordered: bool) -> dict[float, int]:

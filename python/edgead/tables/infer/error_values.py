@@ -25,7 +25,8 @@ def error_values(series: Floats, ordered: bool) -> dict[float, int]:
     usual code counts only in a stream, in brief runs, and further out.
     """
     values, counts = np.unique(series, return_counts=True)
-    is_usual = np.isin(values.astype(np.float32), np.array(_USUAL, np.float32))
+    with np.errstate(over="ignore"):
+        is_usual = np.isin(values.astype(np.float32), np.array(_USUAL, np.float32))
     others = values[~is_usual]
     if len(others) < _FEWEST_OTHERS:
         return {}
