@@ -26,7 +26,7 @@ _LEAST_STRENGTH, _CLEAR_STRENGTH = 0.08, 0.3
 _PREDICTED_SPREADS = 4
 """These hold 98% of a Student's t, about as much as the range that the modes give."""
 _NEARLY = 0.8
-"""Of the level. In a row that has broken one limit, less is needed to believe in another."""
+"""Of the level. Beside a cell that is out of range, less is needed to believe in another."""
 _UNBLAMED = 0.05
 """The blame that a broken limit's column counts as having at least."""
 _CONDITION = 0.3
@@ -99,10 +99,12 @@ class Interpreter:
         return cells.blend(blame, kept, self._votes)
 
     def broken_limits(self, level: float) -> list[int]:
-        """Of a row whose worst surprise reaches `level`: the simplest first, then the furthest."""
-        surprises = self._surprises.tolist()
-        broken = (index for index, surprise in enumerate(surprises) if surprise >= _NEARLY * level)
-        return sorted(broken, key=lambda at: (self._sizes[at], -surprises[at]))
+        """The rules whose surprise reaches `level`: the simplest first, and then the furthest."""
+        surprises, sizes = self._surprises.tolist(), self._sizes
+        broken = [index for index, surprise in enumerate(surprises) if surprise >= level]
+        if any(sizes[index] == 1 for index in broken):
+            broken = [at for at, surprise in enumerate(surprises) if surprise >= _NEARLY * level]
+        return sorted(broken, key=lambda at: (sizes[at], -surprises[at]))
 
     def with_limits(self, blame: Floats, broken: Sequence[int], kept: float) -> Floats:
         """Keep at most that much of `blame`, and give the rest to the columns of `broken` limits.
