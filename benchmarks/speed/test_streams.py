@@ -83,7 +83,12 @@ def settle(detector, names, past):
 )
 def test_update(compare, note, columns, size):
     update = updating(columns, size)
-    against_baseline(compare, f"`update`, {columns} sensors, {size}", columns, update, calls=20_000)
+
+    def thousand():
+        for _ in range(1_000):
+            update()
+
+    against_baseline(compare, f"`update`, {columns} sensors, {size}", columns, thousand, 1_000, 20)
     median, p99 = np.percentile(call_times(update), [50, 99])
     note(f"| the same, p99 | {1e6 * p99:.2f} | its median | {1e6 * median:.2f} | |")
 

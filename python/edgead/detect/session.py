@@ -27,6 +27,7 @@ def open_session(graph: bytes, fixed_axes: Mapping[str, int] | None = None) -> S
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", os.devnull
     )
+    options.enable_cpu_mem_arena = not fixed_axes  # with known sizes, it only costs time
     for axis, length in (fixed_axes or {}).items():
         options.add_free_dimension_override_by_name(axis, length)
     try:

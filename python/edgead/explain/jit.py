@@ -31,6 +31,11 @@ def lazy_kernel(function: F) -> F:
     return _cached(function, fastmath=_REORDERED, nogil=True)
 
 
+def specialised(compiled: Any, *examples: Any) -> Any:
+    """A kernel for arguments of just these types, whose calls then skip the choice among types."""
+    return compiled.compile(tuple(map(numba.typeof, examples)))
+
+
 def step(function: F, inline: bool = True, allocates: bool = False) -> F:
     """A part of a kernel. Unless it `allocates`, it counts no references, which halves its time."""
     options = INLINED | {"_nrt": allocates, "forceinline": inline}

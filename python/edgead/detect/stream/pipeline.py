@@ -1,7 +1,6 @@
 """The one path from rows to scores, for live data, files and training's calibration alike."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -66,7 +65,7 @@ class Pipeline:
             is_training=training,
         )
         self.scored = work.batch_for(batch, self.state)
-        self._arguments: Any = None
+        self._score: Callable[[int], None] | None = None
 
     def start(self, slot: int, trained: int, *, calibrate: bool = False) -> None:
         """Begin a device as the trained device of that number. An unseen one must `calibrate`."""
@@ -81,7 +80,7 @@ class Pipeline:
 
     def _grow(self, slots: int) -> None:
         """An array at a time, so that a fleet's state is never in memory twice."""
-        self._arguments = None
+        self._score = None
         for name in self.state._fields:
             grown = scorer_state.with_slots(name, getattr(self.state, name), slots)
             self.state = self.state._replace(**{name: grown})
@@ -121,9 +120,9 @@ class Pipeline:
             # Softplus is the sigmoid head's surprise at "normal".
             surprise = np.logaddexp(0, self.scored.forecasts[:rows, -1])
             self.scored.labelled[:rows] = surprise / np.logaddexp(0, label_logit)
-        if self._arguments is None:
-            self._arguments = kernels.bind(self.state, self._setup, self.scored)
-        kernels.run(self._arguments, rows)
+        if self._score is None:
+            self._score = kernels.bind(self.state, self._setup, self.scored)
+        self._score(rows)
 
     def batches(self, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:
         """Score any number of rows. The batch holds each yielded span until the next is asked."""
@@ -154,7 +153,7 @@ def warm_up() -> None:
         is_training=False,
     )
     batch = work.batch_for(_core.Batch(1, 1, lanes.WIDTH), state)
-    kernels.run(kernels.bind(state, setup, batch), 0)
+    kernels.bind(state, setup, batch)
 
 
 def fill(batch: _core.Batch, values: Floats, slots: Slots, times: Floats) -> Iterator[slice]:

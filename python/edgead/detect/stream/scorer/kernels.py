@@ -5,13 +5,16 @@ statistic's level is its height over its own usual peak, in thresholds. The chan
 the score, the blame and the alarms. Some rows are then learned from.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from edgead.detect.stream.scorer import alarms, heads, lanes, learning, statistics, work
 from edgead.detect.stream.scorer import state as at
 from edgead.detect.stream.scorer.state import State
 from edgead.detect.stream.scorer.work import SETTLING, Batch, Setup, total
-from edgead.explain.jit import List, lazy_kernel, seldom_step, step
+from edgead.explain.jit import List, lazy_kernel, seldom_step, specialised, step
 
 _GOLDEN = 0.6180339887498949  # picks samples evenly, and never in step with a cycle
 
@@ -19,9 +22,10 @@ _GOLDEN = 0.6180339887498949  # picks samples evenly, and never in step with a c
 Arguments = list[tuple[State, Setup, Batch]]
 
 
-def bind(state: State, setup: Setup, batch: Batch) -> Arguments:
-    """In numba's own form, so that each `run` need not convert them anew."""
-    return _listed((at.whole(state), *work.whole(setup, batch)))
+def bind(state: State, setup: Setup, batch: Batch) -> Callable[[int], None]:
+    """What scores so many of the batch's rows. The arguments are converted for numba only once."""
+    arguments = _listed((at.whole(state), *work.whole(setup, batch)))
+    return partial(specialised(_run_listed, arguments, 0), arguments)
 
 
 @lazy_kernel
@@ -30,7 +34,7 @@ def _listed(arguments: tuple[State, Setup, Batch]) -> Arguments:
 
 
 @lazy_kernel
-def run(arguments: Arguments, rows: int) -> None:
+def _run_listed(arguments: Arguments, rows: int) -> None:
     state, setup, batch = arguments[0]
     _run(state, Setup(setup.parameters[0], *setup[1:]), batch, rows)
 

@@ -48,7 +48,7 @@ class Setup(NamedTuple):
     """What is the same for all devices of a model."""
 
     parameters: Any
-    """A record, which `run` takes from an array of one."""
+    """A record, which the kernel takes from an array of one."""
     statistics: Any
     weights: Singles
     """(statistics and the pool, channels)"""
