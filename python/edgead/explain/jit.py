@@ -1,4 +1,4 @@
-"""The one place where numba is imported."""
+"""How numba compiles and caches every kernel."""
 
 import zlib
 from collections.abc import Callable
