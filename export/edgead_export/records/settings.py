@@ -19,7 +19,7 @@ class RecordSettings:
     seed: Annotated[int, "The same seed and data give the same model."] = 0
     false_alarms: Annotated[
         str | None,
-        "The share of normal rows to flag. Default: 0.5%, or with labels what gives the best F1.",
+        "The share of normal rows to flag. Default: 0.5%, or with labels a level that suits F1.",
     ] = None
     all_normal: Annotated[bool, "Learn even the rows that look like faults as normal."] = False
 

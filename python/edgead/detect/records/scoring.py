@@ -98,7 +98,7 @@ class Votes(msgspec.Struct, frozen=True):
     vote: Vote
     tail: Tail
     best_level: float
-    """By F1."""
+    """The default, which suits F1."""
     recall: float
     """At that level."""
 
