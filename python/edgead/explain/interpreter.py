@@ -113,8 +113,10 @@ class Interpreter:
         another. A rule between columns cannot tell them apart, so it follows the blame they have.
         """
         lone = [index for index in broken if self._sizes[index] == 1]
-        if len(lone) > 1 or (lone and 2 * self._stakes[lone[0]] @ blame < blame.max()):
-            kept = min(kept, 1 / max(len(lone), 2) ** 2)
+        if len(lone) > 1:
+            kept = min(kept, 1 / len(lone) ** 2)
+        elif lone and not self._stakes[lone[0], blame.argmax()]:
+            kept = min(kept, 0.5)  # which puts it first
         if kept == 1:
             return blame
         parts = self._stakes[lone or list(broken)].sum(axis=0) * (blame + _UNBLAMED)
