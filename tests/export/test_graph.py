@@ -39,14 +39,14 @@ def test_the_checks_refuse_float_weights_and_a_graph_that_disagrees(layer):
 @pytest.mark.parametrize("rate", [0.05, 0.005, 1e-4])
 def test_a_tail_keeps_its_rate_on_new_scores(rate):
     random = np.random.default_rng(0)
-    level = fit_tail(random.chisquare(5, 3_000), doubted=60).level(rate)
+    level = fit_tail(random.chisquare(5, 3_000), trimmed=60).level(rate)
     assert rate / 30 < np.mean(random.chisquare(5, 2_000_000) >= level) < 1.3 * rate
 
 
 def test_a_few_faults_hardly_move_a_tail():
     clean = np.random.default_rng(0).chisquare(5, 3_000)
     spoiled = np.append(clean, np.full(30, 1e4))
-    assert fit_tail(spoiled, doubted=60).level(0.005) < 1.5 * fit_tail(clean, doubted=60).level(
+    assert fit_tail(spoiled, trimmed=60).level(0.005) < 1.5 * fit_tail(clean, doubted=60).level(
         0.005
     )
 
