@@ -57,7 +57,8 @@ def find_faults(schema: Schema, spans: Spans, values: Floats, rng: np.random.Gen
     is_flat = (low == high) & np.isfinite(low) & (tokenizer.gains != 0)
     places = rankdata(numbers, axis=0) / (len(values) + 1) - 0.5
     unflat = np.where(is_flat & (values == low), np.nan, values)
-    fenced = _faults(tokenizer, tokens, places, list(beyond_fences(tokenizer, unflat, rng)))
+    findings = list(beyond_fences(tokenizer, unflat, rng))
+    fenced = _faults(tokenizer, tokens, places, findings)
     fenced |= (np.abs(values[:, spans.date_columns[spans.date_anchors < 0]]) > 0).any(axis=1)
 
     if len(values) < _ROWS_PER_COLUMN * values.shape[1]:
@@ -89,7 +90,12 @@ def find_faults(schema: Schema, spans: Spans, values: Floats, rng: np.random.Gen
         codes = [(rows, [c]) for c, rows in spikes if _is_contradicted(reliefs[rows, c])]
         faults = fenced | _faults(tokenizer, tokens, places, codes)
         kept = _all_but(with_beyond(faults, reliefs, _CLEAR_RELIEF), worst)
-    return ~_all_but(with_beyond(faults, reliefs, _GROSS_RELIEF), worst)
+    faults = with_beyond(faults, reliefs, _GROSS_RELIEF)
+    # A rare pair of states that has numbers of its own is a mode of work, as a rare category is.
+    for rows, columns in findings:
+        if len(rows) > _SMALLEST_CATEGORY and not tokenizer.gains[list(columns)].any():
+            faults[rows] &= np.median(worst[rows]) < _GROSS_RELIEF
+    return ~_all_but(faults, worst)
 
 
 def _spikes(values: Floats, is_number: Mask) -> Iterator[tuple[int, Indices]]:

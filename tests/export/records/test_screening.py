@@ -126,6 +126,18 @@ def test_a_value_that_is_often_rounded_to_is_no_error_value():
     assert not found_in(table).any()
 
 
+@pytest.mark.parametrize("share", [0.02, 0.07])
+def test_a_rare_pair_of_states_may_have_numbers_of_its_own(share):
+    rng = np.random.default_rng(0)
+    mode = rng.choice(3, ROWS, p=[(1 - share) / 2, (1 - share) / 2, share])
+    usual = np.array([[0, 2, 0, 0.2], [31, 4, 12, 2.5], [0, 5.8, 7, 5.6]])
+    table = pd.DataFrame(rng.normal(usual[mode], 0.05), columns=list("abcd"))
+    table = table.assign(
+        pump=np.where(mode, "on", "off"), valve=np.where(mode == 1, "open", "shut")
+    )
+    assert not found_in(table)[mode == 2].any()
+
+
 def test_a_rare_category_may_have_numbers_of_its_own():
     table = parts(seed=0)
     table.loc[:59, "city"] = "port"
