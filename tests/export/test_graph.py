@@ -46,7 +46,7 @@ def test_a_tail_keeps_its_rate_on_new_scores(rate):
 def test_a_few_faults_hardly_move_a_tail():
     clean = np.random.default_rng(0).chisquare(5, 3_000)
     spoiled = np.append(clean, np.full(30, 1e4))
-    assert fit_tail(spoiled, trimmed=60).level(0.005) < 1.5 * fit_tail(clean, doubted=60).level(
+    assert fit_tail(spoiled, trimmed=60).level(0.005) < 1.5 * fit_tail(clean, trimmed=60).level(
         0.005
     )
 
