@@ -5,6 +5,8 @@ import re
 import signal
 import socket
 
+from edgead.storage.store import peek
+from edgead.storage.tables import StoredMessage
 from tests.support.brokers import PATIENCE, Peer, wait_until
 from tests.support.gateways import (
     ALERTS,
@@ -37,6 +39,8 @@ def test_alerts_pending_in_an_outage_outlive_a_kill(mosquitto, stream_model, tmp
     ):
         strand_alerts(gateway, broker, [each for name in "abc" for each in on_topic(name, rows)])
         wait_until(lambda: gateway.status()["rows"] == 420 and gateway.status()["outbox"])
+        # The status is ahead of the disk until the commit.
+        wait_until(lambda: len(peek(gateway.state, StoredMessage)) == gateway.status()["outbox"])
         gateway.stop(signal.SIGKILL)
         pending = re.findall(r"^(raised|cleared) (\w+): (\w):", gateway.log, re.MULTILINE)
         broker.start()
